@@ -1,0 +1,64 @@
+"""Generate, inspect and run the many variants of a CUDA kernel from one YAML matrix.
+
+Names are imported on first use, so `import kerngen` loads no library and touches no device.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kerngen.errors import (
+    ArgumentError,
+    BackendError,
+    CompileError,
+    DeviceMemoryError,
+    KerngenError,
+    KerngenWarning,
+    MatrixError,
+    NotAcceptedError,
+    VariantError,
+)
+
+if TYPE_CHECKING:
+    from kerngen.api import Registry
+    from kerngen.ops.gemm import gemm
+    from kerngen.runtime.kernel import Kernel
+    from kerngen.spec.matrix import Matrix, load
+    from kerngen.spec.variant import Variant
+
+__all__ = [
+    "ArgumentError",
+    "BackendError",
+    "CompileError",
+    "DeviceMemoryError",
+    "Kernel",
+    "KerngenError",
+    "KerngenWarning",
+    "Matrix",
+    "MatrixError",
+    "NotAcceptedError",
+    "Registry",
+    "Variant",
+    "VariantError",
+    "gemm",
+    "load",
+]
+
+_HOMES = {
+    "Kernel": "runtime.kernel",
+    "Matrix": "spec.matrix",
+    "Registry": "api",
+    "Variant": "spec.variant",
+    "gemm": "ops.gemm",
+    "load": "spec.matrix",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kerngen' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"kerngen.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

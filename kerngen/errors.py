@@ -1,0 +1,51 @@
+"""Everything that kerngen raises or warns about."""
+
+from collections.abc import Iterable
+
+
+class KerngenError(Exception):
+    """A mistake that the user can mend. The message says how."""
+
+
+class MatrixError(KerngenError):
+    """A mistake in a matrix file or a template. The message starts with `file:line`."""
+
+
+class VariantError(KerngenError, LookupError):
+    """No such family or variant, or a combination that a constraint prunes."""
+
+
+class ArgumentError(KerngenError, ValueError):
+    """Arguments that disagree with the family's declaration. Nothing was launched."""
+
+
+class NotAcceptedError(ArgumentError):
+    """Valid arguments that this variant cannot handle on this device. Nothing was launched."""
+
+
+class CompileError(KerngenError):
+    """The compiler refused a source."""
+
+
+class BackendError(KerngenError):
+    """The device, the emulator or a tool is missing or has failed."""
+
+
+class DeviceMemoryError(BackendError, MemoryError):
+    """Scratch or temporary memory could not be had. Nothing was launched."""
+
+
+class KerngenWarning(UserWarning):
+    """Work goes on, but not in the usual way."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest valid name, or else lists the valid ones."""
+    from difflib import get_close_matches
+
+    names = [str(choice) for choice in choices]
+    if close := get_close_matches(str(word), names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"

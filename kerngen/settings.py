@@ -1,0 +1,49 @@
+"""The only module that reads the environment."""
+
+import os
+from pathlib import Path
+
+from kerngen.errors import BackendError, suggest
+
+_INCLUDE_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH")
+_COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", *_INCLUDE_PATHS)
+
+
+def backend(requested: str | None = None) -> str | None:
+    """The back end that the caller or else the environment names, if either does."""
+    return _choice("back end", requested, "KERNGEN_BACKEND", ("cuda", "emulator"))
+
+
+def compiler(requested: str | None = None) -> str | None:
+    """The CUDA compiler that the caller or else the environment names, if either does."""
+    return _choice("compiler", requested, "KERNGEN_COMPILER", ("pycuda", "nvrtc"))
+
+
+def cache_dir() -> Path:
+    if configured := os.environ.get("KERNGEN_CACHE_DIR"):
+        return Path(configured).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("kerngen")
+
+
+def host_compiler() -> str:
+    return os.environ.get("CXX") or "c++"
+
+
+def compiler_variables() -> list[str]:
+    """The variables that compilers read on their own, and that therefore shape a binary."""
+    return [f"{name}={os.environ.get(name, '')}" for name in _COMPILER_VARIABLES]
+
+
+def ambient_include_dirs() -> list[Path]:
+    parts = (part for name in _INCLUDE_PATHS for part in os.environ.get(name, "").split(os.pathsep))
+    return [Path(part) for part in parts if part]
+
+
+def _choice(what: str, requested: str | None, variable: str, choices: tuple[str, ...]) -> str | None:
+    value = requested or os.environ.get(variable, "").strip().lower() or None
+    if value is not None and value not in choices:
+        origin = "" if requested else f" in {variable}"
+        raise BackendError(f"Unknown {what} {value!r}{origin}. {suggest(value, choices)}")
+    return value

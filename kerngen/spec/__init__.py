@@ -1,0 +1,1 @@
+"""YAML -> Family -> Variant -> source. Needs no compiler and no device."""

@@ -1,0 +1,206 @@
+"""Read YAML into plain values that remember their lines. Builds no objects and runs no code."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kerngen.errors import MatrixError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 50_000
+
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
+_HEXADECIMAL = re.compile(r"[-+]?0x[0-9a-fA-F]{1,32}")
+_FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Place:
+    file: Path
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def error(self, message: str) -> MatrixError:
+        return MatrixError(f"{self}: {message}")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A scalar, a list of nodes or a dict of nodes. `size` and `height` count through aliases."""
+
+    value: Any
+    place: Place
+    size: int = 1
+    height: int = 0
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+    def get(self, key: str, default: Any = None) -> "Node":
+        """The child under `key`, or `default` as if it were written here."""
+        child: Node | None = self.value.get(key) if isinstance(self.value, dict) else None
+        return child or Node(default, self.place)
+
+    def entries(self) -> dict[str, "Node"]:
+        return dict(self.value or {})
+
+    def elements(self) -> list["Node"]:
+        """The list's items. One value without brackets is a list of one."""
+        if isinstance(self.value, list):
+            return self.value
+        return [] if self.value is None else [self]
+
+
+def builtin_folder() -> Path:
+    """Where the built-in `variants.yaml` and `templates/` are: in the package, or else in the checkout."""
+    package = Path(__file__).parent.parent
+    return package / "builtin" if (package / "builtin").is_dir() else package.parent
+
+
+def read_text(file: Path) -> str:
+    """A matrix file or template, as UTF-8 with or without a byte-order mark."""
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise Place(file, 1).error(f"the file is over the limit of {MAX_BYTES // 1024} KiB. Split it.")
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise MatrixError(f"{file}: cannot read it: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Place(file, line).error("this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_document(file: Path) -> Node:
+    text = read_text(file)
+    try:
+        return _Builder(file, yaml.parse(text, Loader=yaml.SafeLoader)).document()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(file, text, error) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Place(file, line).error("there is a control character here. Save as UTF-8 text.") from None
+
+
+def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> MatrixError:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "\t" in text.split("\n")[line - 1]:
+        return Place(file, line).error("YAML does not allow a tab here. Use spaces.")
+    start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+    advice = "Check the indentation, and quote an expression that starts with a bracket or holds a colon."
+    return Place(file, line).error(f"{error.problem}{start}. {advice}")
+
+
+def _scalar(text: str) -> Any:
+    """Unlike YAML 1.1, reads 1e-5 as a number, 010 as ten, and 1:30 or a date as text."""
+    if text in ("", "~", "null"):
+        return None
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    if _HEXADECIMAL.fullmatch(text):
+        return int(text, 16)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def _is_cut(node: Node) -> bool:
+    return isinstance(node.value, str) and node.value.count("(") > node.value.count(")")
+
+
+class _Builder:
+    """Builds nodes from the parser's events, so that limits apply before anything grows."""
+
+    def __init__(self, file: Path, events: Iterator[Any]) -> None:
+        self.file = file
+        self.events = events
+        self.anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        root = None
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = self.node(next(self.events), 0)
+                if root is not None and node.value is not None:
+                    raise self.place(event).error("a second YAML document starts here. Remove the '---'.")
+                root = root or node
+        return root or Node(None, Place(self.file, 1))
+
+    def place(self, event: Any) -> Place:
+        return Place(self.file, event.start_mark.line + 1)
+
+    def node(self, event: Any, depth: int) -> Node:
+        place = self.place(event)
+        if depth > MAX_DEPTH:
+            raise place.error(f"nesting is deeper than the limit of {MAX_DEPTH} levels.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise place.error(f"*{event.anchor} names no complete anchor above it.")
+            return self.anchors[event.anchor]
+        if event.tag is not None:
+            raise place.error("YAML tags ('!...') are not supported. To negate a condition, write 'not'.")
+
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value if event.style else _scalar(event.value), place)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            items = self.sequence(bool(event.flow_style), depth)
+            node = self.collection(items, items, place)
+        else:
+            entries = self.mapping(bool(event.flow_style), depth)
+            node = self.collection(entries, list(entries.values()), place)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def collection(self, value: Any, children: list[Node], place: Place) -> Node:
+        size = 1 + sum(child.size for child in children)
+        height = 1 + max((child.height for child in children), default=0)
+        if size > MAX_VALUES:
+            raise place.error(f"with aliases expanded, this is over the limit of {MAX_VALUES:,} values.")
+        if height > MAX_DEPTH:
+            raise place.error(f"nesting is deeper than the limit of {MAX_DEPTH} levels.")
+        return Node(value, place, size, height)
+
+    def sequence(self, flow: bool, depth: int) -> list[Node]:
+        items: list[Node] = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            item = self.node(event, depth + 1)
+            # YAML cuts [f(a, b), c] at every comma.
+            if flow and items and _is_cut(items[-1]) and isinstance(event, yaml.ScalarEvent):
+                items[-1] = replace(items[-1], value=f"{items[-1].value}, {event.value}")
+            else:
+                items.append(item)
+        return items
+
+    def mapping(self, flow: bool, depth: int) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        written: dict[str, int] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            place = self.place(event)
+            if not isinstance(event, yaml.ScalarEvent):
+                raise place.error("a key must be plain text. Expressions in YAML take no {{ }}.")
+            key, child = event.value, self.node(next(self.events), depth + 1)
+            if flow and _is_cut(child):
+                raise place.error(f"YAML cuts '{child.value}' at the comma. Quote the whole expression.")
+            if key in written:
+                raise place.error(f"'{key}' is given twice, first on line {written[key]}. Remove one.")
+            written[key] = place.line
+            if key != "<<":
+                entries[key] = replace(child, place=place)
+                continue
+            for source in child.elements():
+                if not isinstance(source.value, dict):
+                    raise place.error("'<<' merges mappings only.")
+                entries |= {name: node for name, node in source.value.items() if name not in entries}
+        return entries

@@ -1,0 +1,60 @@
+"""Element types, as expressions and templates see them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    """Prints as its C type, and equals its NumPy name."""
+
+    name: str
+    c_type: str
+    size: int
+    code: str  # for the struct module
+    blas: str = ""
+
+    @property
+    def is_complex(self) -> bool:
+        return self.name.startswith("complex")
+
+    @property
+    def is_integer(self) -> bool:
+        return "int" in self.name
+
+    @property
+    def real(self) -> "DType":
+        return DTYPES[f"float{4 * self.size}"] if self.is_complex else self
+
+    def __str__(self) -> str:
+        return self.c_type
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == (other.name if isinstance(other, DType) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+DTYPE_ATTRIBUTES = ("name", "size", "real", "is_complex", "is_integer", "blas")
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        DType("bool", "bool", 1, "?"),
+        DType("int8", "signed char", 1, "b"),
+        DType("int16", "short", 2, "h"),
+        DType("int32", "int", 4, "i"),
+        DType("int64", "long long", 8, "q"),
+        DType("uint8", "unsigned char", 1, "B"),
+        DType("uint16", "unsigned short", 2, "H"),
+        DType("uint32", "unsigned", 4, "I"),
+        DType("uint64", "unsigned long long", 8, "Q"),
+        DType("float32", "float", 4, "f", "s"),
+        DType("float64", "double", 8, "d", "d"),
+        DType("complex64", "complex64", 8, "ff", "c"),
+        DType("complex128", "complex128", 16, "dd", "z"),
+    )
+}

@@ -1,0 +1,173 @@
+"""A small subset of Python, checked and compiled once."""
+
+import ast
+import copy
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from kerngen.errors import MatrixError, suggest
+from kerngen.spec import arithmetic
+from kerngen.spec.document import Node, Place
+from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
+
+MAX_CHARACTERS = 1000
+
+Scope = Mapping[str, Any]
+
+FUNCTIONS: dict[str, Any] = {
+    "ceil_div": arithmetic.ceil_div,
+    "round_up": arithmetic.round_up,
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "int": int,
+}
+CONSTANTS: dict[str, Any] = {"true": True, "false": False, **DTYPES}
+
+_BOUNDED: dict[type, Any] = {
+    ast.Add: arithmetic.add,
+    ast.Mult: arithmetic.multiply,
+    ast.Pow: arithmetic.power,
+    ast.LShift: arithmetic.shift_left,
+    ast.Mod: arithmetic.remainder,
+}
+_GLOBALS = {"__builtins__": {}, **FUNCTIONS, **CONSTANTS, **{f"_{f.__name__}": f for f in _BOUNDED.values()}}
+_SYNTAX = (
+    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.Subscript),
+    *(ast.Constant, ast.Name, ast.Attribute, ast.List, ast.Tuple),
+)
+
+
+@dataclass(frozen=True)
+class Names:
+    """The names that an expression may use, each with its attributes, and those that it cannot yet."""
+
+    attributes: Mapping[str, Collection[str]]
+    later: Collection[str] = ()
+
+    def plus(self, names: Collection[str], attributes: Collection[str] = DTYPE_ATTRIBUTES) -> "Names":
+        return Names({**self.attributes, **dict.fromkeys(names, attributes)}, self.later)
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    text: str
+    place: Place
+    names: frozenset[str]
+    tree: ast.expr
+    code: CodeType
+
+    def __call__(self, scope: Scope) -> Any:
+        try:
+            return eval(self.code, _GLOBALS, scope)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise self._error(f"fails: {error}", scope) from None
+
+    def holds(self, scope: Scope) -> bool:
+        value = self(scope)
+        if not isinstance(value, int):
+            raise self._error(f"must be true or false, not {value!r}", scope)
+        return bool(value)
+
+    def integer(self, scope: Scope) -> int:
+        return self._whole(self(scope), scope)
+
+    def integers(self, scope: Scope) -> tuple[int, ...]:
+        """A list of whole numbers. One number is a list of one."""
+        value = self(scope)
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(self._whole(item, scope) for item in items)
+
+    def dtype(self, scope: Scope) -> DType:
+        value = self(scope)
+        if not isinstance(value, str | DType) or value not in DTYPES:
+            raise self._error(f"must be a type such as float32, not {value!r}", scope)
+        return DTYPES[value] if isinstance(value, str) else value
+
+    def items(self, scope: Scope) -> list["Expression"] | None:
+        """The items of the list that this is in `scope`, or None if that takes more than `scope`."""
+        tree = self.tree
+        while isinstance(tree, ast.IfExp):
+            test = _compile(ast.unparse(tree.test), self.place, tree.test)
+            if not all(name in scope for name in test.names):
+                return None
+            tree = tree.body if test.holds(scope) else tree.orelse
+        trees = tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree]
+        return [_compile(ast.unparse(item), self.place, item) for item in trees]
+
+    def _whole(self, value: Any, scope: Scope) -> int:
+        if not isinstance(value, int):
+            advice = " (divide with // or ceil_div)" if isinstance(value, float) else ""
+            raise self._error(f"must be a whole number, not {value!r}{advice}", scope)
+        return int(value)
+
+    def _error(self, complaint: str, scope: Scope) -> MatrixError:
+        values = [f"{name}={scope[name]!r}" for name in sorted(self.names - {"device"}) if name in scope]
+        context = f", with {', '.join(values)}" if values else ""
+        return self.place.error(f"'{self.text}' {complaint}{context}.")
+
+
+def parse_expression(node: Node, names: Names) -> Expression:
+    """The expression that a YAML scalar or list spells."""
+    if isinstance(node.value, list):
+        items = [parse_expression(item, names) for item in node.value]
+        tree = ast.List([item.tree for item in items], ast.Load())
+        return _compile(f"[{', '.join(item.text for item in items)}]", node.place, tree)
+
+    text = str(node.value).strip().replace("\n", " ")
+    if len(text) > MAX_CHARACTERS:
+        raise node.place.error(f"the expression is over the limit of {MAX_CHARACTERS} characters.")
+    try:
+        body = ast.parse(text, mode="eval").body
+        _check(body, names, node.place)
+        return _compile(text, node.place, body)
+    except (SyntaxError, ValueError):
+        advice = "Use Python's syntax: and, or, not, ==, and 'a if condition else b'."
+        raise node.place.error(f"'{text}' is not an expression. {advice}") from None
+    except (RecursionError, MemoryError):
+        raise node.place.error("the expression is nested past the limit. Split it.") from None
+
+
+def _check(tree: ast.expr, names: Names, place: Place) -> None:
+    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.expr) and not isinstance(node, _SYNTAX):
+            raise place.error(f"'{ast.unparse(node)}' is not allowed in an expression.")
+        if isinstance(node, ast.Compare) and any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+            raise place.error("compare with == or !=, not with 'is'.")
+        if isinstance(node, ast.Call) and (function := ast.unparse(node.func)) not in FUNCTIONS:
+            raise place.error(f"unknown function '{function}'. {suggest(function, FUNCTIONS)}")
+        if isinstance(node, ast.Attribute):
+            owner = ast.unparse(node.value)
+            if isinstance(node.value, ast.Name):
+                _check_name(owner, names, place)
+            known = names.attributes.get(owner, DTYPE_ATTRIBUTES)
+            if node.attr not in known:
+                raise place.error(f"'{owner}' has no '{node.attr}'. {suggest(node.attr, known)}")
+        if isinstance(node, ast.Name) and id(node) not in called:
+            _check_name(node.id, names, place)
+
+
+def _check_name(name: str, names: Names, place: Place) -> None:
+    if name in names.attributes or name in CONSTANTS:
+        return
+    if name in names.later:
+        known = ", ".join(names.attributes) or "none"
+        raise place.error(f"'{name}' is not yet known where this key is evaluated. Known here: {known}.")
+    raise place.error(f"unknown name '{name}'. {suggest(name, [*names.attributes, *CONSTANTS])}")
+
+
+class _Bound(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if function := _BOUNDED.get(type(node.op)):
+            return ast.Call(ast.Name(f"_{function.__name__}", ast.Load()), [node.left, node.right], [])
+        return node
+
+
+def _compile(text: str, place: Place, tree: ast.expr) -> Expression:
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - _GLOBALS.keys()
+    bounded = ast.fix_missing_locations(ast.Expression(_Bound().visit(copy.deepcopy(tree))))
+    return Expression(text, place, frozenset(used), tree, compile(bounded, str(place), "eval"))

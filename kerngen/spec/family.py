@@ -1,0 +1,175 @@
+"""A family as its YAML declares it: checked, with expressions compiled but not evaluated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from kerngen.errors import VariantError, suggest
+from kerngen.spec.document import Node, Place
+from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.expression import Expression
+
+Value = bool | int | float | str
+Role = Literal["in", "out", "inout", "scratch"]
+
+
+def spell(value: object) -> str:
+    """A value as YAML, C and the command line write it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Flag:
+    """An axis or a tunable. At its `default` it is left out of names."""
+
+    name: str
+    values: tuple[Value, ...]
+    default: Value | None = None
+    label: str | None = None
+
+    @cached_property
+    def is_dtype(self) -> bool:
+        return all(value in DTYPES for value in self.values)
+
+    def find(self, wanted: Any) -> Value | None:
+        """The declared value that `wanted` means, be it that value, its text or a NumPy type."""
+        if self.is_dtype and not isinstance(wanted, str):
+            wanted = getattr(wanted, "name", None) or getattr(wanted, "__name__", None)
+        for value in self.values:
+            if isinstance(wanted, str):
+                if spell(value) == (wanted.lower() if isinstance(value, bool) else wanted):
+                    return value
+            elif getattr(wanted, "ndim", 0) == 0 and value == wanted:
+                return value
+        return None
+
+    def require(self, wanted: Any) -> Value:
+        value = self.find(wanted)
+        if value is None:
+            raise VariantError(f"{self.name} cannot be {wanted!r}. {suggest('', map(spell, self.values))}")
+        return value
+
+
+class ArrayFacts(NamedTuple):
+    """What an expression sees of an array argument."""
+
+    size: int
+    span: int
+    alignment: int
+
+
+@dataclass(frozen=True)
+class ArrayDeclaration:
+    role: Role
+    dtype: Expression
+    shape: Expression
+    order: str = "C"
+    strides: tuple[str | None, ...] | None = None  # None within: a unit stride
+    texture: Expression | None = None
+    align: Expression | None = None
+    zero: bool = False
+
+    @property
+    def stride_names(self) -> list[str]:
+        return [name for name in self.strides or () if name]
+
+
+@dataclass(frozen=True)
+class SharedDeclaration:
+    dtype: Expression
+    shape: Expression
+    align: Expression
+
+
+@dataclass(frozen=True)
+class KernelDeclaration:
+    args: tuple[str, ...]
+    block: Expression
+    grid: Expression
+    when: Expression
+    min_blocks: Expression | None
+    shared: Mapping[str, SharedDeclaration]
+
+
+@dataclass(frozen=True)
+class Check:
+    reference: str | None
+    problems: tuple[Mapping[str, Expression], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Algorithm:
+    """One implementation. A family without `algorithms` has one, whose name is None."""
+
+    name: str | None
+    label: str
+    summary: str
+    pinned_only: bool
+    template: Node
+    options: tuple[Node, ...]
+    include_dirs: tuple[Node, ...]
+    tunables: Mapping[str, Flag]
+    derived: Mapping[str, Expression]
+    constraints: Mapping[str, Expression]
+    scalars: Mapping[str, Expression]
+    arrays: Mapping[str, ArrayDeclaration]  # the arguments, then the scratch
+    let: Mapping[str, Expression]
+    accepts: Mapping[str, Expression]
+    requires: Mapping[str, Expression]
+    kernels: Mapping[str, KernelDeclaration]
+    check: Check
+
+
+@dataclass(frozen=True)
+class Preference:
+    when: Expression
+    use: Mapping[str, tuple[Value, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    name: str
+    place: Place
+    summary: str
+    stem: Expression | None
+    axes: Mapping[str, Flag]
+    args: tuple[str, ...]
+    algorithms: tuple[Algorithm, ...]
+    prefers: tuple[Preference, ...]
+
+    @cached_property
+    def flags(self) -> dict[str, Flag]:
+        """Every axis and tunable, `algorithm` included, with its values over all algorithms."""
+        values: dict[str, list[Value]] = {}
+        for algorithm in self.algorithms:
+            if algorithm.name:
+                values.setdefault("algorithm", []).append(algorithm.name)
+            for name, flag in algorithm.tunables.items():
+                values.setdefault(name, []).extend(flag.values)
+        tunables = {name: Flag(name, tuple(dict.fromkeys(found))) for name, found in values.items()}
+        return {**self.axes, **tunables}
+
+    @cached_property
+    def array_roles(self) -> dict[str, Role]:
+        arrays = self.algorithms[0].arrays
+        return {name: arrays[name].role for name in self.args if name in arrays}
+
+    @cached_property
+    def planning_names(self) -> frozenset[str]:
+        """The names on which a selection or a launch's geometry can depend."""
+        expressions = [rule.when for rule in self.prefers]
+        for algorithm in self.algorithms:
+            expressions += [*algorithm.let.values(), *algorithm.accepts.values()]
+            expressions += [array.shape for array in algorithm.arrays.values()]
+            expressions += [
+                part for kernel in algorithm.kernels.values() for part in (kernel.grid, kernel.when)
+            ]
+        return frozenset().union(*(expression.names for expression in expressions))
+
+    def read_flags(self, given: Mapping[str, Any]) -> dict[str, Value]:
+        """A caller's flags, as the declared values that they mean."""
+        for name in given:
+            if name not in self.flags:
+                raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, self.flags)}")
+        return {name: self.flags[name].require(value) for name, value in given.items()}

@@ -1,0 +1,145 @@
+"""A loaded matrix file: find variants by flags, by pattern or by name."""
+
+import os
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from kerngen.errors import VariantError, suggest
+from kerngen.spec.document import builtin_folder, read_document
+from kerngen.spec.family import Family, Value, spell
+from kerngen.spec.naming import parse_name
+from kerngen.spec.parse import parse_family
+from kerngen.spec.render import Renderer
+from kerngen.spec.schema import validate
+from kerngen.spec.variant import Variant, combinations, describe
+
+
+def load(path: str | os.PathLike[str] | None = None) -> "Matrix":
+    """Read and check a matrix file, or a folder's `variants.yaml`. With no path, the built-in one."""
+    file = builtin_folder() if path is None else Path(path)
+    return Matrix(file / "variants.yaml" if file.is_dir() else file)
+
+
+class Matrix:
+    def __init__(self, file: Path) -> None:
+        root = read_document(file)
+        validate(root)
+        self.file = file
+        self.families = {name: parse_family(name, node) for name, node in root.get("families").value.items()}
+        self.renderer = Renderer(file.absolute().parent)
+
+    def __repr__(self) -> str:
+        return f"<Matrix {self.file}: {', '.join(self.families)}>"
+
+    def family(self, name: str) -> Family:
+        if name not in self.families:
+            raise VariantError(f"{self.file} has no family '{name}'. {suggest(name, self.families)}")
+        return self.families[name]
+
+    def variants(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
+        """The variants of a family, or those whose names match a glob, that have these flag values."""
+        found: dict[str, Variant] = {}
+        for variant in self._matching(pattern, where):
+            if not variant.pruned_by and (twin := found.setdefault(variant.name, variant)) is not variant:
+                raise _name_clash(twin, variant)
+        return list(found.values())
+
+    def pruned(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
+        """The combinations that constraints remove. Each has its reason in `pruned_by`."""
+        return [variant for variant in self._matching(pattern, where) if variant.pruned_by]
+
+    def get(self, family: str, /, **flags: Any) -> Variant:
+        """The variant with these axes. Tunables that are left out take their first allowed values."""
+        definition = self.family(family)
+        return next(self.candidates(definition, definition.read_flags(flags), {}))
+
+    def __getitem__(self, name: str) -> Variant:
+        readings = self._readings(name)
+        if not readings:
+            # Only a mistake pays for looking at other names, and only at a bounded number.
+            others = (variant.name for variant, _ in zip(self._matching(None, {}), range(5000), strict=False))
+            raise VariantError(f"No variant is named '{name}'. {suggest(name, others)}")
+        kept = [variant for variant in readings if not variant.pruned_by]
+        if len(kept) > 1:
+            raise _name_clash(kept[0], kept[1])
+        return (kept or readings)[0].unless_pruned()
+
+    def __contains__(self, name: str) -> bool:
+        return any(not variant.pruned_by for variant in self._readings(name))
+
+    def __iter__(self) -> Iterator[Variant]:
+        return iter(self.variants())
+
+    def candidates(
+        self, family: Family, pins: Mapping[str, Value], preferred: Mapping[str, list[Value]]
+    ) -> Iterator[Variant]:
+        """The variants that agree with `pins`, best first. Raises, with the reason, rather than give none."""
+        pins = dict(pins)
+        for axis in family.axes.values():
+            if axis.name not in pins:
+                if axis.default is None and len(axis.values) > 1:
+                    choices = suggest("", map(spell, axis.values))
+                    raise VariantError(f"{family.name} needs a value for its axis '{axis.name}'. {choices}")
+                pins[axis.name] = axis.values[0] if axis.default is None else axis.default
+
+        reasons: dict[str, None] = {}
+        found = False
+        for variant in combinations(family, self.renderer, pins, preferred):
+            if variant.algorithm.pinned_only and "algorithm" not in pins:
+                reasons[f"algorithm {variant.algorithm.name} runs only when it is named"] = None
+            elif why := variant.pruned_by:
+                reasons[why] = None
+            else:
+                found = True
+                yield variant
+        if not found:
+            why = "; ".join(reasons) or "no one algorithm has all of these"
+            raise VariantError(f"{family.name} has no variant with {describe(pins)}: {why}.")
+
+    def _readings(self, name: str) -> list[Variant]:
+        return [
+            Variant(
+                family,
+                algorithm,
+                tuple(params[key] for key in (*family.axes, *algorithm.tunables)),
+                self.renderer,
+            )
+            for family in self.families.values()
+            for algorithm, params in parse_name(family, str(name))
+        ]
+
+    def _matching(self, pattern: str | None, where: Mapping[str, Any]) -> Iterator[Variant]:
+        families, glob = list(self.families.values()), None
+        if pattern in self.families:
+            families = [self.families[pattern]]
+        elif pattern is not None:
+            glob = pattern
+            if not set(pattern) & set("*?[") and not self._readings(pattern):
+                advice = f"{suggest(pattern, self.families)} A glob such as '{pattern}*' matches names."
+                raise VariantError(f"No family or variant is named '{pattern}'. {advice}")
+
+        for family, pins in _filters(families, where):
+            for variant in combinations(family, self.renderer, pins):
+                if glob is None or fnmatchcase(variant.name, glob):
+                    yield variant
+
+
+def _filters(families: list[Family], where: Mapping[str, Any]) -> list[tuple[Family, dict[str, Value]]]:
+    """The families to which `where` applies. It is a mistake only if it applies to none."""
+    filters, errors = [], []
+    for family in families:
+        try:
+            filters.append((family, family.read_flags(where)))
+        except VariantError as error:
+            errors.append(error)
+    if not filters:
+        raise errors[0]
+    return filters
+
+
+def _name_clash(first: Variant, second: Variant) -> Exception:
+    both = " and ".join(f"{variant.family} ({describe(variant.params)})" for variant in (first, second))
+    advice = "Give a flag a 'label', or change the family's 'stem'."
+    return second.definition.place.error(f"{both} are both named {first.name}. {advice}")

@@ -1,0 +1,83 @@
+"""Variant names: readable C identifiers that parse back to their parameters.
+
+A name is a stem, then one word for each remaining flag in the order of declaration. A word depends on
+its own value alone, so adding or reordering values renames nothing.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+
+from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.family import Algorithm, Family, Flag, Value
+
+Params = dict[str, Value]
+
+
+def name_of(family: Family, algorithm: Algorithm, params: Mapping[str, Value]) -> str:
+    words = [_stem(family, params)]
+    words += [_word(flag, params[flag.name]) for flag in _axes_after_stem(family)]
+    words += [algorithm.label, *(_word(flag, params[flag.name]) for flag in algorithm.tunables.values())]
+    return "_".join(filter(None, words))
+
+
+def parse_name(family: Family, name: str) -> Iterator[tuple[Algorithm, Params]]:
+    """Every reading of `name`, found word by word."""
+    in_stem = [flag for flag in family.axes.values() if family.stem and flag.name in family.stem.names]
+    for values in itertools.product(*(flag.values for flag in in_stem)):
+        start = {flag.name: value for flag, value in zip(in_stem, values, strict=True)}
+        stem = _stem(family, start)
+        if not name.startswith(stem):
+            continue
+        for axes, rest in _read(_axes_after_stem(family), name.removeprefix(stem)):
+            for algorithm in family.algorithms:
+                tail = _after(algorithm.label, rest)
+                readings = [] if tail is None else _read(list(algorithm.tunables.values()), tail)
+                yield from ((algorithm, start | axes | tunables) for tunables, left in readings if not left)
+
+
+def _read(flags: list[Flag], text: str) -> list[tuple[Params, str]]:
+    """The ways to read these flags from the start of `text`, each with the text left over."""
+    readings: list[tuple[Params, str]] = [({}, text)]
+    for flag in flags:
+        readings = [
+            (params | {flag.name: value}, rest)
+            for params, left in readings
+            for value in flag.values
+            if (rest := _after(_word(flag, value), left)) is not None
+        ]
+    return readings
+
+
+def _after(word: str, text: str) -> str | None:
+    if not word:
+        return text
+    return text[len(word) + 1 :] if f"{text}_".startswith(f"_{word}_") else None
+
+
+def _axes_after_stem(family: Family) -> list[Flag]:
+    return [flag for flag in family.axes.values() if not family.stem or flag.name not in family.stem.names]
+
+
+def _stem(family: Family, params: Mapping[str, Value]) -> str:
+    if family.stem is None:
+        return family.name
+    scope = {
+        name: DTYPES[str(params[name])] if family.axes[name].is_dtype else params[name]
+        for name in family.stem.names
+    }
+    stem = family.stem(scope)
+    if not (isinstance(stem, str) and stem.isascii() and stem.isidentifier()):
+        raise family.stem.place.error(f"'stem' must give a C identifier, not {stem!r}.")
+    return stem
+
+
+def _word(flag: Flag, value: Value) -> str:
+    label = flag.name.replace("_", "") if flag.label is None else flag.label
+    if value == flag.default or (value is False and flag.default is None):
+        return ""
+    if isinstance(value, bool):
+        return label if value else f"no{label}"
+    if isinstance(value, str):
+        return (flag.label or "") + re.sub(r"[^A-Za-z0-9]+", "_", value).strip("_")
+    return label + str(value).replace("-", "m").replace(".", "p").replace("+", "")

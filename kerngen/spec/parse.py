@@ -1,0 +1,261 @@
+"""Turn a validated document into families, checking every name that it uses."""
+
+import keyword
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kerngen.device import Device
+from kerngen.errors import suggest
+from kerngen.spec.document import Node
+from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression
+from kerngen.spec.family import (
+    Algorithm,
+    ArrayDeclaration,
+    ArrayFacts,
+    Check,
+    Family,
+    Flag,
+    KernelDeclaration,
+    Preference,
+    Role,
+    SharedDeclaration,
+    Value,
+    spell,
+)
+
+MAX_COMBINATIONS = 1_000_000
+
+_ROLES: tuple[Role, ...] = ("in", "out", "inout")
+_RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
+
+
+def parse_family(name: str, node: Node) -> Family:
+    axes = _flags(node.get("axes"))
+    own = node.get("algorithms").entries()
+    algorithms = [_algorithm(key, _Keys(node, child), axes) for key, child in own.items()]
+    algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place)), axes)]
+
+    flag_sets = ([*axes.values(), *algorithm.tunables.values()] for algorithm in algorithms)
+    count = sum(math.prod(len(flag.values) for flag in flags) for flags in flag_sets)
+    if count > MAX_COMBINATIONS:
+        limit = f"over the limit of {MAX_COMBINATIONS:,}"
+        raise node.place.error(f"{name} has {count:,} combinations, {limit}. List fewer values.")
+
+    stem = _optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
+    summary, args = node.get("summary", "").value, tuple(node.get("args").value)
+    family = Family(name, node.place, summary, stem, axes, args, tuple(algorithms), prefers=())
+    return replace(
+        family, prefers=tuple(_preference(rule, family) for rule in node.get("prefers").elements())
+    )
+
+
+class _Keys:
+    """An algorithm's keys on top of its family's."""
+
+    def __init__(self, family: Node, own: Node) -> None:
+        self.family, self.own = family, own
+
+    def entries(self, key: str) -> dict[str, Node]:
+        return self.family.get(key).entries() | self.own.get(key).entries()
+
+    def elements(self, key: str) -> tuple[Node, ...]:
+        return (*self.family.get(key).elements(), *self.own.get(key).elements())
+
+    def required(self, key: str) -> Node:
+        for node in self.own.get(key), self.family.get(key):
+            if node.value is not None:
+                return node
+        raise self.own.place.error(f"this needs the key '{key}'.")
+
+
+def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algorithm:
+    declared = _declared_names(keys)
+    args = keys.entries("args")
+    tunables = _flags(Node(keys.entries("tunables"), keys.own.place))
+
+    # Known when compiling.
+    fixed = Names({}, [*declared, "device"]).plus([*axes, *tunables, *(["algorithm"] if name else [])])
+    derived, fixed = _in_order(keys.entries("derived"), fixed)
+    scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
+    sized = fixed.plus(scalars)
+    arrays = {key: _array(arg, fixed, sized) for key, arg in args.items() if key not in scalars}
+
+    # Known at the call.
+    strides = [stride for array in arrays.values() for stride in array.stride_names]
+    called = sized.plus(strides).plus(arrays, ArrayFacts._fields).plus(["device"], Device._fields)
+    let, called = _in_order(keys.entries("let"), called)
+    for key, node in keys.entries("scratch").items():
+        dtype, shape = parse_expression(node.get("type"), fixed), parse_expression(node.get("shape"), called)
+        arrays[key] = ArrayDeclaration("scratch", dtype, shape, zero=node.get("zero", False).value)
+
+    usual, passable = [*args, *keys.entries("scratch")], [*scalars, *arrays, *strides, *let]
+    kernels = {
+        key: _kernel(node, _kernel_args(node.get("args"), usual, passable, arrays), fixed, called)
+        for key, node in keys.required("kernels").entries().items()
+    }
+    with_device = fixed.plus(["device"], Device._fields)
+    return Algorithm(
+        name=name,
+        label=keys.own.get("label", name or "").value,
+        summary=keys.own.get("summary", "").value,
+        pinned_only=keys.own.get("pinned_only", False).value,
+        template=keys.required("template"),
+        options=keys.elements("options"),
+        include_dirs=keys.elements("include_dirs"),
+        tunables=tunables,
+        derived=derived,
+        constraints=_expressions(keys.entries("constraints"), fixed),
+        scalars=scalars,
+        arrays=arrays,
+        let=let,
+        accepts=_expressions(keys.entries("accepts"), called),
+        requires=_expressions(keys.entries("requires"), with_device),
+        kernels=kernels,
+        check=_check(keys, list(scalars), with_device),
+    )
+
+
+def _declared_names(keys: _Keys) -> list[str]:
+    """Flags, values, arguments and strides share one name space."""
+    sections = ("axes", "tunables", "derived", "args", "let", "scratch")
+    named = [entry for section in sections for entry in keys.entries(section).items()]
+    for arg in keys.entries("args").values():
+        named += [(stride.value, stride) for stride in arg.get("strides").elements() if stride.value != 1]
+
+    first: dict[str, Node] = {}
+    for name, node in named:
+        if name in _RESERVED or keyword.iskeyword(name):
+            raise node.place.error(f"'{name}' is a reserved word. Choose another name.")
+        if name in first:
+            raise node.place.error(f"'{name}' is also declared on line {first[name].place.line}. Rename one.")
+        first[name] = node
+    return list(first)
+
+
+def _flags(section: Node) -> dict[str, Flag]:
+    flags = {}
+    for name, node in section.entries().items():
+        listed = node.get("values") if isinstance(node.value, dict) else node
+        values = tuple(item.value for item in listed.elements())
+        if len(set(values)) < len(values):
+            raise node.place.error(f"'{name}' lists a value twice. Remove one.")
+        flag = Flag(name, values, label=node.get("label").value)
+        if name == "dtype" and not flag.is_dtype:
+            wrong = next(value for value in values if value not in DTYPES)
+            raise node.place.error(f"unknown dtype '{wrong}'. {suggest(wrong, DTYPES)}")
+        default = node.get("default")
+        flags[name] = flag if default.value is None else replace(flag, default=_value_of(flag, default))
+    return flags
+
+
+def _value_of(flag: Flag, node: Node) -> Value:
+    value = flag.find(node.value)
+    if value is None:
+        choices = suggest(node.value, map(spell, flag.values))
+        raise node.place.error(f"{spell(node.value)} is not a value of '{flag.name}'. {choices}")
+    return value
+
+
+def _expressions(entries: Mapping[str, Node], names: Names) -> dict[str, Expression]:
+    return {key: parse_expression(node, names) for key, node in entries.items()}
+
+
+def _optional(node: Node, names: Names) -> Expression | None:
+    return None if node.value is None else parse_expression(node, names)
+
+
+def _in_order(entries: Mapping[str, Node], names: Names) -> tuple[dict[str, Expression], Names]:
+    """Named values, each of which may use those above it."""
+    values = {}
+    for key, node in entries.items():
+        values[key] = parse_expression(node, names)
+        names = names.plus([key])
+    return values, names
+
+
+def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
+    roles = [role for role in _ROLES if role in node.value]
+    if len(roles) != 1:
+        raise node.place.error("an array needs exactly one of 'in', 'out' and 'inout', with its type.")
+    role = roles[0]
+    for key, only in ("texture", "in"), ("zero", "out"):
+        if key in node.value and role != only:
+            raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
+    if "order" in node.value and "strides" in node.value:
+        raise node.place.error("give either 'order' or 'strides', not both.")
+
+    strides = tuple(None if item.value == 1 else item.value for item in node.get("strides").elements())
+    if strides.count(None) > 1:
+        raise node.get("strides").place.error("only one stride can be 1. Name the others.")
+    return ArrayDeclaration(
+        role=role,
+        dtype=parse_expression(node.get(role), fixed),
+        shape=parse_expression(node.get("shape"), sized),
+        order=node.get("order", "C").value,
+        strides=strides or None,
+        texture=_optional(node.get("texture"), fixed),
+        align=_optional(node.get("align"), fixed),
+        zero=node.get("zero", False).value,
+    )
+
+
+def _kernel_args(
+    node: Node, usual: list[str], passable: list[str], arrays: Mapping[str, ArrayDeclaration]
+) -> tuple[str, ...]:
+    """The kernel's parameters. An array brings its strides, unless they are listed themselves."""
+    for item in node.elements():
+        if item.value not in passable:
+            raise item.place.error(f"unknown argument '{item.value}'. {suggest(item.value, passable)}")
+    listed = usual if node.value is None else [item.value for item in node.elements()]
+    if len(set(listed)) < len(listed):
+        raise node.place.error("'args' lists a name twice. Remove one.")
+
+    names = []
+    for name in listed:
+        strides = arrays[name].stride_names if name in arrays else []
+        names += [name, *(stride for stride in strides if stride not in listed)]
+    return tuple(names)
+
+
+def _kernel(node: Node, args: tuple[str, ...], fixed: Names, called: Names) -> KernelDeclaration:
+    shared = {}
+    for name, array in node.get("shared").entries().items():
+        if name in args:
+            raise array.place.error(f"'{name}' is also an argument of this kernel. Rename one.")
+        parts = array.get("type"), array.get("shape"), array.get("align", 16)
+        shared[name] = SharedDeclaration(*(parse_expression(part, fixed) for part in parts))
+    return KernelDeclaration(
+        args=args,
+        block=parse_expression(node.get("block"), fixed),
+        grid=parse_expression(node.get("grid"), called),
+        when=parse_expression(node.get("when", True), called),
+        min_blocks=_optional(node.get("min_blocks"), fixed),
+        shared=shared,
+    )
+
+
+def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
+    checks = keys.family.get("check"), keys.own.get("check")
+    problems = [problem.entries() for check in checks for problem in check.get("problems").elements()]
+    for problem in problems:
+        for key, node in problem.items():
+            if key not in scalars:
+                raise node.place.error(f"'{key}' is not a size or scalar. {suggest(key, scalars)}")
+    reference = checks[1].get("reference").value or checks[0].get("reference").value
+    return Check(reference, tuple(_expressions(problem, names) for problem in problems))
+
+
+def _preference(node: Node, family: Family) -> Preference:
+    tunables = {name: flag for name, flag in family.flags.items() if name not in family.axes}
+    use = {}
+    for name, values in node.get("use").entries().items():
+        if name not in tunables:
+            raise values.place.error(f"'{name}' is not a tunable. {suggest(name, tunables)}")
+        use[name] = tuple(_value_of(tunables[name], value) for value in values.elements())
+
+    first = family.algorithms[0]
+    names = Names({}, [*tunables, *first.derived, *first.let]).plus([*family.axes, *first.scalars])
+    names = names.plus(family.array_roles, ArrayFacts._fields).plus(["device"], Device._fields)
+    return Preference(parse_expression(node.get("when", True), names), use)

@@ -1,0 +1,175 @@
+"""Render one variant as a CUDA file that compiles alone."""
+
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kerngen.errors import MatrixError, suggest
+from kerngen.spec.declarations import GENERATED_MARK, comment, kernel_definition, tidy
+from kerngen.spec.document import Node, Place
+from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES
+from kerngen.spec.expression import FUNCTIONS, Scope
+from kerngen.spec.family import Value, spell
+from kerngen.spec.interface import Interface, Parameter
+
+if TYPE_CHECKING:
+    from kerngen.spec.templates import Environment
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What rendering needs to know of a variant."""
+
+    name: str
+    summaries: tuple[str, ...]
+    params: Mapping[str, Value]
+    options: tuple[str, ...]
+    template: Node
+    scope: Scope
+    interface: Interface
+
+
+class _Helpers:
+    """The functions that a template calls."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+        self.emitted: list[str] = []
+
+    def kernel(self, name: str, caller: Callable[[], str] | None = None) -> str:
+        if caller is None:
+            raise ValueError(f'write {{% call kernel("{name}") %}} ... {{% endcall %}} around the body')
+        if name in self.interface.omitted:
+            return ""
+        if name not in self.interface.entries:
+            raise ValueError(f"the YAML lists no kernel '{name}'. {suggest(name, self.interface.entries)}")
+        if name in self.emitted:
+            raise ValueError(f"kernel '{name}' is emitted twice")
+        self.emitted.append(name)
+        return kernel_definition(self.interface.entries[name], caller())
+
+    def load(self, array: str, index: Any) -> str:
+        is_texture = self._parameter(array, self.interface.arrays).kind == "texture"
+        return f"{array}.fetch({index})" if is_texture else f"{array}[{index}]"
+
+    def type_of(self, name: str) -> str:
+        return self._parameter(name, self.interface.parameters).c_type
+
+    def _parameter(self, name: str, known: Mapping[str, object]) -> Parameter:
+        if name not in known:
+            raise ValueError(f"there is no argument '{name}'. {suggest(name, known)}")
+        return self.interface.parameters[name]
+
+
+class Renderer:
+    """Renders the templates beside one matrix file. Each is read once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @cached_property
+    def _environment(self) -> "Environment":
+        from kerngen.spec.templates import Environment
+
+        return Environment(self.folder)
+
+    def locate(self, template: Node) -> Path:
+        with _reported(self._environment, template.place):
+            return self._environment.finder.locate(template.value)
+
+    def fill(self, text: Node, scope: Scope) -> str:
+        """A line of the YAML that may hold `{{ }}`."""
+        with _reported(self._environment, text.place, scope):
+            return self._environment.from_string(text.value).render(scope)
+
+    def source(self, subject: Subject) -> str:
+        return tidy(_render(self._environment, subject))
+
+    def origin(self, subject: Subject, line: int) -> Place | None:
+        from kerngen.spec.templates import ORIGIN_MARK, Environment
+
+        # Tidying drops only blank lines, so the others of a traced rendering pair up in order.
+        traced = _render(Environment(self.folder, traced=True), subject).split("\n")
+        traced = [text for text in traced if ORIGIN_MARK.sub("", text).strip()]
+        plain = self.source(subject).split("\n")
+        position = sum(map(bool, plain[: line - 1]))
+        if len(traced) != sum(map(bool, plain)) or position >= len(traced):
+            return None
+        mark = ORIGIN_MARK.search(traced[position])
+        return Place(Path(mark[1]), int(mark[2])) if mark else None
+
+
+def _render(environment: "Environment", subject: Subject) -> str:
+    helpers = _Helpers(subject.interface)
+    functions = {"kernel": helpers.kernel, "load": helpers.load, "type_of": helpers.type_of}
+    context = {**subject.scope, **functions, "variant": subject.name}
+    with _reported(environment, subject.template.place, context, subject):
+        body = environment.get_template(subject.template.value).render(context)
+        used = set(re.findall(r"\w+", re.sub(r"//.*", "", body)))
+        textures = [dtype for name, dtype in DTYPES.items() if f"texture_{name}" in used]
+        complexes = [dtype for dtype in DTYPES.values() if dtype.is_complex and dtype in {*used, *textures}]
+        types = environment.get_template("lib/types.cu.j2").render(complexes=complexes, textures=textures)
+
+    for name in subject.interface.entries:
+        if name not in helpers.emitted:
+            advice = f'Add {{% call kernel("{name}") %}} ... {{% endcall %}} to it.'
+            raise subject.template.place.error(f"{subject.template.value} emits no kernel '{name}'. {advice}")
+
+    params = " ".join(f"{name}={spell(value)}" for name, value in subject.params.items())
+    options = f"Compile with: {' '.join(subject.options)}" if subject.options else ""
+    origin = f"{GENERATED_MARK} from {subject.template.value}."
+    paragraphs = [comment([subject.name, *subject.summaries]), comment([params, options, origin])]
+    return "\n".join(["//\n".join(paragraphs), types, body])
+
+
+@contextmanager
+def _reported(
+    environment: "Environment", place: Place, context: Scope | None = None, subject: Subject | None = None
+) -> Iterator[None]:
+    """Turns whatever a template raises into an error at the template's own line, or else at `place`."""
+    import jinja2
+
+    from kerngen.spec.templates import INITIALISER_ADVICE
+
+    try:
+        yield
+    except MatrixError:
+        raise
+    except jinja2.TemplateSyntaxError as error:
+        advice = ""
+        if error.filename:
+            place = Place(Path(error.filename), error.lineno)
+            line = "".join(place.file.read_text("utf-8").split("\n")[error.lineno - 1 : error.lineno])
+            advice = f" {INITIALISER_ADVICE}" if re.search(r"\{\{\S", line) else ""
+        raise place.error(f"{str(error.message).rstrip('.')}.{advice}") from None
+    except Exception as error:  # A template's expressions and filters can raise anything.
+        for frame in traceback.extract_tb(error.__traceback__):
+            if frame.filename in environment.finder.files:
+                place = Place(Path(frame.filename), frame.lineno or 1)
+        message = str(error).rstrip(".")
+        if isinstance(error, jinja2.TemplateNotFound):
+            where = "beside the matrix file, below it or among the built-ins"
+            message = (
+                f"no template '{error.name}' is {where}. {suggest(error.name, environment.list_templates())}"
+            )
+        elif isinstance(error, jinja2.UndefinedError):
+            message = _undefined(message, context or {}, subject)
+        raise place.error(message if message.endswith((".", "?")) else f"{message}.") from None
+
+
+def _undefined(message: str, context: Scope, subject: Subject | None) -> str:
+    if attribute := re.search(r"DType object' has no attribute '(\w+)'", message):
+        return f"a dtype has no '{attribute[1]}'. {suggest(attribute[1], DTYPE_ATTRIBUTES)}"
+    if not (unknown := re.fullmatch(r"'(\w+)' is undefined", message)):
+        return message
+    name = unknown[1]
+    if subject and name in subject.interface.parameters:
+        return f"'{name}' is known only at the call. Use it as a C variable, without {{{{ }}}}"
+    if name in context:
+        return f"'{name}' is not seen in an imported template. Import it 'with context'"
+    return f"unknown name '{name}'. {suggest(name, [*context, *FUNCTIONS])}"

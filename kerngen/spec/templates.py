@@ -1,0 +1,152 @@
+"""A Jinja environment for C: it finds templates, and closes the traps between the two syntaxes."""
+
+import re
+from collections.abc import Iterable, Iterator, MutableMapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.loaders import split_template_path
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from kerngen.spec import arithmetic
+from kerngen.spec.document import Place, builtin_folder, read_text
+from kerngen.spec.expression import CONSTANTS, FUNCTIONS
+from kerngen.spec.family import spell
+
+INITIALISER_ADVICE = (
+    "Jinja reads '{{' as its own. For a C initialiser, put spaces between the braces: { {1, 2} }."
+)
+ORIGIN_MARK = re.compile("\x02(.*?):([0-9]+)\x03")
+
+_RAW_OR_PTX_OPERAND = re.compile(
+    r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\})|\{%(?=[0-9%\[])", re.S
+)
+_TAG = re.compile(r"\{%.*?%\}|\{#.*?#\}")
+_BLOCK_WORD = re.compile(r"\{%[-+]?\s*(end)?(?:if|for|call|macro|filter|with|raw)\b")
+_DIRECTIVE_AFTER_BRACE = re.compile(r"\{#(pragma|if|ifdef|ifndef|define|include)\b")
+
+
+def as_c(value: Any) -> Any:
+    """How `{{ }}` and `~` print a value."""
+    if value is None or isinstance(value, list | tuple | dict):
+        raise TypeError(f"{value!r} is not C. Print a list with |join(', ')")
+    return spell(value) if isinstance(value, bool) else value
+
+
+class Environment(ImmutableSandboxedEnvironment):
+    """With `traced`, each emitted line also carries an ORIGIN_MARK."""
+
+    intercepted_binops = frozenset(["/", "*", "**"])
+
+    def __init__(self, folder: Path, traced: bool = False) -> None:
+        self.finder = _Loader([folder, builtin_folder() / "templates"])
+        super().__init__(
+            loader=self.finder,
+            undefined=jinja2.StrictUndefined,
+            finalize=as_c,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+            extensions=[_MarkOrigins] if traced else [],
+        )
+        self.binop_table |= {"/": _divide, "*": arithmetic.multiply, "**": arithmetic.power}
+        self.filters["as_c"] = as_c
+        self.globals.update(FUNCTIONS | CONSTANTS)
+
+
+def _divide(left: Any, right: Any) -> Any:
+    if isinstance(left, int) and isinstance(right, int):
+        raise TypeError(
+            f"{left} / {right} would print as the float {left / right}. "
+            "Use // for a whole number, or make one side a float"
+        )
+    return left / right
+
+
+class _Loader(jinja2.BaseLoader):
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = folders
+        self.files: set[str] = set()
+
+    def locate(self, name: str) -> Path:
+        for folder in self.folders:
+            if (file := folder.joinpath(*split_template_path(name))).is_file():
+                return file
+        raise jinja2.TemplateNotFound(name)
+
+    def list_templates(self) -> list[str]:
+        patterns = ("*.j2", "*/*.j2")
+        files = ((folder, file) for folder in self.folders for glob in patterns for file in folder.glob(glob))
+        return sorted({file.relative_to(folder).as_posix() for folder, file in files})
+
+    def load(
+        self, environment: jinja2.Environment, name: str, globals: MutableMapping[str, Any] | None = None
+    ) -> jinja2.Template:
+        file = self.locate(name)
+        self.files.add(str(file))
+        tree = environment.parse(_protect(read_text(file), file), name, str(file))
+        tree = _CheckOutput(file).visit(tree).set_environment(environment)
+        code = environment.compile(tree, name, str(file))
+        return environment.template_class.from_code(environment, code, globals or {})
+
+
+def _protect(text: str, file: Path) -> str:
+    """Keep PTX's `{%0, %1}` as text, and the newline after a tag that shares its line with code."""
+    text = _RAW_OR_PTX_OPERAND.sub(lambda match: match[1] or '{{ "{%" }}', text)
+    lines = text.split("\n")
+    for index, line in enumerate(lines):
+        place = Place(file, index + 1)
+        if _DIRECTIVE_AFTER_BRACE.search(line):
+            raise place.error("Jinja reads '{#' as a comment. Put the directive on a line of its own.")
+        code = re.sub(r"\{\{.*?\}\}", "x", _TAG.sub("", line))
+        if "//" in code and _may_lose_newline(line, lines[index + 1 : index + 2]):
+            advice = "Keep a tag that opens, closes or trims on a line of its own."
+            raise place.error(f"this // comment could swallow the next line of code. {advice}")
+        if code.strip() and re.search(r"\{[%#].*[^-+][%#]\}$", line):
+            lines[index] = f"{line[:-2]}+{line[-2:]}"
+    return "\n".join(lines)
+
+
+def _may_lose_newline(line: str, following: list[str]) -> bool:
+    opened = sum(-1 if match[1] else 1 for match in _BLOCK_WORD.finditer(line[line.index("//") :]))
+    trims = line.rstrip().endswith(("-%}", "-}}", "-#}"))
+    return opened > 0 or trims or any(text.lstrip().startswith(("{%-", "{{-", "{#-")) for text in following)
+
+
+class _CheckOutput(NodeTransformer):
+    def __init__(self, file: Path) -> None:
+        self.file = file
+
+    def visit_Output(self, node: nodes.Output) -> nodes.Node:
+        for child in node.nodes:
+            literal = child.node if isinstance(child, nodes.Neg) else child
+            is_number = isinstance(literal, nodes.Const) and type(literal.value) in (int, float)
+            if is_number or isinstance(child, nodes.Tuple):
+                raise Place(self.file, child.lineno).error(INITIALISER_ADVICE)
+        return self.generic_visit(node)
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        self.generic_visit(node)
+        node.nodes = [
+            nodes.Filter(part, "as_c", [], [], None, None, lineno=node.lineno) for part in node.nodes
+        ]
+        return node
+
+
+class _MarkOrigins(Extension):
+    def filter_stream(self, stream: TokenStream) -> Iterable[Token]:
+        return (self._marked(token, stream.filename) if token.type == "data" else token for token in stream)
+
+    def _marked(self, token: Token, file: str | None) -> Token:
+        return Token(token.lineno, token.type, "".join(self._lines(token, file)))
+
+    def _lines(self, token: Token, file: str | None) -> Iterator[str]:
+        *whole, rest = token.value.split("\n")
+        yield from (f"{line}\x02{file}:{token.lineno + index}\x03\n" for index, line in enumerate(whole))
+        yield rest
