@@ -1,0 +1,148 @@
+"""One CUDA context: its modules, its scratch pool, and the streams that stand in for foreign ones."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import pycuda.driver as pycuda
+from cuda.bindings import driver
+
+from kerngen.backends.cuda.driver import checked, refuse_if_forked
+from kerngen.backends.cuda.queue import CudaQueue, Relay, is_capturing
+from kerngen.backends.cuda.textures import Textures
+from kerngen.backends.protocol import Program, Stream
+from kerngen.compiler.cache import build
+from kerngen.compiler.cuda import cuda_toolchain
+from kerngen.compiler.unit import Unit
+from kerngen.device import Device
+from kerngen.errors import BackendError
+
+_MAX_RELAYS = 64
+_PER_THREAD_STREAM = 2
+
+# The pool keeps this share of the device's memory between calls, and returns the rest to the system.
+_KEPT_SHARE = 1 / 32
+
+
+class CudaContext:
+    reads_host_memory = False
+
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+        self.textures = Textures()
+        self._lock = threading.RLock()
+        self._modules: dict[bytes, Any] = {}
+        self._relays: dict[tuple[int, int], Relay] = {}
+
+        pushed = self.push()
+        try:
+            self.ordinal = int(checked(driver.cuCtxGetDevice()))
+            self.device = _describe(self.ordinal)
+            self._pycuda = _pycuda_context(handle, self.ordinal)
+        finally:
+            self.pop(pushed)
+
+    def push(self) -> bool:
+        """Makes the context current for the driver, and returns whether that took a push."""
+        refuse_if_forked()
+        if int(driver.cuCtxGetCurrent()[1]) == self.handle:
+            return False
+        checked(driver.cuCtxPushCurrent(self.handle))
+        return True
+
+    def pop(self, pushed: bool) -> None:
+        if pushed:
+            driver.cuCtxPopCurrent()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Current for PyCUDA as well, which keeps a stack of its own and needs it to make objects."""
+        refuse_if_forked()
+        before = checked(driver.cuCtxGetCurrent())
+        self._pycuda.push()
+        try:
+            yield
+        except pycuda.Error as error:
+            raise BackendError(f"PyCUDA reports: {error}") from None
+        finally:
+            pycuda.Context.pop()
+            driver.cuCtxSetCurrent(before)
+
+    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
+        code = build(unit, cuda_toolchain(self.device.arch, compiler)).code
+        with self._lock, self.current():
+            if code not in self._modules:
+                self._modules[code] = pycuda.module_from_buffer(code)
+            module = self._modules[code]
+            functions = {symbol: module.get_function(symbol) for symbol in dynamic_shared}
+            for symbol, size in dynamic_shared.items():
+                if size:
+                    functions[symbol].set_attribute(
+                        pycuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, size
+                    )
+        return Program(module, functions)
+
+    def queue(self, streams: Sequence[Stream]) -> CudaQueue:
+        return CudaQueue(self, streams)
+
+    @cached_property
+    def pool(self) -> Any:
+        """Our own stream-ordered pool, so that the settings of the device's default one stay as they are."""
+        properties = driver.CUmemPoolProps()
+        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.ordinal
+        pool = checked(driver.cuMemPoolCreate(properties))
+        kept = driver.cuuint64_t(int(checked(driver.cuDeviceTotalMem(self.ordinal)) * _KEPT_SHARE))
+        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        checked(driver.cuMemPoolSetAttribute(pool, threshold, kept))
+        return pool
+
+    def relay(self, handle: int) -> Relay:
+        """One for each foreign stream, so that they stay independent and join their own graph captures."""
+        key = handle, threading.get_ident() if handle == _PER_THREAD_STREAM else 0
+        with self._lock:
+            relay = self._relays.pop(key, None) or self._spare_relay()
+            self._relays[key] = relay
+        return relay
+
+    def _spare_relay(self) -> Relay:
+        if len(self._relays) >= _MAX_RELAYS:
+            for key, relay in self._relays.items():  # least recently used first
+                if not is_capturing(relay.handle):
+                    return self._relays.pop(key)
+        with self.current():
+            return Relay()
+
+
+def _pycuda_context(handle: int, ordinal: int) -> Any:
+    """PyCUDA's object for the driver's current context."""
+    current = pycuda.Context.get_current()
+    if current is not None and current.handle == handle:
+        return current
+    primary = pycuda.Device(ordinal).retain_primary_context()
+    if primary.handle == handle:
+        return primary
+
+    # Another library made it. Attaching pushes on PyCUDA's stack alone, while popping takes from both.
+    checked(driver.cuCtxPushCurrent(handle))
+    attached = pycuda.Context.attach()
+    pycuda.Context.pop()
+    return attached
+
+
+def _describe(ordinal: int) -> Device:
+    def attribute(name: str) -> int:
+        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(checked(driver.cuDeviceGetAttribute(key, ordinal)))
+
+    widest = driver.CUarray_format.CU_AD_FORMAT_SIGNED_INT32, 4
+    return Device(
+        name=pycuda.Device(ordinal).name(),
+        capability=10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
+        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        shared_per_block=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        texture_elements=int(checked(driver.cuDeviceGetTexture1DLinearMaxWidth(*widest, ordinal))),
+    )

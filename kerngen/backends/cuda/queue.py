@@ -1,0 +1,130 @@
+"""The work of one call, in the order of the caller's stream."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pycuda.driver as pycuda
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from kerngen.backends.cuda.driver import checked
+from kerngen.backends.protocol import Extents, Stream
+from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
+
+if TYPE_CHECKING:
+    from kerngen.backends.cuda.context import CudaContext
+
+_NON_BLOCKING = int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+_UNTIMED = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(checked(driver.cuStreamIsCapturing(stream)))
+
+
+def _order(first: int, then: int) -> None:
+    """Later work on one stream waits for the work so far on another. This can be captured in a graph."""
+    event = checked(driver.cuEventCreate(_UNTIMED))
+    try:
+        checked(driver.cuEventRecord(event, first))
+        checked(driver.cuStreamWaitEvent(then, event, 0))
+    finally:
+        driver.cuEventDestroy(event)
+
+
+class Relay:
+    """PyCUDA launches only on its own streams. This one runs launches on behalf of a foreign stream."""
+
+    def __init__(self) -> None:
+        self.stream = pycuda.Stream(_NON_BLOCKING)
+        self.handle: int = self.stream.handle
+
+
+class CudaQueue:
+    """Memory is allocated, cleared, copied and freed on the caller's stream. Only launches use a relay."""
+
+    def __init__(self, context: "CudaContext", streams: Sequence[Stream]) -> None:
+        self._context = context
+        self._handle, owner = streams[0]
+        self._others = streams[1:]
+        self._native = owner if isinstance(owner, pycuda.Stream) else None
+        self._relay: Relay | None = None
+        self._allocations: list[Any] = []
+        self._textures: list[int] = []
+
+    def __enter__(self) -> "CudaQueue":
+        self._pushed = self._context.push()
+        try:
+            for other in self._others:
+                _order(other.handle, self._handle)
+        except BaseException:
+            self._context.pop(self._pushed)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._join()
+            if self._textures:
+                self._context.textures.retire(self._textures, self._handle)
+            for other in self._others:
+                _order(self._handle, other.handle)
+        finally:
+            for allocation in self._allocations:
+                driver.cuMemFreeAsync(allocation, self._handle)
+            self._context.pop(self._pushed)
+
+    def allocate(self, size: int) -> int:
+        self._join()
+        try:
+            allocation = checked(driver.cuMemAllocFromPoolAsync(size, self._context.pool, self._handle))
+        except DeviceMemoryError:
+            raise DeviceMemoryError(
+                f"The GPU has no room for {size:,} bytes of scratch. Free some memory."
+            ) from None
+        self._allocations.append(allocation)
+        return int(allocation)
+
+    def clear(self, address: int, size: int) -> None:
+        self._join()
+        checked(driver.cuMemsetD8Async(address, 0, size, self._handle))
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None:
+        self._before_host_copy()
+        checked(driver.cuMemcpyHtoDAsync(address, data.ctypes.data, data.nbytes, self._handle))
+        checked(driver.cuStreamSynchronize(self._handle))  # pinned memory would be read after we return
+
+    def download(self, data: NDArray[np.uint8], address: int) -> None:
+        self._before_host_copy()
+        checked(driver.cuMemcpyDtoHAsync(data.ctypes.data, address, data.nbytes, self._handle))
+        checked(driver.cuStreamSynchronize(self._handle))
+
+    def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
+        if is_capturing(self._handle):
+            return self._context.textures.for_graph(address, elements, dtype)
+        self._textures.append(self._context.textures.create(address, elements, dtype))
+        return self._textures[-1]
+
+    def launch(self, function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes) -> None:
+        stream = self._native
+        if stream is None and self._handle:
+            if self._relay is None:
+                self._relay = self._context.relay(self._handle)
+                _order(self._handle, self._relay.handle)
+            stream = self._relay.stream
+        try:
+            # What PyCUDA's prepared_call ends in, given bytes that are already packed.
+            function._launch_kernel(grid, block, arguments, shared, stream)
+        except pycuda.Error as error:
+            raise BackendError(f"The launch with grid {grid} and block {block} failed: {error}") from None
+
+    def _join(self) -> None:
+        if self._relay is not None:
+            relay, self._relay = self._relay, None
+            _order(relay.handle, self._handle)
+
+    def _before_host_copy(self) -> None:
+        self._join()
+        if is_capturing(self._handle):
+            raise ArgumentError("A call on NumPy arrays cannot be captured in a graph. Pass device arrays.")

@@ -1,0 +1,74 @@
+"""The emulated device. It is its own context, its memory is the host's, and work runs at once."""
+
+import ctypes
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.backends.emulator.program import Function, load_program
+from kerngen.backends.protocol import Extents, Program, Stream
+from kerngen.compiler.unit import Unit
+from kerngen.device import TEXTURE_ALIGNMENT, nominal_device
+from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
+
+
+class Emulator:
+    name = "emulator"
+    ordinal = 0
+    reads_host_memory = True
+    device = nominal_device("sm_90")._replace(name="CPU emulator", emulated=True)
+
+    def context(self, ordinal: int | None) -> "Emulator":
+        if ordinal:
+            raise BackendError(f"The emulator has only device 0, not {ordinal}.")
+        return self
+
+    def locate(self, address: int) -> int:
+        raise ArgumentError(
+            "The emulator cannot reach device arrays. Pass NumPy arrays, or use the cuda back end."
+        )
+
+    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
+        return load_program(unit, dynamic_shared)
+
+    def current(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def queue(self, streams: Sequence[Stream]) -> Iterator["_Queue"]:
+        yield _Queue()
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self._held: list[NDArray[Any]] = []
+
+    def allocate(self, size: int) -> int:
+        try:
+            # All ones is NaN, so that reading what was never written shows.
+            self._held.append(np.full(size + TEXTURE_ALIGNMENT, 0xFF, np.uint8))
+        except (MemoryError, ValueError):
+            raise DeviceMemoryError(f"The emulator has no room for {size:,} bytes of scratch.") from None
+        address = self._held[-1].ctypes.data
+        return address + -address % TEXTURE_ALIGNMENT
+
+    def clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None:
+        ctypes.memmove(address, data.ctypes.data, data.nbytes)
+
+    def download(self, data: NDArray[np.uint8], address: int) -> None:
+        ctypes.memmove(data.ctypes.data, address, data.nbytes)
+
+    def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
+        self._held.append(np.array([address, elements], np.uint64))  # emulator::Texture
+        return self._held[-1].ctypes.data
+
+    def launch(
+        self, function: Function, grid: Extents, block: Extents, shared: int, arguments: bytes
+    ) -> None:
+        function(grid, block, arguments)

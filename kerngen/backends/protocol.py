@@ -1,0 +1,72 @@
+"""What the runtime needs of a back end. Memory is plain addresses, and kernel arguments are packed bytes."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.compiler.unit import Unit
+from kerngen.device import Device
+
+Extents = tuple[int, ...]
+
+
+class Stream(NamedTuple):
+    handle: int = 0
+    owner: Any = None  # the object that the caller passed, if any
+
+
+@dataclass(frozen=True)
+class Program:
+    """A loaded binary. `module` and `functions` are the back end's own objects, for users."""
+
+    module: Any
+    functions: Mapping[str, Any]
+
+
+class Queue(Protocol):
+    """The work of one call, in order. Memory and textures from it last until that work has ended."""
+
+    def allocate(self, size: int) -> int:
+        """Aligned to 512 bytes. Raises `DeviceMemoryError`."""
+
+    def clear(self, address: int, size: int) -> None: ...
+
+    def upload(self, address: int, data: NDArray[np.uint8]) -> None: ...
+
+    def download(self, data: NDArray[np.uint8], address: int) -> None:
+        """Waits for the data."""
+
+    def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int: ...
+
+    def launch(self, function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes) -> None: ...
+
+
+class Context(Hashable, Protocol):
+    """One device's address space and loaded code."""
+
+    device: Device
+    ordinal: int
+    reads_host_memory: bool
+
+    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
+        """Compiles the unit and loads these symbols, each with its bytes of dynamic shared memory."""
+
+    def current(self) -> AbstractContextManager[None]:
+        """While another library allocates in this context."""
+
+    def queue(self, streams: Sequence[Stream]) -> AbstractContextManager[Queue]:
+        """Work on the first stream, that every one of them sees in order."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def context(self, ordinal: int | None) -> Context:
+        """The caller's current context if it is on this device (None: any), or else the primary one."""
+
+    def locate(self, address: int) -> int:
+        """The ordinal of the device that holds this memory."""

@@ -1,0 +1,1 @@
+"""Source -> binary: PyCUDA, NVRTC, the host's C++ compiler, the disk cache and resource reports."""

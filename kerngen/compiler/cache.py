@@ -1,0 +1,97 @@
+"""Compiled binaries on disk, one checksummed file each. Damage is a miss."""
+
+import hashlib
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from kerngen import settings
+from kerngen.compiler.fingerprint import fingerprint
+from kerngen.compiler.unit import Binary, Toolchain, Unit
+from kerngen.errors import KerngenWarning
+
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|[0-9-]+\.tmp)")
+_warned: dict[Path, object] = {}
+
+
+def build(unit: Unit, toolchain: Toolchain) -> Binary:
+    """The unit's binary, from the cache if it is there. Of processes that want the same one, one compiles."""
+    key = fingerprint(unit, toolchain.identity)
+    if key is None:
+        return toolchain.compile(unit)
+    cache = Cache(settings.cache_dir())
+    if binary := cache.read(key):
+        return binary
+    with cache.locked(key):
+        if binary := cache.read(key):
+            return binary
+        binary = toolchain.compile(unit)
+        if fingerprint(unit, toolchain.identity) == key:  # a header may have been saved meanwhile
+            cache.write(key, binary)
+        return binary
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, key: str) -> Binary | None:
+        try:
+            data = (self.folder / f"{key}.bin").read_bytes()
+        except OSError:
+            return None
+        checksum, payload = data[:32], data[32:]
+        if checksum != _checksum(key, payload):
+            return None
+        log, _, code = payload.partition(b"\0")
+        return Binary(code, log.decode())
+
+    def write(self, key: str, binary: Binary) -> None:
+        payload = binary.log.replace("\0", "").encode() + b"\0" + binary.code
+        partial = self.folder / f"{key}.{os.getpid()}-{threading.get_ident()}.tmp"
+        with self._tolerant():
+            try:
+                partial.write_bytes(_checksum(key, payload) + payload)
+                partial.replace(self.folder / f"{key}.bin")
+            finally:
+                partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self, key: str) -> Iterator[None]:
+        """The lock only saves work, and the system releases it when its holder dies."""
+        from filelock import FileLock
+
+        with ExitStack() as held:
+            with self._tolerant():
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                held.enter_context(FileLock(self.folder / f"{key}.lock"))
+            yield
+
+    def binaries(self) -> list[Path]:
+        return [file for file in self._own_files() if file.suffix == ".bin"]
+
+    def clear(self) -> None:
+        """Removes the cache's own files, and nothing else that is in its folder."""
+        for file in self._own_files():
+            file.unlink(missing_ok=True)
+
+    def _own_files(self) -> list[Path]:
+        return [file for file in self.folder.glob("*") if _OWN_FILE.fullmatch(file.name)]
+
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if _warned.setdefault(self.folder, token := object()) is token:
+                problem = f"The cache folder {self.folder} cannot be used ({error.strerror or error})"
+                advice = "so each process compiles its kernels again. Set KERNGEN_CACHE_DIR to another."
+                warnings.warn(f"{problem}, {advice}", KerngenWarning, stacklevel=1)
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()

@@ -1,0 +1,150 @@
+"""The two CUDA compilers, PyCUDA's (which runs nvcc) and NVRTC, behind one interface."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from kerngen import settings
+from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Toolchain, Unit
+from kerngen.errors import BackendError
+
+Output = Literal["cubin", "ptx"]
+
+INSTALL_PYCUDA = "Install kerngen's gpu extra: pip install '.[gpu]' in its checkout, or pip install pycuda."
+
+_OPTIONS = ("-std=c++17", "--ptxas-options=-v")
+_SUCCESS_PREFIX = "The CUDA compiler succeeded, but said the following:\n"
+_warnings_lock = threading.Lock()
+
+
+def cuda_toolchain(arch: str, compiler: str | None = None, output: Output = "cubin") -> Toolchain:
+    """The named compiler, or else PyCUDA's wherever it can run."""
+    compiler = settings.compiler(compiler) or ("nvrtc" if pycuda_obstacle() else "pycuda")
+    if compiler == "nvrtc":
+        return Nvrtc(arch, output)
+    if obstacle := pycuda_obstacle():
+        raise BackendError(f"PyCUDA's compiler cannot run: {obstacle} Or choose the compiler 'nvrtc'.")
+    return PyCuda(arch, output)
+
+
+def pycuda_obstacle() -> str | None:
+    try:
+        import pycuda.driver  # noqa: F401
+    except ImportError as error:
+        return f"{error}. {INSTALL_PYCUDA}"
+    return None if shutil.which("nvcc") else "nvcc is not on the PATH."
+
+
+@cache
+def nvcc_version(nvcc: str | None) -> str:
+    return subprocess.run([str(nvcc), "--version"], capture_output=True, text=True, check=False).stdout
+
+
+@cache
+def nvrtc_version() -> str:
+    _, major, minor = _nvrtc().nvrtcVersion()
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    # NVRTC reports no patch level, so the library's size stands in for it.
+    library = load_nvidia_dynamic_lib("nvrtc").abs_path
+    return f"{major}.{minor} ({Path(library).stat().st_size if library else 'unknown'} bytes)"
+
+
+@dataclass(frozen=True)
+class PyCuda:
+    arch: str
+    output: Output
+
+    @property
+    def identity(self) -> str:
+        return f"{self} {_OPTIONS} {nvcc_version(shutil.which('nvcc'))}"
+
+    def compile(self, unit: Unit) -> Binary:
+        from pycuda.compiler import compile as run_nvcc
+        from pycuda.driver import CompileError
+
+        # PyCUDA hands the log over as a warning, and catching warnings is not safe across threads.
+        with _warnings_lock, warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", re.escape(_SUCCESS_PREFIX))
+            try:
+                code = run_nvcc(
+                    unit.source,
+                    options=[*_OPTIONS, *unit.options],
+                    no_extern_c=True,
+                    arch=self.arch,
+                    cache_dir=False,
+                    include_dirs=[str(folder) for folder in unit.include_dirs],
+                    target=self.output,
+                )
+            except CompileError as error:
+                _remove_leftovers(error.msg)
+                raise Diagnostics(f"{error.stdout or ''}{error.stderr or ''}".strip()) from None
+
+        log = ""
+        for warning in caught:
+            if str(warning.message).startswith(_SUCCESS_PREFIX):
+                log = str(warning.message).removeprefix(_SUCCESS_PREFIX)
+            else:
+                warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+        return Binary(code, log)
+
+
+def _remove_leftovers(message: str) -> None:
+    """PyCUDA keeps the temporary folder of a failed build, and names it only in its message."""
+    if match := re.fullmatch(r"nvcc compilation of (.*) failed", message):
+        folder = Path(match[1]).parent
+        if folder.parent == Path(tempfile.gettempdir()):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Nvrtc:
+    arch: str
+    output: Output
+
+    @property
+    def identity(self) -> str:
+        return f"{self} {_OPTIONS} {nvrtc_version()}"
+
+    def compile(self, unit: Unit) -> Binary:
+        nvrtc = _nvrtc()
+        includes = [f"-I{folder}" for folder in unit.include_dirs]
+
+        # Without the first, NVRTC would look for headers in the working directory, unseen by the cache.
+        # Without the second, the driver's own cache would answer with an empty log.
+        own = ["--no-source-include", "--no-cache", f"--gpu-architecture={self.arch}"]
+        options = [option.encode() for option in (*own, *_OPTIONS, *includes, *unit.options)]
+        _, program = nvrtc.nvrtcCreateProgram(unit.source.encode(), SOURCE_NAME.encode(), 0, [], [])
+        try:
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+            log = _fetch(nvrtc, "ProgramLog", program).rstrip(b"\0").decode(errors="replace")
+            if status:
+                raise Diagnostics(log.strip() or status.name)
+            return Binary(_fetch(nvrtc, self.output.upper(), program), log)
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+
+def _fetch(nvrtc: Any, what: str, program: Any) -> bytes:
+    _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
+    buffer = bytearray(size)
+    getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+    return bytes(buffer)
+
+
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        advice = "On Linux: pip install cuda-bindings nvidia-cuda-nvrtc."
+        raise BackendError(f"NVRTC cannot be loaded ({str(error).splitlines()[0]}). {advice}") from None
+    return nvrtc

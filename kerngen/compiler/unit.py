@@ -1,0 +1,47 @@
+"""What goes into a compiler and what comes out."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from kerngen.errors import CompileError
+
+# Every compiler sees the source under this name, so that one pattern finds it in their logs.
+SOURCE_NAME = "kernel.cu"
+
+
+@dataclass(frozen=True)
+class Unit:
+    source: str
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Binary:
+    code: bytes
+    log: str
+
+
+class Toolchain(Protocol):
+    """A compiler set up for one target."""
+
+    @property
+    def identity(self) -> str:
+        """Everything about the compiler and its target that shapes a binary."""
+
+    def compile(self, unit: Unit) -> Binary:
+        """Raises `Diagnostics` if the source is refused."""
+
+
+class Diagnostics(CompileError):
+    """A compiler's log of a failed build."""
+
+    @property
+    def line(self) -> int | None:
+        """The line of the unit's source with the first error, or that leads to it."""
+        mention = re.compile(rf"(?<![\w.-]){re.escape(SOURCE_NAME)}[(:](\d+)")
+        before, found, after = str(self).partition("error")
+        lines = mention.findall(before)[-1:] or mention.findall(after)
+        return int(lines[0]) if found and lines else None
