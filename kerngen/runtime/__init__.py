@@ -1,0 +1,1 @@
+"""Arguments -> plan -> launches: array views, selection and the registry."""

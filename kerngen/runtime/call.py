@@ -1,0 +1,154 @@
+"""One call's arguments, sorted out before any variant is considered, and the place where it runs."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerngen.backends.protocol import Backend, Context, Stream
+from kerngen.device import Device
+from kerngen.errors import ArgumentError, suggest
+from kerngen.runtime.libraries import library_of, read_stream, view_of
+from kerngen.runtime.views import Layout, Shape, View
+from kerngen.spec.dtypes import DType
+from kerngen.spec.family import Family
+
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # rounds to infinity
+_FLOAT32_UNDERFLOW = 2.0**-150  # rounds to zero
+
+
+class Problem(NamedTuple):
+    """What planning and selection may depend on. Calls that differ only in other ways share their work."""
+
+    layouts: tuple[tuple[str, Layout], ...]
+    scalars: tuple[tuple[str, Any], ...]
+    aliased: tuple[str, ...]  # outputs that may share memory with another argument
+    device: Device
+    reads_host_memory: bool
+    results_on_host: bool
+
+
+class Site:
+    """The context and the streams that go with some arrays."""
+
+    def __init__(self, views: Iterable[View], backend: Backend, ordinal: int | None, stream: Any) -> None:
+        on_device = [view for view in views if not view.layout.on_host]
+        ordinals = {ordinal, *(library_of(view.owner).ordinal(view, backend) for view in on_device)} - {None}
+        if len(ordinals) > 1:
+            listed = " and ".join(sorted(map(str, ordinals)))
+            raise ArgumentError(f"The arrays and the registry must share one GPU, but are on {listed}.")
+        self.context: Context = backend.context(ordinals.pop() if ordinals else None)
+        self.arrays = [view.owner for view in on_device]
+        self.stream = None if stream is None else read_stream(stream)
+
+    def streams(self) -> list[Stream]:
+        """The caller's stream, or else the present one of each array's library."""
+        if self.stream is not None:
+            return [self.stream]
+        handles = dict.fromkeys([library_of(array).stream(array) for array in self.arrays])
+        return [Stream(handle) for handle in handles if handle is not None] or [Stream()]
+
+    def empty(self, shape: Shape, dtype: str, order: str) -> View:
+        """A new array of the same kind as the first device array, or else NumPy's."""
+        like = self.arrays[0] if self.arrays else np.empty(0)
+        with self.context.current():
+            array = library_of(like).empty(like, shape, dtype, order, self.streams()[0])
+        return view_of("the result", array)._replace(fresh=True)
+
+
+@dataclass(frozen=True)
+class Call:
+    views: dict[str, View]
+    scalars: dict[str, Any]
+    site: Site
+    problem: Problem
+
+
+def read_call(
+    family: Family, arguments: Mapping[str, Any], backend: Backend, ordinal: int | None, stream: Any
+) -> Call:
+    roles = family.array_roles
+    views, scalars = {}, {}
+    for name, value in arguments.items():
+        if name not in family.args:
+            raise ArgumentError(f"{family.name} has no argument '{name}'. {suggest(name, family.args)}")
+        if value is not None:
+            if name in roles:
+                views[name] = view_of(name, value)
+            else:
+                scalars[name] = read_number(name, value)
+
+    aliased = []
+    for name, role in roles.items():
+        if name not in views:
+            if role != "out":
+                raise ArgumentError(f"{family.name} needs the array '{name}'.")
+        elif role != "in" and not views[name].fresh:
+            _check_writable(name, views[name])
+            if any(_overlap(views[name], view) for other, view in views.items() if other != name):
+                aliased.append(name)
+
+    site = Site([views[name] for name in roles if name in views], backend, ordinal, stream)
+    deciding = family.planning_names
+    problem = Problem(
+        layouts=tuple([(name, view.layout) for name, view in views.items()]),
+        scalars=tuple([(name, value) for name, value in scalars.items() if name in deciding]),
+        aliased=tuple(aliased),
+        device=site.context.device,
+        reads_host_memory=site.context.reads_host_memory,
+        results_on_host=not site.arrays,
+    )
+    return Call(views, scalars, site, problem)
+
+
+def pack_scalar(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
+    """The one or two numbers to pack for this type. A value that the type would change is refused."""
+    if dtype.name == "bool" or dtype.is_integer:
+        bits = 1 if dtype.name == "bool" else 8 * dtype.size
+        lowest = -(1 << bits - 1) if dtype.name.startswith("int") else 0
+        if isinstance(value, int) and lowest <= value < lowest + (1 << bits):
+            return (value,)
+        limits = f"whole numbers from {lowest} to {lowest + (1 << bits) - 1}"
+        raise ArgumentError(f"{name}={value!r} does not fit {dtype.name}, which holds {limits}.")
+
+    if value.imag and not dtype.is_complex:
+        raise ArgumentError(f"{name}={value!r} is complex, which does not fit {dtype.name}.")
+    parts = (value.real, value.imag) if dtype.is_complex else (value.real,)
+    overflow, underflow = (
+        (_FLOAT32_OVERFLOW, _FLOAT32_UNDERFLOW) if dtype.real.size == 4 else (2**1024 - 2**970, 0)
+    )
+    if any(overflow <= abs(part) < np.inf for part in parts) or 0 < max(map(abs, parts)) <= underflow:
+        raise ArgumentError(f"{name}={value!r} does not fit the range of {dtype.name}.")
+    return parts
+
+
+def read_number(name: str, value: Any) -> Any:
+    """As a Python int, float or complex."""
+    if type(value) in (int, float, complex, bool):
+        return value
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Complex):
+        return float(value) if isinstance(value, numbers.Real) else complex(value)
+    raise ArgumentError(f"{name} must be a number on the host, not {type(value).__name__}.")
+
+
+def _check_writable(name: str, view: View) -> None:
+    if not view.writable:
+        raise ArgumentError(f"{name} is read-only, but is an output. Pass a copy.")
+    layout, covered = view.layout, view.layout.item_size
+    for step, extent in sorted(zip(map(abs, layout.strides), layout.shape, strict=True)):
+        if extent > 1 and step < covered and layout.size:
+            raise ArgumentError(f"{name} is an output, but its elements may share memory. Pass a copy.")
+        covered += step * (extent - 1)
+
+
+def _overlap(first: View, second: View) -> bool:
+    (first_low, first_high), (second_low, second_high) = first.layout.reach, second.layout.reach
+    return max(first.address + first_low, second.address + second_low) < min(
+        first.address + first_high, second.address + second_high
+    )

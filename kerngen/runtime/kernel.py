@@ -1,0 +1,85 @@
+"""A variant that can be called."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from kerngen.backends import open_backend
+from kerngen.backends.protocol import Backend, Context, Program
+from kerngen.runtime.call import Call, read_call
+from kerngen.runtime.compilation import traced_errors, unit_of
+from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.plan import make_plan
+from kerngen.spec.variant import Variant
+
+_KEPT_PLANS = 256
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a registry's kernels run. None leaves the choice open."""
+
+    backend_name: str | None
+    ordinal: int | None
+    compiler: str | None
+
+    @property
+    def backend(self) -> Backend:
+        return open_backend(self.backend_name)
+
+
+class Kernel:
+    """Compiled and loaded on first use, once for each context."""
+
+    def __init__(self, variant: Variant, target: Target) -> None:
+        self.variant = variant
+        self.plan = lru_cache(_KEPT_PLANS)(partial(make_plan, variant))
+        self._target = target
+        self._programs: dict[Context, Program] = {}
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.variant.name}>"
+
+    def __call__(self, /, *, stream: Any = None, **arguments: Any) -> Any:
+        """Runs the kernels, and returns the one output, or several as a named tuple."""
+        return self.bind(stream=stream, **arguments)()
+
+    def bind(self, /, *, stream: Any = None, **arguments: Any) -> Launch:
+        """Checks the arguments and allocates omitted outputs, once, for any number of launches."""
+        target = self._target
+        return self.prepare(
+            read_call(self.variant.definition, arguments, target.backend, target.ordinal, stream)
+        )
+
+    def prepare(self, call: Call) -> Launch:
+        plan = self.plan(call.problem)
+        values = checked_values(self.variant, plan, call)
+        return Launch(
+            self.variant, self._program(call.site.context), plan, call, values, self._target.compiler
+        )
+
+    @property
+    def module(self) -> Any:
+        """PyCUDA's module in the current context, or the emulator's library."""
+        return self._program(self._target.backend.context(self._target.ordinal)).module
+
+    @property
+    def functions(self) -> dict[str, Any]:
+        """PyCUDA's functions in the current context, by their names under `kernels`."""
+        program = self._program(self._target.backend.context(self._target.ordinal))
+        return {
+            name: program.functions[entry.symbol] for name, entry in self.variant.interface.entries.items()
+        }
+
+    def _program(self, context: Context) -> Program:
+        if context not in self._programs:
+            with self._lock, traced_errors(self.variant):
+                if context not in self._programs:
+                    entries = self.variant.interface.entries.values()
+                    shared = {entry.symbol: entry.dynamic_shared_bytes for entry in entries}
+                    self._programs[context] = context.load(
+                        unit_of(self.variant), shared, self._target.compiler
+                    )
+        return self._programs[context]

@@ -1,0 +1,98 @@
+"""Hold arrays against their declarations: infer the sizes, and find the layouts that kernels will see."""
+
+from typing import Any
+
+from kerngen.errors import ArgumentError
+from kerngen.runtime.call import Problem
+from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
+from kerngen.spec.variant import Variant
+
+# What NumPy promises of a new array. Device libraries promise 256.
+_NEW_HOST_ALIGNMENT = 16
+
+
+def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[str, Layout]]:
+    """The scalars, with sizes inferred, and each array's layout, or what it will be if it is omitted."""
+    arrays, layouts = variant.interface.arrays, dict(problem.layouts)
+    scalars, source = dict(problem.scalars), {}
+    for name in filter(layouts.__contains__, arrays):
+        array, layout = arrays[name], layouts[name]
+        if array.dtype != layout.dtype:
+            others = [other for other, seen in layouts.items() if array.dtype == seen.dtype]
+            need = f"{others[0]} is" if others else f"{variant.name} takes"
+            advice = "Nothing is cast silently: convert it first."
+            raise ArgumentError(f"{name} is {layout.dtype}, but {need} {array.dtype.name}. {advice}")
+        if array.sizes and len(array.sizes) != len(layout.shape):
+            raise ArgumentError(
+                f"{name} must have {len(array.sizes)} dimension(s), but has shape {layout.shape}."
+            )
+        for size, extent in zip(array.sizes, layout.shape, strict=False):
+            if size and size not in scalars:
+                scalars[size], source[size] = extent, name
+
+    for name, dtype in variant.interface.scalars.items():
+        if name in variant.definition.planning_names:
+            if name not in scalars:
+                raise ArgumentError(f"{variant.family} needs the argument '{name}'.")
+            if dtype.is_integer and not isinstance(scalars[name], int):
+                raise ArgumentError(f"{name}={scalars[name]!r} must be a whole number.")
+
+    scope = {**variant.scope, **scalars}
+    for name in variant.definition.array_roles:
+        declared = arrays[name].declaration
+        shape = declared.shape.integers(scope)
+        if name not in layouts:
+            layouts[name] = _new_layout(name, arrays[name], shape, problem.results_on_host)
+        elif layouts[name].shape != shape:
+            sizes = sorted(declared.shape.names & scalars.keys())
+            why = ", ".join(f"{size}={scalars[size]} ({source.get(size, 'given')})" for size in sizes)
+            raise ArgumentError(
+                f"{name} has shape {layouts[name].shape}, but must have {shape}. Sizes: {why or 'fixed'}."
+            )
+    return scalars, layouts
+
+
+def order_of(array: Array) -> str:
+    """The order in which to allocate an omitted output."""
+    strides = array.declaration.strides
+    return "F" if strides and strides[0] is None else array.declaration.order
+
+
+def temporary_for(array: Array, layout: Layout, problem: Problem, aliased: bool) -> Layout | None:
+    """The layout of a temporary to stand in for this array, or None if kernels can use it as it is."""
+    declared, dimensions = array.declaration, len(layout.shape)
+    if declared.strides is None:
+        dense = dense_strides(layout.shape, layout.item_size, axes_in(declared.order, dimensions))
+    elif len(declared.strides) != dimensions:
+        raise declared.shape.place.error(
+            f"the shape has {dimensions} dimension(s), so 'strides' needs as many."
+        )
+    else:
+        named = declared.strides
+        axes = sorted(
+            axes_in("C", dimensions), key=lambda axis: (bool(named[axis]), abs(layout.strides[axis]))
+        )
+        dense = dense_strides(layout.shape, layout.item_size, axes, array.align)
+    temporary = Layout(
+        layout.dtype, layout.item_size, layout.shape, dense, MAX_ARRAY_ALIGNMENT, on_host=False
+    )
+
+    if layout.size == 0:
+        return None
+    if aliased or (layout.on_host and not problem.reads_host_memory):
+        return temporary
+    if declared.strides is None or declared.zero:
+        fits = layout.is_laid_out_as(temporary) and layout.alignment >= array.align
+    else:
+        units = all(layout.is_unit(axis) for axis, name in enumerate(declared.strides) if name is None)
+        fits = units and layout.is_plain and layout.facts.alignment >= array.align
+    return None if fits else temporary
+
+
+def _new_layout(name: str, array: Array, shape: Shape, on_host: bool) -> Layout:
+    if min(shape, default=0) < 0:
+        raise ArgumentError(f"{name} would have the shape {shape}. Check the sizes that were given.")
+    strides = dense_strides(shape, array.dtype.size, axes_in(order_of(array), len(shape)))
+    alignment = _NEW_HOST_ALIGNMENT if on_host else MAX_ARRAY_ALIGNMENT
+    return Layout(array.dtype.name, array.dtype.size, shape, strides, alignment, on_host)

@@ -1,0 +1,146 @@
+"""Everything that a variant will do for a problem, as data, or the reason why it cannot."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kerngen.device import MAX_GRID, MAX_THREADS, TEXTURE_ALIGNMENT, Device
+from kerngen.errors import ArgumentError, NotAcceptedError
+from kerngen.runtime.call import Problem, pack_scalar
+from kerngen.runtime.placement import measure, temporary_for
+from kerngen.runtime.views import Layout, Shape
+from kerngen.spec.arithmetic import round_up
+from kerngen.spec.expression import Scope
+from kerngen.spec.interface import Entry, three_dimensions
+from kerngen.spec.variant import Variant
+
+
+@dataclass(frozen=True)
+class Placement:
+    """An array argument as kernels see it."""
+
+    layout: Layout
+    offset: int | None  # of its temporary in the workspace, if it has one
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Scratch and temporaries lie in one workspace, so that a call gets all of its memory or none."""
+
+    values: Mapping[str, tuple[Any, ...]]  # sizes, strides and `let` values, ready to pack
+    arrays: Mapping[str, Placement]
+    scratch: Mapping[str, int]  # offsets in the workspace
+    cleared_bytes: int  # at its start
+    scratch_bytes: int
+    workspace_bytes: int
+    launches: tuple[tuple[Entry, Shape], ...]  # each with its grid
+
+
+def device_obstacle(variant: Variant, device: Device) -> str | None:
+    """Why the variant cannot run on this device at all."""
+    scope = {**variant.scope, "device": device}
+    for reason, condition in variant.algorithm.requires.items():
+        if not condition.holds(scope):
+            return reason
+    for entry in variant.interface.entries.values():
+        if not entry.block_fits:
+            return f"a block of {entry.block} is past the limit of {MAX_THREADS} threads, and 64 along z"
+        if entry.shared_bytes > device.shared_per_block:
+            limit = device.shared_per_block
+            return f"{entry.shared_bytes:,} bytes of shared memory are past the limit of {limit:,}"
+    return None
+
+
+def require_device(variant: Variant, device: Device) -> None:
+    if obstacle := device_obstacle(variant, device):
+        raise NotAcceptedError(f"{variant.name} cannot run on {device.name}: {obstacle}.")
+
+
+def make_plan(variant: Variant, problem: Problem) -> Plan:
+    """Raises `NotAcceptedError` if another variant might do, and `ArgumentError` if none would."""
+    interface, algorithm = variant.interface, variant.algorithm
+    scalars, layouts = measure(variant, problem)
+    scope = {**variant.scope, **scalars, "device": problem.device}
+    sizes = " ".join(f"{name}={value}" for name, value in sorted(scalars.items()))
+
+    def refusal(reason: str) -> NotAcceptedError:
+        return NotAcceptedError(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
+
+    require_device(variant, problem.device)
+    temporaries = {}
+    for name, layout in layouts.items():
+        array = interface.arrays[name]
+        if temporary := temporary_for(array, layout, problem, name in problem.aliased):
+            layouts[name] = temporaries[name] = layout = temporary
+        scope[name] = layout.facts
+        for axis, stride in enumerate(array.declaration.strides or ()):
+            if stride:
+                scope[stride] = layout.strides[axis] // layout.item_size
+        if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > problem.device.texture_elements:
+            raise refusal(
+                f"{name} spans more than the {problem.device.texture_elements:,} elements of a texture"
+            )
+
+    # A condition is tested as soon as it can be, so that it guards the values that follow.
+    untested = dict(algorithm.accepts)
+    for value in (None, *algorithm.let):
+        if value:
+            scope[value] = algorithm.let[value](scope)
+        for reason in [reason for reason, condition in untested.items() if condition.names <= scope.keys()]:
+            if not untested.pop(reason).holds(scope):
+                raise refusal(reason)
+
+    launches = []
+    for entry in interface.entries.values():
+        if entry.when.holds(scope) and min(grid := three_dimensions(entry.grid, scope)) > 0:
+            if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
+                raise refusal(f"a grid of {grid} is past the limit of {MAX_GRID}")
+            launches.append((entry, grid))
+
+    workspace = _Workspace()
+    scratch, cleared_bytes = _place_scratch(variant, scope, workspace)
+    scratch_bytes = workspace.size
+    offsets = {name: workspace.reserve(layout.reach[1]) for name, layout in temporaries.items()}
+    arrays = {name: Placement(layout, offsets.get(name)) for name, layout in layouts.items()}
+    values = _packed_values(variant, scope)
+    return Plan(values, arrays, scratch, cleared_bytes, scratch_bytes, workspace.size, tuple(launches))
+
+
+class _Workspace:
+    size = 0
+
+    def reserve(self, size: int) -> int:
+        offset, self.size = self.size, self.size + round_up(size, TEXTURE_ALIGNMENT)
+        return offset
+
+
+def _place_scratch(variant: Variant, scope: Scope, workspace: _Workspace) -> tuple[dict[str, int], int]:
+    """Arrays to be cleared come first, so that one command clears them."""
+    offsets, cleared_bytes = {}, 0
+    for name, array in sorted(
+        variant.interface.arrays.items(), key=lambda item: not item[1].declaration.zero
+    ):
+        if array.declaration.role == "scratch":
+            shape = array.declaration.shape.integers(scope)
+            if min(shape, default=0) < 0:
+                raise ArgumentError(
+                    f"The scratch array {name} would have the shape {shape}. Check the sizes."
+                )
+            offsets[name] = workspace.reserve(math.prod(shape) * array.dtype.size)
+            cleared_bytes = workspace.size if array.declaration.zero else cleared_bytes
+    return offsets, cleared_bytes
+
+
+def _packed_values(variant: Variant, scope: Scope) -> dict[str, tuple[Any, ...]]:
+    values = {}
+    for entry in variant.interface.entries.values():
+        for parameter in entry.parameters:
+            if parameter.kind == "scalar" and (name := parameter.name) in scope:
+                value = (
+                    variant.algorithm.let[name].integer(scope)
+                    if name in variant.algorithm.let
+                    else scope[name]
+                )
+                values[name] = pack_scalar(name, value, parameter.dtype)
+    return values

@@ -1,0 +1,115 @@
+"""Any array as an address and a layout."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerngen.spec.family import ArrayFacts
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
+
+Shape = tuple[int, ...]
+
+
+class Layout(NamedTuple):
+    """All that decides how an array can be given to a kernel. Plans are cached by it."""
+
+    dtype: str
+    item_size: int
+    shape: Shape
+    strides: Shape  # in bytes
+    alignment: int  # of the address
+    on_host: bool
+    swapped: bool = False  # the byte order is not the machine's
+    conjugated: bool = False  # the values meant are the conjugates of those stored
+    negated: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.swapped or self.conjugated or self.negated)
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The bytes that the array spans, from its address: the first, and one past the last."""
+        if 0 in self.shape:
+            return 0, 0
+        low = high = 0
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return low, high + self.item_size
+
+    @property
+    def facts(self) -> ArrayFacts:
+        low, high = self.reach
+        steps = (step for extent, step in zip(self.shape, self.strides, strict=True) if extent > 1)
+        alignment = math.gcd(self.alignment, *(step for step in steps if step != self.item_size))
+        return ArrayFacts(self.size, (high - low) // self.item_size, alignment)
+
+    def is_unit(self, axis: int) -> bool:
+        return self.shape[axis] <= 1 or self.strides[axis] == self.item_size
+
+    def is_laid_out_as(self, other: "Layout") -> bool:
+        """For layouts of one shape. The stride of an axis with one element means nothing."""
+        triples = zip(self.shape, self.strides, other.strides, strict=True)
+        return self.is_plain and all(extent <= 1 or ours == theirs for extent, ours, theirs in triples)
+
+
+class View(NamedTuple):
+    address: int
+    layout: Layout
+    owner: Any  # the caller's array, which keeps the memory alive
+    writable: bool = True
+    fresh: bool = False  # just allocated, so its contents need not be kept
+
+    def transposed(self) -> "View":
+        old = self.layout
+        layout = Layout(old.dtype, old.item_size, old.shape[::-1], old.strides[::-1], *old[4:])
+        return View(self.address, layout, *self[2:])
+
+    def conjugated(self) -> "View":
+        if not self.layout.dtype.startswith("complex"):
+            return self
+        return self._replace(layout=self.layout._replace(conjugated=not self.layout.conjugated))
+
+    def as_numpy(self) -> Any:
+        """The stored values of a view of host memory, without a copy."""
+        dtype = np.dtype(self.layout.dtype)
+        interface = {
+            "data": (self.address, not self.writable),
+            "typestr": (dtype.newbyteorder() if self.layout.swapped else dtype).str,
+            "shape": self.layout.shape,
+            "strides": self.layout.strides,
+            "version": 3,
+        }
+        return np.asarray(_Exported(interface))
+
+
+class _Exported:
+    def __init__(self, interface: dict[str, Any]) -> None:
+        self.__array_interface__ = interface
+
+
+def alignment_of(address: int) -> int:
+    return math.gcd(address, MAX_ARRAY_ALIGNMENT)
+
+
+def dense_strides(shape: Shape, item_size: int, fastest_first: list[int], pitch: int = 1) -> Shape:
+    """Strides with no gaps, except that those after the fastest are multiples of `pitch` bytes."""
+    strides, step = [0] * len(shape), item_size
+    for axis in fastest_first:
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+        step += -step % pitch
+    return tuple(strides)
+
+
+def axes_in(order: str, dimensions: int) -> list[int]:
+    """The axes of a C or Fortran array, fastest first."""
+    return list(range(dimensions))[:: 1 if order == "F" else -1]
