@@ -1,0 +1,120 @@
+"""C = alpha op(A) op(B) + beta C on arrays of any layout."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.api import Registry
+from kerngen.errors import ArgumentError
+from kerngen.ops.builtin import default_registry, read_pins
+from kerngen.runtime.call import Site, read_number
+from kerngen.runtime.libraries import view_of
+from kerngen.runtime.views import View
+from kerngen.spec.family import Value
+
+
+def gemm(
+    a: Any,
+    b: Any,
+    c: Any = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    op_a: str = "N",
+    op_b: str = "N",
+    stream: Any = None,
+    registry: Registry | None = None,
+    variant: str | Mapping[str, Any] | None = None,
+) -> Any:
+    """Returns alpha op(a) op(b) + beta c, in `c` if that is given. An op is "N", "T" or "C".
+
+    With beta = 0, c is not read. With alpha = 0, the values of a and b do not matter.
+    `variant` is a name to run exactly, or a dict of tunables to pin.
+    """
+    registry = registry or default_registry()
+    pins = read_pins(registry, "gemm", variant)
+    left, right = _operand("a", a, op_a), _operand("b", b, op_b)
+    result = None if c is None else _operand("c", c, "N")
+    shape = _result_shape(left, right, result, registry)
+    if result is None:
+        if read_number("beta", beta) != 0:
+            raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
+        site = Site([left, right], registry.target.backend, registry.target.ordinal, stream)
+        result = site.empty(shape, left.layout.dtype, "F" if "trans_a" in pins else "C")
+
+    # The kernels are column-major, and a row-major C is the column-major C^T = B^T A^T.
+    if _is_row_major(result):
+        left, right, result = right.transposed(), left.transposed(), result.transposed()
+    left, right = _stored("a", left, pins), _stored("b", right, pins)
+    return registry.call("gemm", stream=stream, alpha=alpha, a=left, b=right, beta=beta, c=result, **pins)
+
+
+def reference(
+    alpha: complex,
+    a: NDArray[Any],
+    b: NDArray[Any],
+    beta: complex,
+    c: NDArray[Any],
+    trans_a: bool,
+    trans_b: bool,
+    conj_a: bool,
+    conj_b: bool,
+    **_: Any,
+) -> dict[str, NDArray[Any]]:
+    """What the gemm family computes, in double precision."""
+    wide = np.result_type(c, np.float64)
+
+    def operand(stored: NDArray[Any], trans: bool, conj: bool) -> NDArray[Any]:
+        values = stored.astype(wide).conj() if conj else stored.astype(wide)
+        return values.T if trans else values
+
+    result = np.zeros(c.shape, wide) if beta == 0 else beta * c.astype(wide)
+    if alpha != 0 and a.size:
+        result = result + alpha * (operand(a, trans_a, conj_a) @ operand(b, trans_b, conj_b))
+    return {"c": result}
+
+
+def _operand(name: str, array: Any, op: str) -> View:
+    """A view of op(array)."""
+    if not isinstance(op, str) or op.upper() not in ("N", "T", "C"):
+        raise ArgumentError(f'op_{name} must be "N", "T" or "C", not {op!r}.')
+    view = view_of(name, array)
+    if len(view.layout.shape) != 2:
+        raise ArgumentError(f"{name} must be a matrix, but has shape {view.layout.shape}.")
+    view = view if op in "Nn" else view.transposed()
+    return view.conjugated() if op in "Cc" else view
+
+
+def _result_shape(left: View, right: View, result: View | None, registry: Registry) -> tuple[int, int]:
+    """Checked here, in the caller's terms, since a and b may be about to trade places."""
+    dtype, known = left.layout.dtype, registry.matrix.family("gemm").axes["dtype"].values
+    for name, view in ("b", right), ("c", result):
+        if view is not None and view.layout.dtype != dtype:
+            raise ArgumentError(
+                f"a is {dtype}, but {name} is {view.layout.dtype}. Convert one of them first."
+            )
+    if dtype not in known:
+        raise ArgumentError(f"a is {dtype}, but gemm takes {', '.join(map(str, known))}. Convert it first.")
+
+    (m, k), (inner, n) = left.layout.shape, right.layout.shape
+    if k != inner:
+        raise ArgumentError(
+            f"op(a) has shape {(m, k)} and op(b) has {(inner, n)}, but {k} and {inner} must agree."
+        )
+    if result is not None and result.layout.shape != (m, n):
+        raise ArgumentError(f"c has shape {result.layout.shape}, but the product has {(m, n)}.")
+    return m, n
+
+
+def _is_row_major(view: View) -> bool:
+    return view.layout.is_unit(1) and not view.layout.is_unit(0)
+
+
+def _stored(name: str, operand: View, pins: dict[str, Value]) -> View:
+    """The array that gives `operand` under the kernel's flags. Unpinned ones are set to avoid a copy."""
+    trans = pins.setdefault(f"trans_{name}", _is_row_major(operand))
+    conj = pins.setdefault(f"conj_{name}", operand.layout.conjugated)
+    stored = operand.transposed() if trans else operand
+    return stored.conjugated() if conj else stored
