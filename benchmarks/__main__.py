@@ -1,0 +1,49 @@
+"""Print every measurement that this machine allows, and write them as JSON."""
+
+import argparse
+import json
+import platform
+from pathlib import Path
+
+import kerngen
+from benchmarks import host
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=Path("build/bench.json"))
+    parser.add_argument("sections", nargs="*", help="default: all")
+    options = parser.parse_args()
+
+    registry = kerngen.Registry()
+    sections = {"matrix": host.matrix, "emulator": host.emulator}
+    machine = {"device": registry.device.name, "python": platform.python_version()}
+    if registry.backend == "cuda":
+        from benchmarks import cublas, gemm
+
+        sections |= gemm.SECTIONS
+        machine["cublas"] = cublas.version()
+    else:
+        print("No GPU, so only the host is measured.")
+    if unknown := set(options.sections) - sections.keys():
+        parser.error(f"no section {unknown.pop()} here. Choose from: {', '.join(sections)}")
+
+    print(machine)
+    results = {}
+    for name in options.sections or sections:
+        print(f"\n{name}")
+        results[name] = []
+        for row in sections[name]():
+            results[name].append(row)
+            cells = (
+                f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+                for key, value in row.items()
+            )
+            print("  " + "  ".join(cells), flush=True)
+
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    options.output.write_text(json.dumps({"machine": machine, "results": results}, indent=1) + "\n")
+    print(f"\nWrote {options.output}")
+
+
+main()

@@ -1,0 +1,37 @@
+"""The `kerngen` command."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from kerngen.cli import browse, generate, inspection, upkeep
+from kerngen.errors import KerngenError
+
+app = typer.Typer(
+    help="Generate, inspect and run the many variants of a CUDA kernel from one YAML matrix.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(browse.list_variants)
+app.command()(browse.show)
+app.command()(browse.diff)
+app.command()(generate.generate)
+app.command()(inspection.inspect)
+app.command()(upkeep.cache)
+app.command()(upkeep.doctor)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="kerngen")
+    except (KerngenError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

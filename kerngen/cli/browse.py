@@ -1,0 +1,75 @@
+"""list, show and diff."""
+
+import difflib
+from typing import Annotated
+
+import typer
+
+from kerngen.cli.options import Arch, File, Json, Pattern, Where, pick, read_where
+from kerngen.cli.output import note, print_code, print_json, print_table
+from kerngen.device import nominal_device
+from kerngen.errors import ArgumentError
+from kerngen.spec.matrix import load
+from kerngen.spec.variant import describe
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A variant's name, as kerngen list prints it.")]
+
+
+def list_variants(
+    pattern: Pattern = None,
+    where: Where = None,
+    file: File = None,
+    pruned: Annotated[bool, typer.Option("--pruned", help="List what constraints remove, and why.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the variants."""
+    variants = load(file).pruned(pattern, **read_where(where)) if pruned else pick(file, pattern, where)
+    if as_json:
+        records = [{"name": each.name, "family": each.family, "params": each.params} for each in variants]
+        if pruned:
+            records = [
+                record | {"reason": str(each.pruned_by)}
+                for record, each in zip(records, variants, strict=True)
+            ]
+        print_json(records)
+        return
+    if pruned:
+        print_table(["name", "reason"], [[each.name, each.pruned_by] for each in variants])
+    else:
+        print_table(
+            ["name", "family", "params"],
+            [[each.name, each.family, describe(each.params)] for each in variants],
+        )
+    note(f"{len(variants):,} {'pruned combination(s)' if pruned else 'variant(s)'}")
+
+
+def show(
+    name: Name,
+    file: File = None,
+    ptx: Annotated[bool, typer.Option("--ptx", help="Show the PTX.")] = False,
+    sass: Annotated[bool, typer.Option("--sass", help="Show the machine code.")] = False,
+    arch: Arch = "sm_90",
+) -> None:
+    """Show one variant's CUDA source."""
+    variant = load(file)[name]
+    if not (ptx or sass):
+        print_code(variant.source, "cuda")
+        return
+    if ptx and sass:
+        raise ArgumentError("Give either --ptx or --sass, not both.")
+
+    from kerngen.compiler.reports import disassemble
+    from kerngen.runtime.compilation import compile_for
+    from kerngen.runtime.plan import require_device
+
+    device = nominal_device(arch)
+    require_device(variant, device)
+    binary = compile_for(variant, device.arch, output="ptx" if ptx else "cubin")
+    print_code(binary.code.rstrip(b"\0").decode() if ptx else disassemble(binary), "ptx")
+
+
+def diff(first: Name, second: Name, file: File = None) -> None:
+    """Show what differs between two variants' sources."""
+    matrix = load(file)
+    sources = [matrix[name].source.splitlines(keepends=True) for name in (first, second)]
+    print_code("".join(difflib.unified_diff(sources[0], sources[1], first, second)), "diff")

@@ -1,0 +1,86 @@
+"""inspect: what each kernel takes from a multiprocessor."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from kerngen.cli.options import Arch, File, Json, Pattern, Where, pick
+from kerngen.cli.output import note, print_json, print_table, progress
+from kerngen.device import MULTIPROCESSORS, nominal_device
+from kerngen.spec.matrix import load
+from kerngen.spec.variant import Variant
+
+_VARIANTS_PER_WORKER = 4  # fewer do not repay starting a process
+
+_load_once = cache(load)
+
+
+def inspect(
+    pattern: Pattern = None,
+    where: Where = None,
+    file: File = None,
+    arch: Arch = "sm_90",
+    as_json: Json = False,
+) -> None:
+    """Compile variants, and report registers, spills, shared memory and occupancy. Needs no GPU."""
+    nominal_device(arch)
+    variants = pick(file, pattern, where)
+    records = list(progress(_reports(variants, file, arch), len(variants), "Compiling"))
+    if as_json:
+        print_json(records)
+        return
+
+    fields = "name", "threads", "registers", "spill_bytes", "shared_bytes"
+    rows = [
+        [record["name"], *(kernel[field] for field in fields), f"{kernel['occupancy']:.0%}"]
+        for record in records
+        for kernel in record["kernels"]
+    ]
+    print_table(["name", "kernel", "threads", "registers", "spills (B)", "shared (B)", "occupancy"], rows)
+    for record in records:
+        if record["skipped"]:
+            note(f"Skipped {record['name']}: {record['skipped']}.")
+
+
+def _reports(variants: list[Variant], file: Path | None, arch: str) -> Iterator[dict[str, Any]]:
+    workers = min(os.cpu_count() or 1, len(variants) // _VARIANTS_PER_WORKER)
+    if workers < 2:
+        yield from (_report(variant, arch) for variant in variants)
+        return
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        yield from pool.map(partial(_report_by_name, file, arch), [variant.name for variant in variants])
+
+
+def _report_by_name(file: Path | None, arch: str, name: str) -> dict[str, Any]:
+    return _report(_load_once(file)[name], arch)
+
+
+def _report(variant: Variant, arch: str) -> dict[str, Any]:
+    from kerngen.compiler.reports import occupancy, resources
+    from kerngen.runtime.compilation import compile_for
+    from kerngen.runtime.plan import device_obstacle
+
+    device, kernels = nominal_device(arch), []
+    if not (obstacle := device_obstacle(variant, device)):
+        by_symbol = resources(compile_for(variant, device.arch))
+        for entry in variant.interface.entries.values():
+            used = by_symbol[entry.symbol]
+            shared = used.static_shared_bytes + entry.dynamic_shared_bytes
+            share = occupancy(MULTIPROCESSORS[device.capability], entry.threads, used.registers, shared)
+            kernels.append(
+                {
+                    "name": entry.name,
+                    "threads": entry.threads,
+                    **asdict(used),
+                    "shared_bytes": shared,
+                    "occupancy": share,
+                }
+            )
+    identity = {"name": variant.name, "family": variant.family, "params": variant.params}
+    return {**identity, "arch": device.arch, "skipped": obstacle, "kernels": kernels}

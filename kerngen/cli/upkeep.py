@@ -1,0 +1,112 @@
+"""cache and doctor."""
+
+import os
+import shutil
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from kerngen import settings
+from kerngen.cli.options import File, Json
+from kerngen.cli.output import note, print_json, print_table
+from kerngen.compiler.cache import Cache
+from kerngen.errors import BackendError, KerngenError
+from kerngen.spec.matrix import load
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Remove every compiled binary.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show or clear the cache of compiled binaries."""
+    store = Cache(settings.cache_dir())
+    if clear:
+        count = len(store.binaries())
+        store.clear()
+        note(f"Removed {count:,} binaries")
+    sizes = [file.stat().st_size for file in store.binaries()]
+    if as_json:
+        print_json([{"folder": str(store.folder), "binaries": len(sizes), "bytes": sum(sizes)}])
+    else:
+        print_table(
+            ["folder", "binaries", "size"], [[store.folder, len(sizes), f"{sum(sizes) / 1e6:.1f} MB"]]
+        )
+
+
+def doctor(file: File = None, as_json: Json = False) -> None:
+    """Check the set-up by running a small product. Fails if kerngen cannot work here."""
+    checks: list[tuple[str, bool, Callable[[], str]]] = [
+        ("matrix", True, lambda: _matrix(file)),
+        ("cache", False, _cache),
+        ("PyCUDA compiler", False, _pycuda),
+        ("NVRTC", False, _nvrtc),
+        ("C++ compiler", False, _host_compiler),
+        ("back end", True, _trial),
+    ]
+    records = []
+    for name, essential, check in checks:
+        try:
+            status, detail = "ok", check()
+        except (KerngenError, OSError) as error:
+            status, detail = "failed" if essential else "unavailable", str(error)
+        records.append({"check": name, "status": status, "detail": detail})
+
+    if as_json:
+        print_json(records)
+    else:
+        print_table(list(records[0]), [list(record.values()) for record in records])
+    if any(record["status"] == "failed" for record in records):
+        raise typer.Exit(1)
+
+
+def _matrix(file: File) -> str:
+    matrix = load(file)
+    variants = matrix.variants()
+    for variant in {variant.algorithm: variant for variant in variants}.values():
+        _ = variant.source
+    return f"{len(variants):,} variants in {matrix.file}"
+
+
+def _cache() -> str:
+    folder = settings.cache_dir()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise BackendError(f"{folder} is not writable. Set KERNGEN_CACHE_DIR to another folder.")
+    return str(folder)
+
+
+def _pycuda() -> str:
+    from kerngen.compiler.cuda import nvcc_version, pycuda_obstacle
+
+    if obstacle := pycuda_obstacle():
+        raise BackendError(obstacle)
+    return next(
+        (line for line in nvcc_version(shutil.which("nvcc")).splitlines() if "release" in line), "nvcc"
+    )
+
+
+def _nvrtc() -> str:
+    from kerngen.compiler.cuda import nvrtc_version
+
+    return nvrtc_version()
+
+
+def _host_compiler() -> str:
+    from kerngen.compiler.host import HostCompiler
+
+    compiler = HostCompiler(settings.host_compiler())
+    _ = compiler.identity
+    return compiler.command
+
+
+def _trial() -> str:
+    import numpy as np
+
+    from kerngen.api import Registry
+    from kerngen.ops.gemm import gemm
+
+    registry, a = Registry(), np.array([[1, 2j], [3, 4]], np.complex64)
+    if not np.array_equal(gemm(a, a, registry=registry), a @ a):
+        raise BackendError(f"A 2 x 2 product came out wrong on {registry.device.name}.")
+    return f"{registry.backend} on {registry.device.name}: a trial product is right"

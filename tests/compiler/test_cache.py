@@ -1,0 +1,156 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pytest
+
+import kerngen
+from kerngen.compiler.cache import Cache, build
+from kerngen.compiler.unit import Binary, Unit
+from tests.support import edit, environment, family
+
+UNIT = Unit("int x;")
+
+
+@dataclass
+class Counting:
+    identity: str = "one"
+    compiled: list = field(default_factory=list)
+
+    def compile(self, unit):
+        self.compiled.append(unit)
+        return Binary(b"\0code " + unit.source.encode(), "a log")
+
+
+def rewrite_unseen(file, old, new):
+    before = file.stat()
+    edit(file, old, new)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+
+
+def test_the_key_covers_source_options_compiler_and_environment(empty_cache, monkeypatch):
+    toolchain = Counting()
+    assert build(UNIT, toolchain) == build(UNIT, toolchain) == Binary(b"\0code int x;", "a log")
+    assert len(toolchain.compiled) == 1
+    build(Unit("int y;"), toolchain)
+    build(replace(UNIT, options=("-DA",)), toolchain)
+    build(UNIT, replace(toolchain, identity="another"))
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "-G")
+    build(UNIT, toolchain)
+    assert len(toolchain.compiled) == 5
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+        lambda data: data[1:],
+    ],
+    ids=["empty", "truncated", "flipped", "shifted"],
+)
+def test_damage_is_a_miss_and_is_mended(empty_cache, damage):
+    toolchain = Counting()
+    right = build(UNIT, toolchain)
+    (file,) = Cache(empty_cache).binaries()
+    file.write_bytes(damage(file.read_bytes()))
+    assert build(UNIT, toolchain) == build(UNIT, toolchain) == right
+    assert len(toolchain.compiled) == 2
+
+
+def test_another_entry_under_this_name_is_a_miss(empty_cache):
+    build(UNIT, Counting()), build(Unit("int y;"), Counting())
+    first, second = Cache(empty_cache).binaries()
+    first.write_bytes(second.read_bytes())
+    assert Cache(empty_cache).read(first.stem) is None
+
+
+def test_a_header_that_comes_to_shadow_another_is_seen(empty_cache, tmp_path):
+    near, far = tmp_path / "near", tmp_path / "far"
+    near.mkdir(), far.mkdir()
+    unit, toolchain = Unit("# /* here */ include <a.h>", (), (near, far)), Counting()
+    for folder in far, near:
+        (folder / "a.h").write_text(f'#include "a.h" // {folder}')
+        build(unit, toolchain), build(unit, toolchain)
+    assert len(toolchain.compiled) == 2
+
+
+@pytest.mark.parametrize("unit", [Unit("#include HEADER"), Unit("", ("-include=a.h",)), Unit("", ("-I/a",))])
+def test_what_cannot_be_keyed_is_not_cached(empty_cache, unit):
+    toolchain = Counting()
+    build(unit, toolchain), build(unit, toolchain)
+    assert len(toolchain.compiled) == 2
+
+
+def test_edits_that_keep_size_and_time_are_rebuilt(tmp_path, backend):
+    family(tmp_path, "args: {y: {out: int32, shape: []}}", '#include "sub/outer.h"\n{% include "part.j2" %}')
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/outer.h").write_text('#include "inner.h"\n')
+    (tmp_path / "sub/inner.h").write_text("const int tens = 10;\n")
+    (tmp_path / "part.j2").write_text("*y = tens + 1;\n")
+
+    def run():
+        return kerngen.Registry(tmp_path, backend=backend)["probe"]()
+
+    assert run() == 11
+    rewrite_unseen(tmp_path / "sub/inner.h", "10", "20")
+    assert run() == 21
+    rewrite_unseen(tmp_path / "part.j2", "1", "2")
+    assert run() == 22
+
+
+def test_a_damaged_kernel_still_gives_the_right_answer(empty_cache, axpy, backend):
+    for _ in range(2):
+        kernel = kerngen.Registry(axpy, backend=backend)["axpy_float64_threads128"]
+        assert kernel(alpha=2, x=np.ones(3), y=np.ones(3)).tolist() == [3, 3, 3]
+        (file,) = Cache(empty_cache).binaries()
+        file.write_bytes(file.read_bytes()[:500])
+
+
+def test_an_unusable_folder_gets_one_warning(tmp_path, monkeypatch):
+    (tmp_path / "file").write_text("")
+    monkeypatch.setenv("KERNGEN_CACHE_DIR", str(tmp_path / "file/cache"))
+    with pytest.warns(kerngen.KerngenWarning, match="KERNGEN_CACHE_DIR") as caught:
+        assert build(UNIT, Counting()).log == build(Unit("int y;"), Counting()).log == "a log"
+    assert len(caught) == 1
+
+
+def test_clearing_leaves_other_files(empty_cache):
+    build(UNIT, Counting())
+    (empty_cache / "thesis.bin").write_text("mine")
+    Cache(empty_cache).clear()
+    assert [file.name for file in empty_cache.iterdir()] == ["thesis.bin"]
+
+
+def test_seven_processes_outlive_an_eighth_that_dies_compiling(empty_cache, axpy, tmp_path):
+    # The first real compile hangs, holding the lock. Later ones are counted.
+    compiler, hung, count = tmp_path / "c++", tmp_path / "hung", tmp_path / "count"
+    compiler.write_text(
+        f'#!/bin/sh\ncase "$*" in *main.cpp*) mkdir "{hung}" && sleep 100; echo >> "{count}";; esac\nexec c++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    program = f"""
+import kerngen, numpy
+kernel = kerngen.Registry({str(axpy)!r}, backend="emulator")["axpy_float64_threads128"]
+assert kernel(alpha=2, x=numpy.ones(1), y=numpy.ones(1)) == 3
+"""
+
+    def start():
+        variables = environment(CXX=str(compiler), TMPDIR=str(tmp_path))
+        return subprocess.Popen([sys.executable, "-c", program], env=variables, start_new_session=True)
+
+    victim = start()
+    while not hung.exists():
+        assert victim.poll() is None
+        time.sleep(0.05)
+    others = [start() for _ in range(7)]
+    time.sleep(2)
+    os.killpg(victim.pid, signal.SIGKILL)
+    assert [process.wait(100) for process in (victim, *others)] == [-signal.SIGKILL] + [0] * 7
+    assert count.read_text() == "\n"

@@ -1,0 +1,118 @@
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+import kerngen
+from kerngen.compiler.cuda import pycuda_obstacle
+from kerngen.compiler.reports import occupancy, resources
+from kerngen.device import MULTIPROCESSORS
+from kerngen.runtime.compilation import compile_for
+from tests.support import EXAMPLES, family
+
+SAMPLE = [
+    *("cgemm_nn_split", "cgemm_cr_split", "cgemm_cn_tile32_tex_fulltile_sw", "cgemm_nt_tile128_fulltile_hw"),
+    *("sgemm_tn_tile16_fulltile_hw", "dgemm_tt_tile32_tex_sw_i64", "zgemm_rc_tile128_sw_i64"),
+]
+
+pytestmark = pytest.mark.usefixtures("nvrtc")
+
+
+@pytest.fixture(params=["nvrtc", "pycuda"])
+def compiler(request):
+    if request.param == "pycuda" and pycuda_obstacle():
+        pytest.skip("needs PyCUDA and nvcc")
+    return request.param
+
+
+def test_the_sample_holds_every_algorithm():
+    matrix = kerngen.load()
+    assert {matrix[name].algorithm for name in SAMPLE} == {variant.algorithm for variant in matrix}
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_builtins_compile_for_hopper_without_warnings(name, compiler):
+    variant = kerngen.load()[name]
+    binary = compile_for(variant, "sm_90a", compiler)
+    assert binary.code.startswith(b"\x7fELF")
+    assert resources(binary).keys() == {entry.symbol for entry in variant.interface.entries.values()}
+    assert "warning" not in binary.log.lower()
+    assert "Performance Loss" not in binary.log  # how the assembler says that it serialised wgmma
+
+
+@pytest.mark.parametrize("example", ["axpy", "total", "transpose"])
+def test_examples_compile(example):
+    for variant in kerngen.load(EXAMPLES / example).variants()[::3]:
+        assert all(used.registers > 0 for used in resources(compile_for(variant, "sm_80", "nvrtc")).values())
+
+
+def test_generated_files_link_into_one_library(tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    matrix, names = kerngen.load(), ["cgemm_nn_tile16_hw", "cgemm_cn_tile32_tex_hw", "sgemm_nn_tile16_hw"]
+    for name in names:
+        (tmp_path / f"{name}.cu").write_text(matrix[name].source)
+    command = [
+        "nvcc",
+        "-rdc=true",
+        "-shared",
+        "-Xcompiler=-fPIC",
+        "-o",
+        "all.so",
+        *(f"{name}.cu" for name in names),
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert all(f"{name}_product".encode() in (tmp_path / "all.so").read_bytes() for name in names)
+
+
+@pytest.fixture
+def broken(tmp_path):
+    (tmp_path / "part.j2").write_text(
+        "{% macro body() %}\nint unused;\n\n*y = {{ tile }} + oops;\n{% endmacro %}"
+    )
+    body = '{% import "part.j2" as part with context %}\n\n\n*y = 0;\n{{ part.body() | indent }}'
+    return family(tmp_path, "args: {y: {out: int32, shape: []}}\ntunables: {tile: 8}", body)
+
+
+def check_report(error, folder):
+    variant, origin, emitted, *log = str(error).splitlines()
+    assert variant == "probe_tile8 does not compile."
+    assert origin.endswith(f"from {folder / 'part.j2'}:4:")
+    assert emitted.strip() == "*y = 8 + oops;"
+    assert "oops" in "".join(log)
+
+
+def test_a_compile_error_shows_variant_line_and_template(broken, compiler, monkeypatch):
+    (temporary := broken / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    with pytest.raises(kerngen.CompileError) as caught:
+        compile_for(kerngen.load(broken)["probe_tile8"], "sm_90a", compiler)
+    check_report(caught.value, broken)
+    assert not list(temporary.iterdir())
+
+
+def test_so_does_a_call(broken, backend):
+    with pytest.raises(kerngen.CompileError) as caught:
+        kerngen.Registry(broken, backend=backend)["probe_tile8"]()
+    check_report(caught.value, broken)
+
+
+def test_architectures_do_not_share_binaries():
+    variant = kerngen.load(EXAMPLES / "axpy").variants()[0]
+    assert compile_for(variant, "sm_80", "nvrtc").code != compile_for(variant, "sm_90a", "nvrtc").code
+
+
+@pytest.mark.parametrize(
+    ("threads", "registers", "shared", "warps"),
+    [
+        (256, 32, 0, 64),
+        (256, 33, 0, 48),
+        (256, 255, 0, 8),
+        (32, 16, 0, 32),
+        (128, 32, 100_000, 8),
+        (384, 168, 0, 12),
+    ],
+)
+def test_occupancy(threads, registers, shared, warps):
+    assert occupancy(MULTIPROCESSORS[90], threads, registers, shared) == warps / 64

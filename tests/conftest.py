@@ -1,0 +1,74 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import kerngen
+from kerngen.backends.cuda.driver import gpu_count
+from tests.support import EXAMPLES
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-variants", action="store_true", help="run every gemm variant, not a sample")
+
+
+def pytest_collection_modifyitems(items):
+    if not gpu_count():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """One empty cache for the run, which its workers share."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "KERNGEN_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+        )
+        patch.delenv("KERNGEN_BACKEND", raising=False)
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNGEN_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session", params=["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def builtins(backend):
+    return kerngen.Registry(backend=backend)
+
+
+@pytest.fixture
+def axpy(tmp_path):
+    """A copy of the axpy example, to edit."""
+    return shutil.copytree(EXAMPLES / "axpy", tmp_path / "axpy")
+
+
+@pytest.fixture
+def nvrtc():
+    if not importlib.util.find_spec("cuda"):
+        pytest.skip("NVIDIA has no NVRTC for this system")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy", reason="needs CuPy")

@@ -1,0 +1,151 @@
+"""The accuracy contract: on the emulator by its fixed bounds, and on the GPU beside cuBLAS."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+import kerngen
+from tests.ops.contract import KINDS, Judge, make_data
+from tests.support import PLAIN_AXES, normal
+
+SPLIT, TILED = {"algorithm": "split"}, {"algorithm": "tiled"}
+
+
+@pytest.fixture
+def hopper(builtins):
+    if builtins.device.capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    return builtins
+
+
+def cublas(a, b):
+    torch = pytest.importorskip("torch", reason="reaches cuBLAS through PyTorch")
+    assert not torch.backends.cuda.matmul.allow_tf32
+    return (torch.from_numpy(a).cuda() @ torch.from_numpy(b).cuda()).cpu().numpy()
+
+
+def check(a, b, kind, registry, variant=None):
+    judge, result = Judge(a, b), kerngen.gemm(a, b, registry=registry, variant=variant)
+    ratio_limit, norm_limit = 16, 5e-7
+    if registry.backend == "cuda":
+        peer = cublas(a, b)
+        ratio_limit = max(ratio_limit, 2 * judge.worst_ratio(peer))
+        norm_limit = max(norm_limit, 1.1 * judge.norm_error(peer))
+        np.testing.assert_array_equal(result, kerngen.gemm(a, b, registry=registry, variant=variant))
+    assert judge.worst_ratio(result) <= ratio_limit
+    if kind in ("normal", "uniform", "positive"):
+        assert judge.norm_error(result) <= norm_limit
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_split(hopper, kind):
+    shape = (130, 70, 300) if hopper.device.emulated else (1030, 900, 1500)
+    a, b = make_data(kind, *shape)
+    if not hopper.device.emulated:
+        c = np.empty(shape[:2], a.dtype)
+        assert (
+            hopper.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **PLAIN_AXES).variant.name
+            == "cgemm_nn_split"
+        )
+    check(a, b, kind, hopper, SPLIT if hopper.device.emulated else None)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("dtype", "tile"), [("complex64", 16), ("complex64", 128), ("float32", 128)])
+def test_tiled(builtins, kind, dtype, tile):
+    check(*make_data(kind, 130, 70, 700, dtype), kind, builtins, {"tile": tile})
+
+
+@pytest.mark.parametrize("kind", ["normal", "positive"])
+@pytest.mark.parametrize("variant", [None, SPLIT], ids=["default", "split"])
+def test_long_sums(hopper, kind, variant):
+    k = 9000 if variant and hopper.device.emulated else 300_000
+    check(*make_data(kind, 9, 8, k), kind, hopper, variant)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["normal", "uniform", "positive"])
+@pytest.mark.parametrize("dtype", ["complex64", "float32"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1, 1, 5000),
+        (1, 3000, 3000),
+        (64, 64, 64),
+        (256, 256, 256),
+        (128, 128, 65536),
+        (2304, 2304, 128),
+        (8192, 64, 4200),
+    ],
+    ids=str,
+)
+def test_defaults_on_any_shape(kind, dtype, shape):
+    check(*make_data(kind, *shape, dtype), kind, kerngen.Registry())
+
+
+@pytest.mark.parametrize("variant", [TILED, SPLIT], ids=["tiled", "split"])
+@pytest.mark.parametrize("value", [np.inf, complex(0, -np.inf), np.nan])
+def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, variant, value):
+    a, b, c = normal(140, 50), normal(50, 131), normal(140, 131)
+    a[3, 7] = a[139, 49] = b[0, 130] = c[50, 60] = value
+    b[7, :20] = a[100] = 0
+    a[5, 5] = np.finfo("float32").max / 64
+    expected = np.ones(c.shape, bool)
+    expected[[3, 139]] = expected[:, 130] = expected[50, 60] = False
+    result = kerngen.gemm(a, b, c, beta=1, registry=hopper, variant=variant)
+    np.testing.assert_array_equal(np.isfinite(result), expected)
+
+
+def count_flags(registry, monkeypatch, **arguments):
+    """Runs the split product, and returns how many results its guard flagged in each tile."""
+    kernel, counts = registry.get("gemm", dtype="complex64", **SPLIT, **PLAIN_AXES), []
+    entry, function = kernel.variant.interface.entries["redo"], kernel.functions["redo"]
+    with registry.target.backend.context(None).queue([(0, None)]) as sample:
+        original = type(sample).launch
+
+    def launch(queue, launched, grid, block, shared, packed):
+        original(queue, launched, grid, block, shared, packed)
+        if launched is function:
+            assert entry.parameters[-1].name == "flag_counts"
+            counts.append(np.empty(grid[0], np.uint32))
+            queue.download(counts[0].view(np.uint8), ctypes.c_uint64.from_buffer_copy(packed[-8:]).value)
+
+    monkeypatch.setattr(type(sample), "launch", launch)
+    kernel(**arguments)
+    return counts[0].tolist()
+
+
+@pytest.mark.parametrize("flagged", ["none", "few", "all", "mixed"])
+def test_flagged_results_see_the_old_c_exactly_once(hopper, monkeypatch, flagged):
+    m, n, k = 256, 128, 70
+    a, b = (np.round(x * 1024) / 1024 for x in make_data("normal", m, n, k))
+
+    # A huge entry that meets a zero pushes its row's other entries, which alone count, out of float16.
+    rows = {"none": [], "few": [3, 200], "all": range(m), "mixed": [3, *range(128, 140)]}[flagged]
+    columns = [0, 77, 127] if flagged == "few" else range(n)
+    b[0] = 1 + 1j
+    a[rows, 0], b[0, columns] = 2.0**60, 0
+    c = np.asfortranarray(normal(m, n))
+
+    judge = Judge(a, b, c, alpha=0.5 - 2j, beta=-1.5 + 1j)
+    counts = count_flags(hopper, monkeypatch, alpha=0.5 - 2j, a=a, b=b, beta=-1.5 + 1j, c=c)
+    assert (
+        counts == {"none": [0, 0], "few": [3, 3], "all": [128 * 128] * 2, "mixed": [128, 12 * 128]}[flagged]
+    )
+    assert judge.worst_ratio(c) <= 16
+
+
+@pytest.mark.parametrize("kind", ["normal", "real", "by row and column", "near underflow"])
+def test_ordinary_data_stays_on_the_tensor_cores(hopper, monkeypatch, kind):
+    a, b = make_data(kind, 128, 128, 1024)
+    c = np.empty((128, 128), a.dtype, order="F")
+    assert sum(count_flags(hopper, monkeypatch, alpha=1, a=a, b=b, beta=0, c=c)) <= 2
+
+
+@pytest.mark.parametrize("name", ["cgemm_cr_split", "cgemm_rc_split"])
+@pytest.mark.parametrize("rows", [1, 40], ids=["mended", "redone"])
+def test_flagged_results_honour_transposes_and_conjugates(hopper, name, rows):
+    a, b = make_data("normal", 50, 60, 300)
+    a[:rows, 0], b[0] = 2.0**60, 0
+    assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, registry=hopper, variant=name)) <= 16

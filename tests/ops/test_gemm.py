@@ -1,0 +1,182 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+import kerngen
+from kerngen.device import Device
+from kerngen.runtime.call import Problem
+from kerngen.runtime.selection import accepting
+from kerngen.runtime.views import Layout
+from tests.support import DTYPES, PLAIN_AXES, whole
+
+H200 = Device("H200", 90, 132, 232_448, 2**29)
+OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
+
+
+@pytest.fixture(params=["tiled", "split"])
+def gemm(request, builtins):
+    if request.param == "split" and builtins.device.capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    return lambda *arrays, **keywords: kerngen.gemm(
+        *arrays, **keywords, registry=builtins, variant={"algorithm": request.param}
+    )
+
+
+@pytest.fixture(scope="module")
+def matrix():
+    return kerngen.load()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_ops_in_either_case(builtins, dtype):
+    for op_a, op_b in itertools.product("NtC", "nTc"):
+        a, b = whole(5, 7, dtype=dtype), whole(7, 3, dtype=dtype)
+        stored = OPS[op_a.upper()](a).copy(), OPS[op_b.upper()](b).copy()
+        c = kerngen.gemm(*stored, op_a=op_a, op_b=op_b, registry=builtins)
+        np.testing.assert_array_equal(c, a @ b, strict=True)
+
+
+@pytest.mark.parametrize("orders", list(itertools.product("CF", repeat=3)), ids="".join)
+def test_every_pair_of_orders(builtins, orders):
+    values = [[1, 2], [3, 4]], np.eye(2), np.zeros((2, 2))
+    a, b, c = (np.array(value, "float32", order=order) for value, order in zip(values, orders, strict=True))
+    assert kerngen.gemm(a, b, c, registry=builtins) is c
+    assert c.tolist() == kerngen.gemm(a, b, registry=builtins).tolist() == [[1, 2], [3, 4]]
+
+
+def test_layouts_become_flags_and_strides_rather_than_copies(monkeypatch):
+    monkeypatch.setattr("kerngen.runtime.launch.Stager", lambda *_: pytest.fail("an array was copied"))
+    registry, big = kerngen.Registry(backend="emulator"), whole(40, 40)
+    for a, op, order in itertools.product(
+        [big[1:17, 3:19], big[::-2, :16][:16], big.T[:16, ::2][:, :16]], "NC", "CF"
+    ):
+        c = kerngen.gemm(a, a, np.empty((16, 16), a.dtype, order), op_a=op, registry=registry)
+        np.testing.assert_array_equal(c, OPS[op](a) @ a)
+
+
+def test_with_beta_zero_c_is_not_read(gemm):
+    a = whole(20, 20)
+    np.testing.assert_array_equal(gemm(a, a, np.full_like(a, np.nan)), a @ a)
+
+
+def test_with_alpha_zero_a_and_b_do_not_count(gemm):
+    a, c = np.full((20, 20), np.nan, "complex64"), whole(20, 20)
+    np.testing.assert_array_equal(gemm(a, a, c.copy(), alpha=0, beta=2j), 2j * c)
+    np.testing.assert_array_equal(gemm(a, a, a.copy(), alpha=0), np.zeros_like(c))
+    c[0, 0] = np.inf
+    np.testing.assert_array_equal(gemm(a, a, c.copy(), alpha=0, beta=1), c)
+
+
+@pytest.mark.parametrize("alpha", [1, np.inf])
+def test_an_empty_sum_scales_c(gemm, alpha):
+    c = gemm(whole(3, 0), whole(0, 4), np.full((3, 4), 3, "complex64"), alpha=alpha, beta=2)
+    np.testing.assert_array_equal(c, np.full((3, 4), 6))
+
+
+def test_an_empty_result(gemm):
+    assert gemm(whole(0, 5), whole(5, 4)).shape == (0, 4)
+    assert gemm(whole(3, 5), whole(5, 0)).shape == (3, 0)
+
+
+def test_full_tiles_are_avoided_on_ragged_sizes_and_refused_if_forced(builtins):
+    a, b, c = (np.asfortranarray(whole(*shape)) for shape in [(17, 16), (16, 16), (17, 16)])
+    assert not builtins.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, tile=16, **PLAIN_AXES).variant.params[
+        "full_tile"
+    ]
+    before = c.copy()
+    for variant in "cgemm_nn_tile16_fulltile_hw", {"tile": 16, "full_tile": True}:
+        with pytest.raises(kerngen.NotAcceptedError, match="multiples of the tile"):
+            kerngen.gemm(a, b, c, registry=builtins, variant=variant)
+    np.testing.assert_array_equal(c, before)
+
+
+@pytest.mark.parametrize("name", ["cgemm_nn_tile16_hw", "cgemm_cr_tile16_hw"])
+def test_a_name_runs_exactly_that_kernel_whatever_the_layout(builtins, name, monkeypatch):
+    ran, prepare = set(), kerngen.Kernel.prepare
+    monkeypatch.setattr(
+        kerngen.Kernel, "prepare", lambda self, call: ran.add(self.variant.name) or prepare(self, call)
+    )
+    a, b = whole(7, 5), whole(7, 3)
+    for c in None, np.empty((5, 3), a.dtype):
+        np.testing.assert_array_equal(
+            kerngen.gemm(a, b, c, op_a="C", registry=builtins, variant=name), a.conj().T @ b
+        )
+    assert ran == {name}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"b": whole(4, 4)}, "3 and 4 must agree"),
+        ({"b": whole(3)}, "b must be a matrix"),
+        ({"c": whole(4, 2)}, r"c has shape \(4, 2\), but the product has \(2, 4\)"),
+        ({"b": whole(3, 4, dtype="complex128")}, "a is complex64, but b is complex128"),
+        ({"a": np.ones((2, 3), int), "b": np.ones((3, 4), int), "c": None}, "a is int64, but gemm takes"),
+        ({"op_a": "H"}, "op_a must be"),
+        ({"alpha": 1e300}, "does not fit"),
+        ({"beta": 1, "c": None}, "needs a c"),
+        ({"variant": "sgemm_nn_tile16_hw"}, "takes float32"),
+        ({"variant": {"tiel": 16}}, "Did you mean 'tile'"),
+        ({"variant": 16}, "a name or a dict"),
+    ],
+)
+def test_mistakes_are_refused_with_c_untouched(builtins, change, message):
+    c = whole(2, 4)
+    with pytest.raises(kerngen.KerngenError, match=message):
+        kerngen.gemm(**{"a": whole(2, 3), "b": whole(3, 4), "c": c} | change, registry=builtins)
+    np.testing.assert_array_equal(c, whole(2, 4))
+
+
+def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch):
+    from kerngen.backends.emulator.backend import Emulator, _Queue
+
+    def refuse(self, size):
+        raise kerngen.DeviceMemoryError("no room")
+
+    monkeypatch.setattr(Emulator, "device", H200)
+    monkeypatch.setattr(_Queue, "allocate", refuse)
+    registry, a, b = kerngen.Registry(backend="emulator"), whole(1024, 128), whole(128, 1024)
+    with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_split, so cgemm_nn_tile"):
+        np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
+    with pytest.raises(kerngen.DeviceMemoryError):
+        kerngen.gemm(a, b, registry=registry, variant={"algorithm": "split"})
+
+
+def default_for(matrix, m, n, k, device=H200):
+    shapes = {"a": (m, k), "b": (k, n), "c": (m, n)}
+    layouts = tuple(
+        (name, Layout("complex64", 8, s, (8, 8 * s[0]), 256, False)) for name, s in shapes.items()
+    )
+    return next(
+        accepting(matrix, matrix.family("gemm"), PLAIN_AXES, Problem(layouts, (), (), device, False, False))
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "device", "name"),
+    [
+        ((4096, 4096, 4096), H200, "cgemm_nn_split"),
+        ((4095, 4097, 4093), H200, "cgemm_nn_split"),
+        ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
+        ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
+        ((2, 2**21, 2), H200, "cgemm_nn_tile16_sw_i64"),
+        ((2**31, 2, 2), H200, "cgemm_nn_tile16_sw_i64"),
+    ],
+)
+def test_defaults(matrix, shape, device, name):
+    assert default_for(matrix, *shape, device)[0].name == name
+
+
+SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.integers(0, 2))
+
+
+@settings(max_examples=300)
+@given(SIZES, SIZES, SIZES)
+@example(65, 2**15 + 1, 65)
+@example(64, 2**20, 65)
+@example(64, 2**14, 4097)
+def test_default_scratch_is_at_most_2_5_operands_and_a_bit_per_result(matrix, m, n, k):
+    assert default_for(matrix, m, n, k)[1].workspace_bytes <= 2.5 * 8 * (m + n) * k + m * n / 8

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+DTYPES = ["complex64", "float32", "float64", "complex128"]
+PLAIN_AXES = dict.fromkeys(["trans_a", "trans_b", "conj_a", "conj_b"], False)
+
+
+def normal(*shape, dtype="complex64", seed=0):
+    real, imaginary = np.random.default_rng([seed, *shape]).standard_normal((2, *shape))
+    return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def whole(*shape, dtype="complex64", seed=0):
+    """Small whole numbers, whose products are exact in any order, so that results can be compared exactly."""
+    return np.round(3 * normal(*shape, dtype=dtype, seed=seed))
+
+
+def edit(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new))
+
+
+def family(folder, keys, body, kernel="{block: 1, grid: 1}"):
+    """Writes a family `probe` with one kernel `run`, and returns its folder."""
+    keys = textwrap.indent(textwrap.dedent(keys), "    ")
+    yaml = f"families:\n  probe:\n    template: probe.cu.j2\n    kernels:\n      run: {kernel}\n{keys}\n"
+    (folder / "variants.yaml").write_text(yaml)
+    (folder / "probe.cu.j2").write_text('{% call kernel("run") %}\n' + body + "\n{% endcall %}\n")
+    return folder
+
+
+def environment(**variables):
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": path, **variables}
+
+
+def python(*arguments, **variables):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment(**variables), capture_output=True, text=True, timeout=200)
+
+
+def script(text, **variables):
+    """Runs a program that must end cleanly."""
+    run = python("-c", textwrap.dedent(text), **variables)
+    assert run.returncode == 0, run.stderr
+    return run
