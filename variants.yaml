@@ -35,15 +35,15 @@ families:
       # Packing pays once there are enough tiles to spread, enough work to cover five launches,
       # and little padding. The last also keeps scratch within 2.5 times the operands.
       - when: >
-          not device.emulated and min(m, n, k) >= 64 and m * n * k >= 2**27
-          and m * n >= 2048 * device.multiprocessors
+          not device.emulated and min(m, n, k) >= 64 and m * n * k >= 2**28
+          and m * n >= 3072 * device.multiprocessors
         use: {algorithm: split}
-      # The widest tile that still gives every multiprocessor a block.
+      # The widest tile that still keeps every multiprocessor busy.
       - when: dtype.size < 16 and min(m, n) > 64 and m * n >= 128 * 128 * 2 * device.multiprocessors
         use: {tile: 128}
-      - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 4
+      - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2
         use: {tile: 64}
-      - when: min(m, n) > 16 and m * n >= 32 * 32 * device.multiprocessors * 3 // 4
+      - when: min(m, n) > 16 and m * n >= 32 * 32 * device.multiprocessors * 3 // 2
         use: {tile: 32}
       - use: {tile: 16}
       # Full tiles load 16 bytes at a time, which is not worth copying a misaligned view for.
@@ -103,7 +103,6 @@ families:
         template: gemm/split.cu.j2
         tunables:
           stages: {values: [3], default: 3}
-          turns: {values: [true], default: true}
         derived:
           # Results that the guard flags are redone by the tiled product, in this form.
           tile: 128

@@ -24,7 +24,7 @@ EXPRESSIONS = {
     "__syncthreads_count(t < 10)": 10,
     "__syncthreads_or(t == 63) + 2 * __syncthreads_and(t > 0)": 1,
     "__popc(t) + 10 * __ffs(8) + 100 * __clz(1)": np.bitwise_count(THREAD).astype(int) + 3140,
-    "max(min(t, 40), 3LL)": THREAD.clip(3, 40),
+    "max(min(t, 40), 3)": THREAD.clip(3, 40),
     "abs(-2.5f) * 2 + sqrt(4.0f)": 7,
     "(complex64(5, 10) / complex64(1, 2) - conj(complex64(0, t))).y + (complex128(0, 2) * 3).y": THREAD + 6,
 }

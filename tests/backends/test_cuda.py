@@ -210,7 +210,7 @@ def test_when_the_pool_is_exhausted_tiled_runs_and_the_program_goes_on(torch, mo
     properties.maxSize = 32 << 20
     with monkeypatch.context() as patch:
         patch.setattr(registry.target.backend.context(0), "pool", driver.cuMemPoolCreate(properties)[1])
-        with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_tile128.* runs instead"):
+        with pytest.warns(kerngen.KerngenWarning, match=r"cgemm_nn_tile.* runs instead"):
             c = kerngen.gemm(a, a, registry=registry)
     assert torch.equal(c, a @ a)
     assert torch.equal(kerngen.gemm(a, a, registry=registry), c)

@@ -85,7 +85,7 @@ def test_a_gpu_without_pycuda_is_an_error():
 
 def test_settings_are_checked(monkeypatch):
     monkeypatch.setenv("KERNGEN_BACKEND", "emulater")
-    with pytest.raises(kerngen.BackendError, match="in KERNGEN_BACKEND. Did you mean 'emulator'"):
+    with pytest.raises(kerngen.BackendError, match=r"in KERNGEN_BACKEND\. Did you mean 'emulator'"):
         kerngen.Registry()
     assert kerngen.Registry(backend="emulator").backend == "emulator"
     monkeypatch.delenv("KERNGEN_BACKEND")

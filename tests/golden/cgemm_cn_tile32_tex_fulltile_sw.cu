@@ -193,12 +193,12 @@ cgemm_cn_tile32_tex_fulltile_sw_product(
                 const int buffer = k0 / DEPTH % 2;
                 stage_a(slab_a[buffer], held_a);
                 stage_b(slab_b[buffer], held_b);
-                __syncthreads();
                 k0 += DEPTH;
-                if (k0 < index_t(k)) {
+                if (k0 < index_t(k)) {  // ahead of the barrier, or the compiler sinks the loads below the products
                     fetch_a(held_a, a, lda, first_row, k0);
                     fetch_b(held_b, b, ldb, first_column, k0);
                 }
+                __syncthreads();
                 accumulate(sum, slab_a[buffer], slab_b[buffer]);
             } while (k0 % RUN != 0 && k0 < index_t(k));
 

@@ -138,7 +138,7 @@ def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch):
 
     monkeypatch.setattr(Emulator, "device", H200)
     monkeypatch.setattr(_Queue, "allocate", refuse)
-    registry, a, b = kerngen.Registry(backend="emulator"), whole(1024, 128), whole(128, 1024)
+    registry, a, b = kerngen.Registry(backend="emulator"), whole(1024, 256), whole(256, 1024)
     with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_split, so cgemm_nn_tile"):
         np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
     with pytest.raises(kerngen.DeviceMemoryError):

@@ -122,15 +122,23 @@ def _pycuda_context(handle: int, ordinal: int) -> Any:
     current = pycuda.Context.get_current()
     if current is not None and current.handle == handle:
         return current
-    primary = pycuda.Device(ordinal).retain_primary_context()
-    if primary.handle == handle:
-        return primary
+    if _is_primary(handle, ordinal):
+        return pycuda.Device(ordinal).retain_primary_context()
 
     # Another library made it. Attaching pushes on PyCUDA's stack alone, while popping takes from both.
     checked(driver.cuCtxPushCurrent(handle))
     attached = pycuda.Context.attach()
     pycuda.Context.pop()
     return attached
+
+
+def _is_primary(handle: int, ordinal: int) -> bool:
+    """Not asked of PyCUDA, whose primary context makes itself current when it is dropped."""
+    if not checked(driver.cuDevicePrimaryCtxGetState(ordinal)):
+        return False
+    primary = int(checked(driver.cuDevicePrimaryCtxRetain(ordinal)))
+    checked(driver.cuDevicePrimaryCtxRelease(ordinal))
+    return primary == handle
 
 
 def _describe(ordinal: int) -> Device:
