@@ -39,7 +39,9 @@ families:
           and m * n >= 3072 * device.multiprocessors
         use: {algorithm: split}
       # The widest tile that still keeps every multiprocessor busy.
-      - when: dtype.size < 16 and min(m, n) > 64 and m * n >= 128 * 128 * 2 * device.multiprocessors
+      - when: >
+          dtype.size < 16 and min(m, n) > 64 and k >= 512
+          and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
         use: {tile: 128}
       - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2
         use: {tile: 64}

@@ -9,7 +9,7 @@ import kerngen
 from benchmarks import host
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench.json"))
     parser.add_argument("sections", nargs="*", help="default: all")

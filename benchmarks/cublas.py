@@ -1,6 +1,7 @@
 """The peer: cuBLAS, called directly on column-major PyTorch tensors, in its default (not TF32) mode."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -14,30 +15,30 @@ ROUTINES = {
 }
 
 
-def call(routine, *arguments):
+def call(routine: str, *arguments: object) -> None:
     if status := getattr(library(), routine)(*arguments):
         raise RuntimeError(f"{routine} returned {status}")
 
 
 @cache
-def library():
+def library() -> ctypes.CDLL:
     return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
 
 
 @cache
-def handle():
+def handle() -> ctypes.c_void_p:
     made = ctypes.c_void_p()
     call("cublasCreate_v2", ctypes.byref(made))
     return made
 
 
-def version():
+def version() -> int:
     number = ctypes.c_int()
     call("cublasGetVersion_v2", handle(), ctypes.byref(number))
     return number.value
 
 
-def bind_gemm(a, b, c, ops="NN"):
+def bind_gemm(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, ops: str = "NN") -> Callable[[], None]:
     """A function that sets c = op(a) op(b)."""
     routine, real = ROUTINES[c.dtype]
     one, zero = (real * 2)(1, 0), (real * 2)(0, 0)

@@ -1,14 +1,18 @@
 """gemm on the GPU, beside cuBLAS."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 import kerngen
-from benchmarks import cublas
+from benchmarks import Row, cublas
 from benchmarks.timing import device_ms, host_us
 from kerngen.ops.builtin import default_registry
+
+Pins = dict[str, str] | None
 
 TILED = {"algorithm": "tiled"}
 CUBE = 4096, 4096, 4096
@@ -21,14 +25,16 @@ OTHER_SHAPES = [
 ]
 
 
-def operands(shape, ops="NN", dtype=torch.complex64):
+def operands(
+    shape: tuple[int, int, int], ops: str = "NN", dtype: torch.dtype = torch.complex64
+) -> list[Tensor]:
     """Column-major a, b and c of normal data."""
     m, n, k = shape
     shapes = (m, k) if ops[0] == "N" else (k, m), (k, n) if ops[1] == "N" else (n, k), (m, n)
     return [torch.randn(columns, rows, dtype=dtype, device="cuda").T for rows, columns in shapes]
 
 
-def selected(a, b, c, ops="NN", variant=None):
+def selected(a: Tensor, b: Tensor, c: Tensor, ops: str = "NN", variant: Pins = None) -> kerngen.Kernel:
     axes = {
         "trans_a": ops[0] != "N",
         "trans_b": ops[1] != "N",
@@ -38,12 +44,12 @@ def selected(a, b, c, ops="NN", variant=None):
     return default_registry().select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **axes, **variant or {})
 
 
-def compare(a, b, c, ops="NN", variant=None):
+def compare(a: Tensor, b: Tensor, c: Tensor, ops: str = "NN", variant: Pins = None) -> Row:
     wide = torch.complex128 if c.is_complex() else torch.float64
     left, right = ({"N": x, "T": x.T, "C": x.mH}[op].to(wide) for x, op in zip((a, b), ops, strict=True))
     exact = left @ right
 
-    def measure(call):
+    def measure(call: Callable[[], object]) -> tuple[float, float]:
         c.fill_(torch.nan)
         return device_ms(call), ((c - exact).norm() / exact.norm()).item()
 
@@ -62,24 +68,24 @@ def compare(a, b, c, ops="NN", variant=None):
     }
 
 
-def headline():
+def headline() -> Iterator[Row]:
     for variant, bar in (None, 1.8), (TILED, 0.7):
         for ops in "NN", "CN", "NC", "TT":
             row = compare(*operands(CUBE, ops), ops, variant)
             yield row | {"bar": bar, "met": row["ratio"] >= bar}
 
 
-def shapes():
+def shapes() -> Iterator[Row]:
     for shape in OTHER_SHAPES:
         yield compare(*operands(shape))
 
 
-def dtypes():
+def dtypes() -> Iterator[Row]:
     for dtype in torch.float32, torch.float64, torch.complex128:
         yield compare(*operands(CUBE, dtype=dtype))
 
 
-def guard():
+def guard() -> Iterator[Row]:
     """Data that the float16 split cannot hold, so that the guard hands results back."""
     a, b, c = operands(CUBE)
     a, b = (x.T.triu().T for x in (a, b))
@@ -89,13 +95,13 @@ def guard():
     yield {"data": "all flagged"} | compare(a.mul_(along_k), b.div_(along_k[:, None]), c)
 
 
-def memory():
+def memory() -> Iterator[Row]:
     from cuda.bindings import driver
 
     pool = default_registry().target.backend.context(None).pool
     attributes = driver.CUmemPool_attribute
 
-    def pool_bytes(name):
+    def pool_bytes(name: str) -> int:
         torch.cuda.synchronize()
         return int(driver.cuMemPoolGetAttribute(pool, getattr(attributes, f"CU_MEMPOOL_ATTR_{name}"))[1])
 
@@ -110,7 +116,7 @@ def memory():
 
     a, b, c = operands((1024, 1024, 256))
 
-    def footprint(calls):
+    def footprint(calls: int) -> tuple[int, int]:
         for _ in range(calls):
             kerngen.gemm(a, b, c)
         return pool_bytes("RESERVED_MEM_CURRENT"), int(Path("/proc/self/statm").read_text().split()[1]) * 4096
@@ -120,7 +126,7 @@ def memory():
     yield {"variant": selected(a, b, c).variant.name, "calls": 10_000} | growth
 
 
-def host_time():
+def host_time() -> Iterator[Row]:
     a, b, c = operands((32, 32, 32))
     launch = selected(a, b, c).bind(alpha=1, a=a, b=b, beta=0, c=c)
     calls = {

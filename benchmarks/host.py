@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import kerngen
+from benchmarks import Row
 
 MATRIX = """
 families:
@@ -24,7 +26,7 @@ families:
 """
 
 
-def median_seconds(call, repeats):
+def median_seconds(call: Callable[[], object], repeats: int) -> float:
     call()
     seconds = []
     for _ in range(repeats):
@@ -34,7 +36,7 @@ def median_seconds(call, repeats):
     return statistics.median(seconds)
 
 
-def matrix():
+def matrix() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "variants.yaml")
         for count in 10_000, 100_000:
@@ -45,7 +47,7 @@ def matrix():
             yield {"variants": count, "list_command_s": listing, "lookup_ms": lookup * 1e3}
 
 
-def emulator():
+def emulator() -> Iterator[Row]:
     registry, rng = kerngen.Registry(backend="emulator"), np.random.default_rng(0)
     for n in 8, 256:
         a, b = rng.standard_normal((2, n, 2 * n), np.float32).view(np.complex64)

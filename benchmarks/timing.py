@@ -2,17 +2,18 @@
 
 import statistics
 import time
+from collections.abc import Callable
 from functools import cache
 
 import torch
 
 
 @cache
-def _ballast():
+def _ballast() -> torch.Tensor:
     return torch.ones(1 << 28, device="cuda")
 
 
-def device_ms(call, repeats=15):
+def device_ms(call: Callable[[], object], repeats: int = 15) -> float:
     """The median time between CUDA events around the call, with a cold L2."""
     call()
     call()
@@ -29,7 +30,7 @@ def device_ms(call, repeats=15):
     return statistics.median(times)
 
 
-def host_us(call, repeats=1000):
+def host_us(call: Callable[[], object], repeats: int = 1000) -> float:
     call()
     torch.cuda.synchronize()
     start = time.perf_counter()

@@ -13,19 +13,19 @@ OUTPUT = Path("build/generated")
 rng = np.random.default_rng(0)
 
 
-def random(rows, columns):
+def random(rows: int, columns: int) -> np.ndarray:
     values = rng.standard_normal((rows, 2 * columns), np.float32).view(np.complex64)
     return np.asfortranarray(values)
 
 
-def check(label, result, expected):
+def check(label: str, result: np.ndarray, expected: np.ndarray) -> None:
     error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
     print(f"  {label:44} relative error {error:.1e}")
     if not error < 1e-6:
         sys.exit(f"{label} disagrees with NumPy")
 
 
-def generate():
+def generate() -> None:
     print("1. Expand the matrix")
     matrix = kerngen.load()
     classic = matrix.variants("gemm", dtype="complex64", tile=32)
@@ -39,20 +39,20 @@ def generate():
         print(f"  {file}")
 
 
-def look_up_and_run(registry):
+def look_up_and_run(registry: kerngen.Registry) -> None:
     print(f"3. Look variants up, run them on the {registry.device.name}, and check against NumPy")
     a, b, c = random(96, 64), random(96, 128), random(64, 128)
     expected = 2j * a.astype(np.complex128).conj().T @ b + 0.5 * c
     axes = {"trans_a": True, "conj_a": True, "trans_b": False, "conj_b": False}
     arguments = {"alpha": 2j, "a": a, "b": b, "beta": 0.5}
-    kernels = {
-        "by name": registry["cgemm_cn_tile32_tex_fulltile_sw"],
-        "by flags": registry.get("gemm", dtype="complex64", tile=64, **axes),
-        "selected": registry.select("gemm", c=c, **arguments, **axes),
-    }
+    kernels = [
+        ("by name", registry["cgemm_cn_tile32_tex_fulltile_sw"]),
+        ("selected", registry.select("gemm", c=c, **arguments, **axes)),
+        ("by flags", registry.get("gemm", dtype="complex64", tile=64, **axes)),
+    ]
     if registry.device.capability == 90:
-        kernels["by flags "] = registry.get("gemm", dtype="complex64", algorithm="split", **axes)
-    for how, kernel in kernels.items():
+        kernels.append(("by flags", registry.get("gemm", dtype="complex64", algorithm="split", **axes)))
+    for how, kernel in kernels:
         check(f"{how:9} {kernel.variant.name}", kernel(c=c.copy(), **arguments), expected)
     check("kerngen.gemm", kerngen.gemm(a, b, c.copy(), alpha=2j, beta=0.5, op_a="C"), expected)
 
@@ -63,7 +63,7 @@ def look_up_and_run(registry):
     check(kernel.variant.name, kernel(alpha=2.0, x=x, y=y.copy()), 2 * x + y)
 
 
-def time_on_gpu(registry, n=4096):
+def time_on_gpu(registry: kerngen.Registry, n: int = 4096) -> None:
     import pycuda.autoprimaryctx
     from pycuda import gpuarray
 

@@ -139,7 +139,7 @@ def test_calls_alternate_between_libraries_and_the_process_exits_cleanly(torch, 
     run = script(f"""
         import {imports}, numpy, threading
         def work():
-            for ones in [numpy.ones, cupy.ones, lambda shape: torch.ones(shape, dtype=torch.float64, device="cuda")] * 2:
+            for ones in [numpy.ones, cupy.ones, lambda shape: torch.ones(shape, device="cuda")] * 2:
                 a = ones((3, 3))
                 assert type(c := kerngen.gemm(a, a)) is type(a) and (c == a @ a).all()
         thread = threading.Thread(target=work)

@@ -132,7 +132,9 @@ def test_seven_processes_outlive_an_eighth_that_dies_compiling(empty_cache, axpy
     # The first real compile hangs, holding the lock. Later ones are counted.
     compiler, hung, count = tmp_path / "c++", tmp_path / "hung", tmp_path / "count"
     compiler.write_text(
-        f'#!/bin/sh\ncase "$*" in *main.cpp*) mkdir "{hung}" && sleep 100; echo >> "{count}";; esac\nexec c++ "$@"\n'
+        "#!/bin/sh\n"
+        f'case "$*" in *main.cpp*) mkdir "{hung}" && sleep 100; echo >> "{count}";; esac\n'
+        'exec c++ "$@"\n'
     )
     compiler.chmod(0o755)
     program = f"""

@@ -142,7 +142,8 @@ static __device__ __forceinline__ void accumulate(scalar (&sum)[OWN][OWN], const
         #pragma unroll
         for (int i = 0; i < OWN; ++i)
             #pragma unroll
-            for (int j = 0; j < OWN; ++j) {
+            for (int turn = 0; turn < OWN; ++turn) {
+                const int j = i % 2 ? OWN - 1 - turn : turn;  // back and forth, which eases register bank conflicts
                 const scalar p = left[i / VECTOR].at[i % VECTOR], q = right[j / VECTOR].at[j % VECTOR];
                 sum[i][j].x = fmaf(-p.y, q.y, fmaf(p.x, q.x, sum[i][j].x));
                 sum[i][j].y = fmaf(p.y, q.x, fmaf(p.x, q.y, sum[i][j].y));

@@ -159,7 +159,10 @@ def test_omitted_outputs_scratch_and_compiler_options(tmp_path, backend):
         scratch:
           spare: {type: int32, shape: [n]}
           tally: {type: int32, shape: [], zero: true}"""
-    body = "#include <base.h>\nfor (int i = 0; i < n * (n + 1); ++i) table[i] = i;\n*tally += STEP;\n*count += *tally + BASE;"
+    body = """#include <base.h>
+        for (int i = 0; i < n * (n + 1); ++i) table[i] = i;
+        *tally += STEP;
+        *count += *tally + BASE;"""
     (tmp_path / "headers").mkdir()
     (tmp_path / "headers/base.h").write_text("#define BASE 100\n")
     kernel = kerngen.Registry(family(tmp_path, keys, body), backend=backend)["probe_step5"]

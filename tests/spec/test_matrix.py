@@ -117,7 +117,11 @@ def test_a_failed_lookup_says_why(matrix, ask, message):
 
 
 def test_a_constraint_guards_a_derived_value(tmp_path):
-    keys = "args: {n: int64}\ntunables: {tile: [0, 8]}\nderived: {rows: 64 // tile}\nconstraints: {a: tile > 0, b: rows > 1}"
+    keys = """
+        args: {n: int64}
+        tunables: {tile: [0, 8]}
+        derived: {rows: 64 // tile}
+        constraints: {not empty: tile > 0, tall enough: rows > 1}"""
     assert [v.scope["rows"] for v in kerngen.load(family(tmp_path, keys, ""))] == [8]
 
 
