@@ -71,7 +71,8 @@ families:
           depth: min(16, 8192 // (patch * dtype.size))
           vector: min(per_thread, 16 // dtype.size)
           load_width: vector if full_tile and not texture else 1
-          run: 128 if patch >= 64 else 64
+          # Small tiles serve thin problems, where cuBLAS sums as a tree and so sets a higher standard.
+          run: 128 if patch >= 64 else depth
         constraints:
           the tile is a power of two from 16 to 128: tile in (16, 32, 64, 128)
           textures are kept at tile 32 only: tile == 32 or not texture
@@ -97,7 +98,7 @@ families:
         check:
           problems:
             - {m: 2 * tile, n: tile, k: 3 * tile}
-            - {m: tile + 1, n: 2 * tile - 1, k: run + 3}
+            - {m: tile + 1, n: 2 * tile - 1, k: run + depth + 3}
             - {m: tile * (2048 // threads * device.multiprocessors + 1), n: tile, k: tile}
 
       split:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -61,6 +61,9 @@ class Registry:
 
     def __contains__(self, name: str) -> bool:
         return name in self.matrix
+
+    def __iter__(self) -> Iterator[str]:
+        return (variant.name for variant in self.matrix)
 
     def select(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Kernel:
         """The best kernel that accepts these arguments. Other keywords give axes and pin tunables."""

@@ -22,6 +22,8 @@ class ArgumentError(KerngenError, ValueError):
 class NotAcceptedError(ArgumentError):
     """Valid arguments that this variant cannot handle on this device. Nothing was launched."""
 
+    names: frozenset[str] | None = None  # in the condition that failed, if it was one
+
 
 class CompileError(KerngenError):
     """The compiler refused a source."""

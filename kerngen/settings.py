@@ -21,7 +21,7 @@ def compiler(requested: str | None = None) -> str | None:
 
 def cache_dir() -> Path:
     if configured := os.environ.get("KERNGEN_CACHE_DIR"):
-        return Path(configured).expanduser()
+        return Path(os.path.expanduser(configured))  # noqa: PTH111  # pathlib raises on an unknown user
     import platformdirs
 
     return platformdirs.user_cache_path("kerngen")

@@ -10,6 +10,7 @@ from typing import Any
 from kerngen.cli.options import Arch, File, Json, Pattern, Where, pick
 from kerngen.cli.output import note, print_json, print_table, progress
 from kerngen.device import MULTIPROCESSORS, nominal_device
+from kerngen.errors import CompileError
 from kerngen.spec.matrix import load
 from kerngen.spec.variant import Variant
 
@@ -70,7 +71,10 @@ def _report(variant: Variant, arch: str) -> dict[str, Any]:
     if not (obstacle := device_obstacle(variant, device)):
         by_symbol = resources(compile_for(variant, device.arch))
         for entry in variant.interface.entries.values():
-            used = by_symbol[entry.symbol]
+            if (used := by_symbol.get(entry.symbol)) is None:
+                raise CompileError(
+                    f"The compiler made no machine code for {entry.symbol}. Check its options."
+                )
             shared = used.static_shared_bytes + entry.dynamic_shared_bytes
             share = occupancy(MULTIPROCESSORS[device.capability], entry.threads, used.registers, shared)
             kernels.append(

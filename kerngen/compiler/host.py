@@ -20,6 +20,7 @@ _OPTIONS = (
     "-ffp-contract=off",  # the same bits on every host
     # Without hardware FMA, fmaf is six times slower. Fibers switch stacks, which shadow stacks forbid.
     *(("-march=native", "-fcf-protection=none") if platform.machine() == "x86_64" else ()),
+    *(("-Wl,--no-undefined",) if platform.system() == "Linux" else ()),  # or it would show only on loading
 )
 
 
@@ -52,13 +53,11 @@ def _predefined_macros(command: str) -> str:
 
 
 def _run(command: str, arguments: list[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:
-    words = [*shlex.split(command), *_OPTIONS, *arguments]
     try:
+        words = [*shlex.split(command), *_OPTIONS, *arguments]
         return subprocess.run(
             words, cwd=folder, capture_output=True, text=True, errors="replace", check=False
         )
-    except OSError as error:
+    except (OSError, ValueError) as error:
         advice = "Install g++ or clang++, or name one in CXX."
-        raise BackendError(
-            f"The emulator needs a C++ compiler: '{command}': {error.strerror}. {advice}"
-        ) from None
+        raise BackendError(f"The emulator needs a C++ compiler: '{command}': {error}. {advice}") from None

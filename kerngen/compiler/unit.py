@@ -38,6 +38,8 @@ class Toolchain(Protocol):
 class Diagnostics(CompileError):
     """A compiler's log of a failed build."""
 
+    advice = ""
+
     @property
     def line(self) -> int | None:
         """The line of the unit's source with the first error, or that leads to it."""

@@ -21,6 +21,12 @@ def default_registry() -> Registry:
         return _registries[key]
 
 
+def read_registry(registry: Registry | None) -> Registry:
+    if registry is not None and not isinstance(registry, Registry):
+        raise ArgumentError(f"registry must be a kerngen.Registry, not {type(registry).__name__}.")
+    return registry or default_registry()
+
+
 def read_pins(registry: Registry, family: str, variant: str | Mapping[str, Any] | None) -> dict[str, Value]:
     """The flags that a name or a dict fixes."""
     if variant is None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import default_registry, read_pins
+from kerngen.ops.builtin import read_pins, read_registry
 from kerngen.runtime.call import Site, read_number
 from kerngen.runtime.libraries import view_of
 from kerngen.runtime.views import View
@@ -33,7 +33,7 @@ def gemm(
     With beta = 0, c is not read. With alpha = 0, the values of a and b do not matter.
     `variant` is a name to run exactly, or a dict of tunables to pin.
     """
-    registry = registry or default_registry()
+    registry = read_registry(registry)
     pins = read_pins(registry, "gemm", variant)
     left, right = _operand("a", a, op_a), _operand("b", b, op_b)
     result = None if c is None else _operand("c", c, "N")

@@ -38,4 +38,4 @@ def traced_errors(variant: Variant) -> Iterator[None]:
         log = str(diagnostics).splitlines()
         report += ["The compiler says:", *log[:_LOG_LINES]]
         report += [f"... and {len(log) - _LOG_LINES} more lines."] if len(log) > _LOG_LINES else []
-        raise CompileError("\n".join(report)) from None
+        raise CompileError("\n".join([*report, diagnostics.advice]).rstrip()) from None

@@ -18,8 +18,8 @@ def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[st
     scalars, source = dict(problem.scalars), {}
     for name in filter(layouts.__contains__, arrays):
         array, layout = arrays[name], layouts[name]
-        if array.dtype != layout.dtype:
-            others = [other for other, seen in layouts.items() if array.dtype == seen.dtype]
+        if array.dtype.name != layout.dtype:
+            others = [other for other, seen in layouts.items() if array.dtype.name == seen.dtype]
             need = f"{others[0]} is" if others else f"{variant.name} takes"
             advice = "Nothing is cast silently: convert it first."
             raise ArgumentError(f"{name} is {layout.dtype}, but {need} {array.dtype.name}. {advice}")
@@ -85,8 +85,14 @@ def temporary_for(array: Array, layout: Layout, problem: Problem, aliased: bool)
     if declared.strides is None or declared.zero:
         fits = layout.is_laid_out_as(temporary) and layout.alignment >= array.align
     else:
-        units = all(layout.is_unit(axis) for axis, name in enumerate(declared.strides) if name is None)
-        fits = units and layout.is_plain and layout.facts.alignment >= array.align
+        fits = layout.is_plain and layout.facts.alignment >= array.align
+        if None in declared.strides:
+            fits &= all(
+                layout.shape[axis] == 1 or layout.strides[axis] % array.align == 0
+                if name
+                else layout.is_unit(axis)
+                for axis, name in enumerate(declared.strides)
+            )
     return None if fits else temporary
 
 

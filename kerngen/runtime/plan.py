@@ -54,7 +54,10 @@ def device_obstacle(variant: Variant, device: Device) -> str | None:
 
 def require_device(variant: Variant, device: Device) -> None:
     if obstacle := device_obstacle(variant, device):
-        raise NotAcceptedError(f"{variant.name} cannot run on {device.name}: {obstacle}.")
+        error = NotAcceptedError(f"{variant.name} cannot run on {device.name}: {obstacle}.")
+        if condition := variant.algorithm.requires.get(obstacle):
+            error.names = condition.names
+        raise error
 
 
 def make_plan(variant: Variant, problem: Problem) -> Plan:
@@ -64,8 +67,10 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     scope = {**variant.scope, **scalars, "device": problem.device}
     sizes = " ".join(f"{name}={value}" for name, value in sorted(scalars.items()))
 
-    def refusal(reason: str) -> NotAcceptedError:
-        return NotAcceptedError(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
+    def refusal(reason: str, names: frozenset[str] | None = None) -> NotAcceptedError:
+        error = NotAcceptedError(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
+        error.names = names
+        return error
 
     require_device(variant, problem.device)
     temporaries = {}
@@ -89,13 +94,15 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
             scope[value] = algorithm.let[value](scope)
         for reason in [reason for reason, condition in untested.items() if condition.names <= scope.keys()]:
             if not untested.pop(reason).holds(scope):
-                raise refusal(reason)
+                raise refusal(reason, algorithm.accepts[reason].names)
 
     launches = []
     for entry in interface.entries.values():
         if entry.when.holds(scope) and min(grid := three_dimensions(entry.grid, scope)) > 0:
             if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
-                raise refusal(f"a grid of {grid} is past the limit of {MAX_GRID}")
+                raise refusal(
+                    f"a grid of {grid} is past the limit of {MAX_GRID}", entry.grid.names | entry.when.names
+                )
             launches.append((entry, grid))
 
     workspace = _Workspace()

@@ -9,6 +9,7 @@ from kerngen.runtime.plan import Plan, make_plan
 from kerngen.spec.family import Family, Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
+from kerngen.spec.walk import allowed
 
 _SHOWN_REFUSALS = 4
 
@@ -18,13 +19,14 @@ def accepting(
 ) -> Iterator[tuple[Variant, Plan]]:
     """The variants that accept the problem, best first. Raises, with their reasons, rather than give none."""
     pins = {**_inferred_dtypes(family, problem), **pins}
-    preferred = _preferred(next(matrix.candidates(family, pins, {})), problem)
+    preferred = _preferred(next(allowed(matrix.walk(family, pins))), problem)
     refusals, found = [], False
-    for variant in matrix.candidates(family, pins, preferred):
+    for variant in allowed(walk := matrix.walk(family, pins, preferred)):
         try:
             plan = make_plan(variant, problem)
         except NotAcceptedError as refusal:
             refusals.append(str(refusal))
+            walk.rule_out(variant, variant.params if refusal.names is None else refusal.names)
         else:
             found = True
             yield variant, plan

@@ -48,8 +48,10 @@ class Layout(NamedTuple):
     @property
     def facts(self) -> ArrayFacts:
         low, high = self.reach
-        steps = (step for extent, step in zip(self.shape, self.strides, strict=True) if extent > 1)
-        alignment = math.gcd(self.alignment, *(step for step in steps if step != self.item_size))
+        steps = [step for extent, step in zip(self.shape, self.strides, strict=True) if extent > 1]
+        if self.item_size in steps:  # one axis may run along a vector, but only one
+            steps.remove(self.item_size)
+        alignment = math.gcd(self.alignment, *steps)
         return ArrayFacts(self.size, (high - low) // self.item_size, alignment)
 
     def is_unit(self, axis: int) -> bool:

@@ -1,6 +1,9 @@
 """Element types, as expressions and templates see them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from kerngen.errors import suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,8 @@ class DType:
         return self.name
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, str) and other not in DTYPES:  # the test would be false for every variant
+            raise ValueError(f"'{other}' is not a dtype. {suggest_name(other, DTYPES)}")
         return self.name == (other.name if isinstance(other, DType) else other)
 
     def __hash__(self) -> int:
@@ -58,3 +63,14 @@ DTYPES = {
         DType("complex128", "complex128", 16, "dd", "z"),
     )
 }
+
+_C_NAMES = {
+    **{dtype.c_type: name for name, dtype in DTYPES.items()},
+    **{"char": "int8", "long": "int64", "size_t": "uint64", "cuComplex": "complex64"},
+    **{"cuFloatComplex": "complex64", "cuDoubleComplex": "complex128"},
+}
+
+
+def suggest_name(word: object, choices: Iterable[str]) -> str:
+    """As `suggest`, but knows that by spelling alone `float` is nearest to the wrong type."""
+    return suggest(_C_NAMES.get(str(word), word), choices)

@@ -10,7 +10,7 @@ from typing import Any
 from kerngen.errors import MatrixError, suggest
 from kerngen.spec import arithmetic
 from kerngen.spec.document import Node, Place
-from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
+from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType, suggest_name
 
 MAX_CHARACTERS = 1000
 
@@ -63,7 +63,7 @@ class Expression:
         try:
             return eval(self.code, _GLOBALS, scope)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._error(f"fails: {error}", scope) from None
+            raise self._error(f"fails: {str(error).rstrip('.')}", scope) from None
 
     def holds(self, scope: Scope) -> bool:
         value = self(scope)
@@ -156,7 +156,7 @@ def _check_name(name: str, names: Names, place: Place) -> None:
     if name in names.later:
         known = ", ".join(names.attributes) or "none"
         raise place.error(f"'{name}' is not yet known where this key is evaluated. Known here: {known}.")
-    raise place.error(f"unknown name '{name}'. {suggest(name, [*names.attributes, *CONSTANTS])}")
+    raise place.error(f"unknown name '{name}'. {suggest_name(name, [*names.attributes, *CONSTANTS])}")
 
 
 class _Bound(ast.NodeTransformer):

@@ -1,6 +1,6 @@
 """A family as its YAML declares it: checked, with expressions compiled but not evaluated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -119,6 +119,27 @@ class Algorithm:
     requires: Mapping[str, Expression]
     kernels: Mapping[str, KernelDeclaration]
     check: Check
+
+    def names_behind(self, names: Iterable[str]) -> set[str]:
+        """These names, and all that their values depend on."""
+        declared = [array for array in self.arrays.values() if array.role != "scratch"]
+        shapes = {name for array in declared for name in array.shape.names}
+        layouts = {
+            name for array in declared for part in (array.dtype, array.align) if part for name in part.names
+        }
+        of_arrays = {*self.arrays, *(stride for array in declared for stride in array.stride_names)}
+
+        found, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                if value := self.derived.get(name) or self.let.get(name):
+                    pending += value.names
+                elif name in self.scalars:  # it may be inferred from a shape
+                    pending += shapes
+                elif name in of_arrays:
+                    pending += shapes | layouts
+        return found
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from kerngen.spec.naming import parse_name
 from kerngen.spec.parse import parse_family
 from kerngen.spec.render import Renderer
 from kerngen.spec.schema import validate
-from kerngen.spec.variant import Variant, combinations, describe
+from kerngen.spec.variant import Variant, describe
+from kerngen.spec.walk import Walk, allowed
 
 
 def load(path: str | os.PathLike[str] | None = None) -> "Matrix":
@@ -53,7 +54,7 @@ class Matrix:
     def get(self, family: str, /, **flags: Any) -> Variant:
         """The variant with these axes. Tunables that are left out take their first allowed values."""
         definition = self.family(family)
-        return next(self.candidates(definition, definition.read_flags(flags), {}))
+        return next(allowed(self.walk(definition, definition.read_flags(flags))))
 
     def __getitem__(self, name: str) -> Variant:
         readings = self._readings(name)
@@ -72,10 +73,10 @@ class Matrix:
     def __iter__(self) -> Iterator[Variant]:
         return iter(self.variants())
 
-    def candidates(
-        self, family: Family, pins: Mapping[str, Value], preferred: Mapping[str, list[Value]]
-    ) -> Iterator[Variant]:
-        """The variants that agree with `pins`, best first. Raises, with the reason, rather than give none."""
+    def walk(
+        self, family: Family, pins: Mapping[str, Value], preferred: Mapping[str, list[Value]] | None = None
+    ) -> Walk:
+        """Over the tunables, at one value of every axis."""
         pins = dict(pins)
         for axis in family.axes.values():
             if axis.name not in pins:
@@ -83,20 +84,7 @@ class Matrix:
                     choices = suggest("", map(spell, axis.values))
                     raise VariantError(f"{family.name} needs a value for its axis '{axis.name}'. {choices}")
                 pins[axis.name] = axis.values[0] if axis.default is None else axis.default
-
-        reasons: dict[str, None] = {}
-        found = False
-        for variant in combinations(family, self.renderer, pins, preferred):
-            if variant.algorithm.pinned_only and "algorithm" not in pins:
-                reasons[f"algorithm {variant.algorithm.name} runs only when it is named"] = None
-            elif why := variant.pruned_by:
-                reasons[why] = None
-            else:
-                found = True
-                yield variant
-        if not found:
-            why = "; ".join(reasons) or "no one algorithm has all of these"
-            raise VariantError(f"{family.name} has no variant with {describe(pins)}: {why}.")
+        return Walk(family, self.renderer, pins, preferred)
 
     def _readings(self, name: str) -> list[Variant]:
         return [
@@ -121,7 +109,7 @@ class Matrix:
                 raise VariantError(f"No family or variant is named '{pattern}'. {advice}")
 
         for family, pins in _filters(families, where):
-            for variant in combinations(family, self.renderer, pins):
+            for variant in Walk(family, self.renderer, pins):
                 if glob is None or fnmatchcase(variant.name, glob):
                     yield variant
 

@@ -2,13 +2,14 @@
 
 import keyword
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
-from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.dtypes import DTYPES, suggest_name
 from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression
 from kerngen.spec.family import (
     Algorithm,
@@ -28,6 +29,7 @@ from kerngen.spec.family import (
 MAX_COMBINATIONS = 1_000_000
 
 _ROLES: tuple[Role, ...] = ("in", "out", "inout")
+_RUN_TOGETHER = re.compile(r"[\w.+-]+(, *[\w.+-]+)+|([0-9.+-]+|true|false)([ ;]+([0-9.+-]+|true|false))+")
 _RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
 
 
@@ -139,15 +141,27 @@ def _flags(section: Node) -> dict[str, Flag]:
     for name, node in section.entries().items():
         listed = node.get("values") if isinstance(node.value, dict) else node
         values = tuple(item.value for item in listed.elements())
-        if len(set(values)) < len(values):
-            raise node.place.error(f"'{name}' lists a value twice. Remove one.")
+        _check_values(name, values, node)
         flag = Flag(name, values, label=node.get("label").value)
-        if name == "dtype" and not flag.is_dtype:
-            wrong = next(value for value in values if value not in DTYPES)
-            raise node.place.error(f"unknown dtype '{wrong}'. {suggest(wrong, DTYPES)}")
         default = node.get("default")
         flags[name] = flag if default.value is None else replace(flag, default=_value_of(flag, default))
     return flags
+
+
+def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:
+    """Any text is a legal value, so a slip of the hand would otherwise make one."""
+    for value in values:
+        if isinstance(value, str) and _RUN_TOGETHER.fullmatch(value):
+            raise node.place.error(f"'{value}' is read as one value. Write a list as [a, b].")
+        if value not in DTYPES and (
+            name == "dtype" or any(other in DTYPES for other in values if other != "bool")
+        ):
+            raise node.place.error(f"unknown dtype '{value}'. {suggest_name(value, DTYPES)}")
+        if not isinstance(value, bool) and any(isinstance(other, bool) for other in values):
+            advice = "Check the spelling, or quote true, false, yes, no, on and off to mean words."
+            raise node.place.error(f"'{name}' mixes true or false with {value!r}. {advice}")
+    if len(set(values)) < len(values):
+        raise node.place.error(f"'{name}' lists a value twice. Remove one.")
 
 
 def _value_of(flag: Flag, node: Node) -> Value:

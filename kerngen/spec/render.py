@@ -16,6 +16,7 @@ from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES
 from kerngen.spec.expression import FUNCTIONS, Scope
 from kerngen.spec.family import Value, spell
 from kerngen.spec.interface import Interface, Parameter
+from kerngen.spec.traps import unmarked
 
 if TYPE_CHECKING:
     from kerngen.spec.templates import Environment
@@ -110,9 +111,13 @@ def _render(environment: "Environment", subject: Subject) -> str:
     context = {**subject.scope, **functions, "variant": subject.name}
     with _reported(environment, subject.template.place, context, subject):
         body = environment.get_template(subject.template.value).render(context)
+        if not environment.traced:
+            environment.finder.guard.check(body)
+        body = unmarked(body)
         used = set(re.findall(r"\w+", re.sub(r"//.*", "", body)))
         textures = [dtype for name, dtype in DTYPES.items() if f"texture_{name}" in used]
-        complexes = [dtype for dtype in DTYPES.values() if dtype.is_complex and dtype in {*used, *textures}]
+        fetched = {dtype.name for dtype in textures}
+        complexes = [dtype for dtype in DTYPES.values() if dtype.is_complex and dtype.name in used | fetched]
         types = environment.get_template("lib/types.cu.j2").render(complexes=complexes, textures=textures)
 
     for name in subject.interface.entries:
@@ -122,9 +127,9 @@ def _render(environment: "Environment", subject: Subject) -> str:
 
     params = " ".join(f"{name}={spell(value)}" for name, value in subject.params.items())
     options = f"Compile with: {' '.join(subject.options)}" if subject.options else ""
-    origin = f"{GENERATED_MARK} from {subject.template.value}."
+    origin = f"{GENERATED_MARK} from {subject.template.value}. Edit that, not this file."
     paragraphs = [comment([subject.name, *subject.summaries]), comment([params, options, origin])]
-    return "\n".join(["//\n".join(paragraphs), types, body])
+    return "\n".join(["//\n".join(paragraphs), unmarked(types), body])
 
 
 @contextmanager
@@ -142,8 +147,8 @@ def _reported(
         raise
     except jinja2.TemplateSyntaxError as error:
         advice = ""
-        if error.filename:
-            place = Place(Path(error.filename), error.lineno)
+        if file := error.filename or error.name:  # the lexer gives the file as the name
+            place = Place(Path(file), error.lineno)
             line = "".join(place.file.read_text("utf-8").split("\n")[error.lineno - 1 : error.lineno])
             advice = f" {INITIALISER_ADVICE}" if re.search(r"\{\{\S", line) else ""
         raise place.error(f"{str(error.message).rstrip('.')}.{advice}") from None

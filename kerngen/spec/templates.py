@@ -1,4 +1,4 @@
-"""A Jinja environment for C: it finds templates, and closes the traps between the two syntaxes."""
+"""A Jinja environment for C: it finds templates, and prints values as C would."""
 
 import re
 from collections.abc import Iterable, Iterator, MutableMapping
@@ -17,25 +17,19 @@ from kerngen.spec import arithmetic
 from kerngen.spec.document import Place, builtin_folder, read_text
 from kerngen.spec.expression import CONSTANTS, FUNCTIONS
 from kerngen.spec.family import spell
+from kerngen.spec.traps import Guard
 
 INITIALISER_ADVICE = (
     "Jinja reads '{{' as its own. For a C initialiser, put spaces between the braces: { {1, 2} }."
 )
 ORIGIN_MARK = re.compile("\x02(.*?):([0-9]+)\x03")
 
-_RAW_OR_PTX_OPERAND = re.compile(
-    r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\})|\{%(?=[0-9%\[])", re.S
-)
-_TAG = re.compile(r"\{%.*?%\}|\{#.*?#\}")
-_BLOCK_WORD = re.compile(r"\{%[-+]?\s*(end)?(?:if|for|call|macro|filter|with|raw)\b")
-_DIRECTIVE_AFTER_BRACE = re.compile(r"\{#(pragma|if|ifdef|ifndef|define|include)\b")
-
 
 def as_c(value: Any) -> Any:
     """How `{{ }}` and `~` print a value."""
     if value is None or isinstance(value, list | tuple | dict):
         raise TypeError(f"{value!r} is not C. Print a list with |join(', ')")
-    return spell(value) if isinstance(value, bool) else value
+    return _spelt(value)
 
 
 class Environment(ImmutableSandboxedEnvironment):
@@ -44,6 +38,7 @@ class Environment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["/", "*", "**"])
 
     def __init__(self, folder: Path, traced: bool = False) -> None:
+        self.traced = traced
         self.finder = _Loader([folder, builtin_folder() / "templates"])
         super().__init__(
             loader=self.finder,
@@ -56,8 +51,17 @@ class Environment(ImmutableSandboxedEnvironment):
             extensions=[_MarkOrigins] if traced else [],
         )
         self.binop_table |= {"/": _divide, "*": arithmetic.multiply, "**": arithmetic.power}
+        join = self.filters["join"]
         self.filters["as_c"] = as_c
+        self.filters["string"] = lambda value: str(as_c(value))
+        self.filters["join"] = jinja2.pass_eval_context(
+            lambda context, items, *more, **keywords: join(context, map(_spelt, items), *more, **keywords)
+        )
         self.globals.update(FUNCTIONS | CONSTANTS)
+
+
+def _spelt(value: Any) -> Any:
+    return spell(value) if isinstance(value, bool) else value
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -73,6 +77,7 @@ class _Loader(jinja2.BaseLoader):
     def __init__(self, folders: list[Path]) -> None:
         self.folders = folders
         self.files: set[str] = set()
+        self.guard = Guard()
 
     def locate(self, name: str) -> Path:
         for folder in self.folders:
@@ -90,33 +95,10 @@ class _Loader(jinja2.BaseLoader):
     ) -> jinja2.Template:
         file = self.locate(name)
         self.files.add(str(file))
-        tree = environment.parse(_protect(read_text(file), file), name, str(file))
+        tree = environment.parse(self.guard.protect(read_text(file), file), name, str(file))
         tree = _CheckOutput(file).visit(tree).set_environment(environment)
         code = environment.compile(tree, name, str(file))
         return environment.template_class.from_code(environment, code, globals or {})
-
-
-def _protect(text: str, file: Path) -> str:
-    """Keep PTX's `{%0, %1}` as text, and the newline after a tag that shares its line with code."""
-    text = _RAW_OR_PTX_OPERAND.sub(lambda match: match[1] or '{{ "{%" }}', text)
-    lines = text.split("\n")
-    for index, line in enumerate(lines):
-        place = Place(file, index + 1)
-        if _DIRECTIVE_AFTER_BRACE.search(line):
-            raise place.error("Jinja reads '{#' as a comment. Put the directive on a line of its own.")
-        code = re.sub(r"\{\{.*?\}\}", "x", _TAG.sub("", line))
-        if "//" in code and _may_lose_newline(line, lines[index + 1 : index + 2]):
-            advice = "Keep a tag that opens, closes or trims on a line of its own."
-            raise place.error(f"this // comment could swallow the next line of code. {advice}")
-        if code.strip() and re.search(r"\{[%#].*[^-+][%#]\}$", line):
-            lines[index] = f"{line[:-2]}+{line[-2:]}"
-    return "\n".join(lines)
-
-
-def _may_lose_newline(line: str, following: list[str]) -> bool:
-    opened = sum(-1 if match[1] else 1 for match in _BLOCK_WORD.finditer(line[line.index("//") :]))
-    trims = line.rstrip().endswith(("-%}", "-}}", "-#}"))
-    return opened > 0 or trims or any(text.lstrip().startswith(("{%-", "{{-", "{#-")) for text in following)
 
 
 class _CheckOutput(NodeTransformer):

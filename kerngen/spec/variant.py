@@ -1,7 +1,6 @@
 """One point of the matrix, and the walk over a family's points."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from kerngen.errors import VariantError
 from kerngen.spec.document import Place
 from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.expression import Expression
-from kerngen.spec.family import Algorithm, Family, Flag, Value, spell
+from kerngen.spec.family import Algorithm, Family, Value, spell
 from kerngen.spec.interface import Interface, resolve_interface
 from kerngen.spec.naming import name_of
 from kerngen.spec.render import Renderer, Subject
@@ -114,31 +113,3 @@ class Variant:
 
 def describe(params: Mapping[str, Value]) -> str:
     return " ".join(f"{name}={spell(value)}" for name, value in params.items())
-
-
-def combinations(
-    family: Family,
-    renderer: Renderer,
-    pins: Mapping[str, Value],
-    preferred: Mapping[str, Sequence[Value]] = MappingProxyType({}),
-) -> Iterator[Variant]:
-    """The combinations that agree with `pins`, pruned or not, lazily and in order of preference.
-
-    Each flag's `preferred` values come first, then the rest as declared. An earlier flag outranks a later.
-    """
-
-    def choices(flag: Flag) -> list[Value]:
-        if flag.name in pins:
-            return [value for value in flag.values if value == pins[flag.name]]
-        first = [value for value in preferred.get(flag.name, ()) if value in flag.values]
-        return list(dict.fromkeys([*first, *flag.values]))
-
-    algorithms = family.algorithms
-    if "algorithm" in family.flags:
-        by_name: dict[Value | None, Algorithm] = {algorithm.name: algorithm for algorithm in algorithms}
-        algorithms = tuple(by_name[name] for name in choices(family.flags["algorithm"]))
-    for algorithm in algorithms:
-        flags = {**family.axes, **algorithm.tunables}
-        if pins.keys() <= {*flags, "algorithm"}:
-            for values in itertools.product(*map(choices, flags.values())):
-                yield Variant(family, algorithm, values, renderer)

@@ -25,6 +25,12 @@ def test_inline_ptx_is_named(tmp_path):
         kerngen.Registry(tmp_path, backend="emulator")["probe"]()
 
 
+def test_what_the_emulator_lacks_is_a_compile_error_that_says_so(tmp_path):
+    family(tmp_path, ONE_INT, "extern __shared__ int mine[];\n*y = mine[0];")
+    with pytest.raises(kerngen.CompileError, match=r"(?s)probe does not compile.*mine.*only part of CUDA"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+
+
 def test_every_ptx_wrapper_has_a_twin_so_no_kernel_is_skipped():
     def functions(file):
         return set(re.findall(r"static .*? (\w+)\(", (ROOT / file).read_text()))

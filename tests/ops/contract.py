@@ -26,7 +26,20 @@ def _along_k(a, b, powers, _):
     return a * scale, b / scale[:, None]
 
 
+def _one_among_small(term):
+    """Sums with one term of 1, in each place in turn, and 31 small ones that all round the same way."""
+
+    def make(a, b, *_):
+        step, line = np.arange(len(b)), np.arange(max(len(a), b.shape[1]))[:, None]
+        lines = np.where(step == line % 32, 1, np.where(step < 32, term**0.5 * (1 + 1j), 0))
+        return lines[: len(a)], lines[: b.shape[1]].conj().T
+
+    return make
+
+
 KINDS = {
+    "just under an ulp": _one_among_small(0.999 * EPSILON),
+    "just under a quarter ulp": _one_among_small(0.999 * EPSILON / 4),
     "normal": lambda a, b, powers, positive: (a, b),
     "positive": lambda a, b, powers, positive: (positive(*a.shape), positive(*b.shape)),
     "uniform": lambda a, b, powers, positive: (

@@ -84,6 +84,13 @@ def test_defaults_on_any_shape(kind, dtype, shape):
     check(*make_data(kind, *shape, dtype), kind, kerngen.Registry())
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_thin_sum_keeps_terms_below_half_an_ulp(builtins, dtype):
+    a = np.full((8, 200), 0.99 * 2.0**-24, dtype)
+    a[:, 0] = 1
+    check(a, np.ones((200, 1), dtype), "positive terms", builtins)
+
+
 @pytest.mark.parametrize("variant", [TILED, SPLIT], ids=["tiled", "split"])
 @pytest.mark.parametrize("value", [np.inf, complex(0, -np.inf), np.nan])
 def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, variant, value):

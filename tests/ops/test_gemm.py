@@ -120,13 +120,14 @@ def test_a_name_runs_exactly_that_kernel_whatever_the_layout(builtins, name, mon
         ({"beta": 1, "c": None}, "needs a c"),
         ({"variant": "sgemm_nn_tile16_hw"}, "takes float32"),
         ({"variant": {"tiel": 16}}, "Did you mean 'tile'"),
+        ({"registry": "variants.yaml"}, "must be a kerngen.Registry"),
         ({"variant": 16}, "a name or a dict"),
     ],
 )
 def test_mistakes_are_refused_with_c_untouched(builtins, change, message):
     c = whole(2, 4)
     with pytest.raises(kerngen.KerngenError, match=message):
-        kerngen.gemm(**{"a": whole(2, 3), "b": whole(3, 4), "c": c} | change, registry=builtins)
+        kerngen.gemm(**{"a": whole(2, 3), "b": whole(3, 4), "c": c, "registry": builtins} | change)
     np.testing.assert_array_equal(c, whole(2, 4))
 
 

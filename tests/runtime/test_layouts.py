@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import kerngen
 from kerngen.backends.emulator.backend import Emulator
+from kerngen.runtime.libraries import view_of
 from tests.support import EXAMPLES, whole
 
 
@@ -84,6 +85,16 @@ def test_views_that_start_one_element_in(call, builtins, variant):
     a, b, c = (block.T for block in buffer[1:].reshape(3, 64, 64))
     call(lambda **views: kerngen.gemm(**views, registry=builtins, variant=variant), buffer, a=a, b=b, c=c)
     np.testing.assert_array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize("variant", [{"tile": 64}, "sgemm_nn_tile64_fulltile_hw"])
+def test_a_sliding_window_is_not_read_with_vector_loads(call, builtins, variant):
+    buffer = whole(256 + 2 * 128 * 128, dtype="float32")
+    a = np.lib.stride_tricks.sliding_window_view(buffer[:255], 128)
+    b, c = (block.T for block in buffer[256:].reshape(2, 128, 128))
+    call(lambda **views: kerngen.gemm(**views, registry=builtins, variant=variant), buffer, a=a, b=b, c=c)
+    np.testing.assert_array_equal(c, a @ b)
+    assert view_of("a", a).layout.facts.alignment == 4
 
 
 def test_an_output_that_is_also_an_input(call, builtins):

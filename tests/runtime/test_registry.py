@@ -6,6 +6,7 @@ import pytest
 
 import kerngen
 from kerngen.compiler.cache import Cache
+from kerngen.runtime import selection
 from tests.support import EXAMPLES, edit, family, whole
 
 
@@ -67,6 +68,24 @@ def test_algorithms_that_cannot_or_may_not_run_are_passed_over(tmp_path, backend
     }.items():
         with pytest.raises(kerngen.NotAcceptedError, match=reason):
             registry[f"probe_{algorithm}"]()
+
+
+def test_selection_skips_all_that_would_fail_for_the_same_reason(tmp_path, monkeypatch):
+    flags = ", ".join(f"{name}: {list(range(1, 11))}" for name in "abcde")
+    keys = f"""
+        args: {{n: int64}}
+        tunables: {{{flags}}}
+        derived: {{twice: 2 * a}}
+        let: {{room: twice - n}}
+        constraints: {{not this: b > 8}}
+        accepts: {{enough room: room > 0, the last: e == 10}}"""
+    registry = kerngen.Registry(family(tmp_path, keys, ""), backend="emulator")
+    tried, make_plan = [], selection.make_plan
+    monkeypatch.setattr(selection, "make_plan", lambda *both: tried.append(1) or make_plan(*both))
+    assert registry.select("probe", n=17).variant.name == "probe_a9_b9_c1_d1_e10"
+    with pytest.raises(kerngen.NotAcceptedError, match="enough room"):
+        registry.select("probe", n=20)
+    assert len(tried) < 50
 
 
 def test_a_bound_launch_sees_the_arrays_as_they_are_now(registry):
@@ -150,7 +169,7 @@ def test_sizes_and_scalars_must_fit_their_types(tmp_path, backend):
 def test_omitted_outputs_scratch_and_compiler_options(tmp_path, backend):
     keys = """
         tunables: {step: 5}
-        options: -DSTEP={{ step }}
+        options: -DSTEP={{ step }} -D T=int -Dkernel
         include_dirs: headers
         args:
           n: int64
@@ -161,7 +180,7 @@ def test_omitted_outputs_scratch_and_compiler_options(tmp_path, backend):
           tally: {type: int32, shape: [], zero: true}"""
     body = """#include <base.h>
         for (int i = 0; i < n * (n + 1); ++i) table[i] = i;
-        *tally += STEP;
+        *tally += T(STEP * kernel);
         *count += *tally + BASE;"""
     (tmp_path / "headers").mkdir()
     (tmp_path / "headers/base.h").write_text("#define BASE 100\n")

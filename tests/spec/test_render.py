@@ -28,6 +28,10 @@ def render(folder, body, keys=KEYS, **more):
         ("// note{% if fast %}: fast{% endif %}\nrun();", "// note: fast\nrun();"),
         ("// note{% if slow %}: slow{% endif %}  \nrun();", "// note\nrun();"),
         ("{% if fast %}// fast{% endif %}\nrun();", "// fast\nrun();"),
+        ('asm("{%r1, %r2}"); printf("{%d %d}");', 'asm("{%r1, %r2}"); printf("{%d %d}");'),
+        ('f("a://b", {% if fast %}\n1{% endif %});', 'f("a://b",\n1);'),
+        ("{{ [fast, slow] | join(', ') }} {{ fast | string }}", "true, false true"),
+        ("// {{ tile // 2 }}:{% for i in (1, 2) %} {{ i }}{% endfor %}\nrun();", "// 16: 1 2\nrun();"),
         ("// note {# aside #}\nrun();", "// note\nrun();"),
         ("#define A{% if fast %} 1{% endif %}\nrun();", "#define A 1\nrun();"),
         ("a();\n    {% if fast %}\nb();\n    {% endif %}\nc();", "a();\nb();\nc();"),
@@ -56,6 +60,13 @@ def test_what_is_emitted(tmp_path, body, emitted):
         ("{{ tile.__class__.__mro__ }}", "unsafe"),
         ("{{ 9 ** (9 ** 9) }}", "limit"),
         ("// note {% if slow %}\nslow();\n{% endif %}\nrun();", "swallow"),
+        ("{% for j in (1, 2) %}run(); // term {% endfor %}", "swallow"),
+        ("{% if fast %}a(); // fast {% else %}\nb();\n{% endif %}\nnext();", "swallow"),
+        ("{% if fast %}a(); // fast\n\n{%- endif %}\nnext();", "swallow"),
+        ("{% macro m() %}a(); // note\n{% endmacro %}{{ m() | trim }} b();", "swallow"),
+        ("#define NAME(x) {#x}\nrun();\n{# note #}", "Jinja reads '{#'"),
+        ("{# never closed", "end of comment"),
+        ('{% if dtype == "float" %}{% endif %}', "Did you mean 'float32'"),
         ("// note\n{%- if fast %}\nrun();\n{% endif %}", "swallow"),
         ("if (n) {#pragma unroll\n}", "Jinja reads '{#'"),
         ("{% iff fast %}", "unknown tag"),
@@ -66,6 +77,11 @@ def test_a_mistake_names_its_place_and_remedy(tmp_path, body, remedy):
         render(tmp_path, "first();\n" + body)
     assert str(caught.value).startswith(f"{tmp_path / 'probe.cu.j2'}:3: ")
     assert remedy in str(caught.value)
+
+
+def test_an_included_file_may_end_in_a_comment(tmp_path):
+    (tmp_path / "part.j2").write_text("a(); // no line end")
+    assert "a(); // no line end\nb();" in render(tmp_path, '{% include "part.j2" %}\nb();')
 
 
 def test_a_mistake_in_an_imported_template_is_placed_there(tmp_path):

@@ -23,6 +23,10 @@ _STACK_BYTES = 640 * 1024
 
 _PTX_WRAPPERS = re.compile(r"^namespace ptx \{$.*?^\}  // namespace ptx$", re.M | re.S)
 _TEXT_OR_ASSEMBLY = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b(asm|__asm__|__asm)\b', re.S)
+_MACRO_OPTION = re.compile(r"(?:^|\s)-([DU])\s*([^=\s]+)(?:=(\S*))?")
+_LIMITED = (
+    "The emulator supplies only part of CUDA. To see whether the GPU's compiler agrees, run kerngen inspect."
+)
 _STUCK = (
     "its threads wait for each other for ever. Look for a barrier or warp operation that only some reach."
 )
@@ -42,7 +46,12 @@ class Function:
 
 
 def load_program(unit: Unit, dynamic_shared: Mapping[str, int]) -> Program:
-    code = build(_host_unit(unit, dynamic_shared), HostCompiler(settings.host_compiler())).code
+    host_unit = _host_unit(unit, dynamic_shared)
+    try:
+        code = build(host_unit, HostCompiler(settings.host_compiler())).code
+    except Diagnostics as diagnostics:
+        diagnostics.advice = _LIMITED
+        raise
 
     # A private copy of the checked bytes: the cache's file could change while it is mapped.
     with tempfile.NamedTemporaryFile(prefix="kerngen-", suffix=".so") as file:
@@ -68,11 +77,16 @@ def _host_unit(unit: Unit, dynamic_shared: Mapping[str, int]) -> Unit:
         lines.append(f'extern "C" {{ alignas(1024) thread_local unsigned char shared_memory[{pool}]; }}')
     if wrappers:
         lines.append('#include "kerngen_ptx.h"')
-    lines += [f'#line 1 "{SOURCE_NAME}"', source, '#line 1 "entry points"']
-    lines += [f"KERNGEN_ENTRY_POINT({symbol})" for symbol in dynamic_shared]
 
-    macros = tuple(option for option in unit.options if option.startswith(("-D", "-U")))
-    return Unit("\n".join(lines) + "\n", macros, (Path(__file__).with_name("include"), *unit.include_dirs))
+    # As options, the user's macros would also rewrite the emulator's own headers.
+    macros = [match.groups() for match in _MACRO_OPTION.finditer(" ".join(unit.options))]
+    for action, name, value in macros:
+        lines += [f"#undef {name.partition('(')[0]}"]
+        lines += [f"#define {name} {'1' if value is None else value}"] if action == "D" else []
+    lines += [f'#line 1 "{SOURCE_NAME}"', source, '#line 1 "entry points"']
+    lines += [f"#undef {name.partition('(')[0]}" for _, name, _ in macros]
+    lines += [f"KERNGEN_ENTRY_POINT({symbol})" for symbol in dynamic_shared]
+    return Unit("\n".join(lines) + "\n", (), (Path(__file__).with_name("include"), *unit.include_dirs))
 
 
 def _stacks() -> Any:

@@ -79,9 +79,18 @@ static inline void read_line(float (&values)[16], unsigned long long descriptor,
     }
 }
 
-// The hardware truncates each term as well. This truncates only their sum.
-static inline float toward_zero(double sum)
+// Tensor cores cut every term off 25 bits below the largest, and then cut the sum to float32.
+static inline float truncated_sum(const float (&a)[16], const float (&b)[16], int sign, float start)
 {
+    unsigned largest = __float_as_uint(start) & 0x7f800000;
+    for (int k = 0; k < 16; ++k) largest = max(largest, __float_as_uint(a[k] * b[k]) & 0x7f800000);
+    if (largest == 0x7f800000) return NAN;
+    if (largest == 0) return 0;
+
+    const float scale = 0x1p25f / __uint_as_float(largest);
+    int units = 0;
+    for (int k = 0; k < 16; ++k) units += int(a[k] * b[k] * scale);
+    const double sum = (double(sign * units) + int(start * scale)) / scale;
     return float(__longlong_as_double(__double_as_longlong(sum) & -(1ll << 29)));
 }
 
@@ -95,9 +104,7 @@ __attribute__((noinline)) static void mma(float (&d)[64], unsigned long long a, 
         read_line(column, b, j / 2 * 8 + thread % 4 * 2 + j % 2);
         for (int half = 0; half < 2; ++half) {
             float& result = d[j / 2 * 4 + half * 2 + j % 2];
-            double sum = 0;
-            for (int k = 0; k < 16; ++k) sum += rows[half][k] * column[k];
-            result = toward_zero(SIGN * sum + (ADD ? result : 0));
+            result = truncated_sum(rows[half], column, SIGN, ADD ? result : 0);
         }
     }
 }
