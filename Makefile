@@ -12,7 +12,7 @@ RUN := $(PYTHON)
 else
 RUN := .venv/bin/python
 READY := .venv/ready-$(EXTRAS)
-BENCH_READY := .venv/ready-bench
+PEERS := $(if $(GPU),.venv/ready-peers)
 endif
 
 .PHONY: run test lint bench golden clean
@@ -20,8 +20,8 @@ endif
 run: $(READY)
 	$(RUN) -m examples.tour
 
-test: $(READY)
-	$(RUN) -m pytest -n auto --maxprocesses 8 $(PYTEST_ARGS)
+test: $(READY) $(PEERS)
+	$(RUN) -m pytest -n auto --maxprocesses 12 $(PYTEST_ARGS)
 
 lint: $(READY)
 	$(RUN) -m ruff check .
@@ -29,7 +29,7 @@ lint: $(READY)
 	$(RUN) -m mypy
 	$(RUN) -c 'from importlinter.cli import lint_imports_command as run; run()'
 
-bench: $(READY) $(if $(GPU),$(BENCH_READY))
+bench: $(READY) $(PEERS)
 	$(RUN) -m benchmarks $(BENCH_ARGS)
 
 golden: $(READY)

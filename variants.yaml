@@ -38,9 +38,9 @@ families:
           not device.emulated and min(m, n, k) >= 64 and m * n * k >= 2**28
           and m * n >= 3072 * device.multiprocessors
         use: {algorithm: split}
-      # The widest tile that still keeps every multiprocessor busy.
+      # The widest tile that still keeps every multiprocessor busy. Complex products gain nothing past 64.
       - when: >
-          dtype.size < 16 and min(m, n) > 64 and k >= 512
+          not dtype.is_complex and min(m, n) > 64 and k >= 512
           and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
         use: {tile: 128}
       - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2

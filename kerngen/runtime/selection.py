@@ -11,8 +11,6 @@ from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import allowed
 
-_SHOWN_REFUSALS = 4
-
 
 def accepting(
     matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem
@@ -20,20 +18,20 @@ def accepting(
     """The variants that accept the problem, best first. Raises, with their reasons, rather than give none."""
     pins = {**_inferred_dtypes(family, problem), **pins}
     preferred = _preferred(next(allowed(matrix.walk(family, pins))), problem)
-    refusals, found = [], False
+    refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
+    found = False
     for variant in allowed(walk := matrix.walk(family, pins, preferred)):
         try:
             plan = make_plan(variant, problem)
         except NotAcceptedError as refusal:
-            refusals.append(str(refusal))
+            refusals.setdefault(refusal.names, str(refusal))
             walk.rule_out(variant, variant.params if refusal.names is None else refusal.names)
         else:
             found = True
             yield variant, plan
     if not found:
-        more = [f"... and {len(refusals) - _SHOWN_REFUSALS} more."] if len(refusals) > _SHOWN_REFUSALS else []
         opening = f"No {family.name} variant with these flags accepts the problem."
-        raise NotAcceptedError("\n".join([opening, *refusals[:_SHOWN_REFUSALS], *more]))
+        raise NotAcceptedError("\n".join([opening, *refusals.values()]))
 
 
 def _inferred_dtypes(family: Family, problem: Problem) -> dict[str, Value]:

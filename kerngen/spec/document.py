@@ -95,8 +95,10 @@ def read_document(file: Path) -> Node:
 
 def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> MatrixError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if "\t" in text.split("\n")[line - 1]:
-        return Place(file, line).error("YAML does not allow a tab here. Use spaces.")
+    for number in line, line - 1:  # the parser may stumble only on the next line
+        for character, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
+            if number and character in text.split("\n")[number - 1]:
+                return Place(file, number).error(f"YAML does not allow {name} here. Use spaces.")
     start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
     advice = "Check the indentation, and quote an expression that starts with a bracket or holds a colon."
     return Place(file, line).error(f"{error.problem}{start}. {advice}")

@@ -102,6 +102,25 @@ def test_a_bound_launch_follows_the_current_stream_into_a_graph(torch):
     assert y.tolist() == [3] * 100
 
 
+def test_a_call_on_one_thread_does_not_spoil_a_capture_on_another(torch):
+    a, graph, side = on_gpu(torch, 256), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    c, d = torch.zeros_like(a), torch.zeros_like(a)
+
+    def work():
+        for variant in SPLIT, TEXTURE:
+            kerngen.gemm(a, a, d, variant=variant, stream=side)
+
+    torch.cuda.synchronize()
+    work()
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        pool.submit(work).result()
+        kerngen.gemm(a, a, c, variant=SPLIT)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert torch.equal(c, a @ a)
+    assert torch.equal(d, c)
+
+
 def test_threads_with_their_own_streams(torch):
     def work(seed):
         with torch.cuda.stream(torch.cuda.Stream()):

@@ -196,7 +196,7 @@ using index_t = long long;
 constexpr int TILE = 128;
 
 // `flags` has a word for each consumer thread of each tile, with a bit for each of its results.
-// Past FEW flags, redoing the whole tile takes less time than mending them.
+// Mending takes a pass over k for each flag, so past FEW flags the whole tile is redone.
 constexpr int FLAG_WORDS = TILE * TILE / 64;
 constexpr unsigned FEW = 128;
 
@@ -336,27 +336,21 @@ static __device__ __forceinline__ unsigned long long describe(const void* lines)
     return 1ull << 62 | (1024ull >> 4) << 32 | 1ull << 16 | ptx::shared_address(lines) >> 4;
 }
 
-// Starts sum = a1 b1 + SIGN a2 b2 over one panel, without the products of two lows.
-// Tensor cores truncate as they add, so the small terms go first.
+// Starts sum = a1 b1 + SIGN a2 b2 over 16 of k, without the products of two lows.
+// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
+// a sum takes only 32 large terms, which can then lose 8 eps at most.
 template <int SIGN>
-static __device__ __forceinline__ void start_panel(
+static __device__ __forceinline__ void start_sum(
     float (&sum)[64], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
 {
-    constexpr int NEXT = 2, LOW = 4;  // offsets of the second 16 of k, and of the lows
+    constexpr int LOW = 4;  // the offset of the lows
     ptx::mma_begin();
     ptx::mma<1, false>(sum, a1 + LOW, b1);
-    ptx::mma<1, true>(sum, a1 + LOW + NEXT, b1 + NEXT);
-    #pragma unroll
-    for (int at = 0; at <= NEXT; at += NEXT) {
-        ptx::mma<1, true>(sum, a1 + at, b1 + LOW + at);
-        ptx::mma<SIGN, true>(sum, a2 + LOW + at, b2 + at);
-        ptx::mma<SIGN, true>(sum, a2 + at, b2 + LOW + at);
-    }
-    #pragma unroll
-    for (int at = 0; at <= NEXT; at += NEXT) {
-        ptx::mma<1, true>(sum, a1 + at, b1 + at);
-        ptx::mma<SIGN, true>(sum, a2 + at, b2 + at);
-    }
+    ptx::mma<1, true>(sum, a1, b1 + LOW);
+    ptx::mma<SIGN, true>(sum, a2 + LOW, b2);
+    ptx::mma<SIGN, true>(sum, a2, b2 + LOW);
+    ptx::mma<1, true>(sum, a1, b1);
+    ptx::mma<SIGN, true>(sum, a2, b2);
     ptx::mma_commit();
 }
 
@@ -660,23 +654,26 @@ cgemm_nn_split_multiply(
                 const auto b_real = describe(b[0]), b_imaginary = describe(b[1]);
                 ptx::barrier_wait(filled[ring.stage], ring.parity);
 
-                // Each panel's sum leaves the tensor cores for a total that is rounded properly.
+                // Each short sum leaves the tensor cores for a total that is rounded properly.
                 // The groups take turns, so that one adds while the other multiplies.
                 float sum[64];
-                ptx::barrier_wait(turn[group], 0);
-                start_panel<-1>(sum, a_real, b_real, a_imaginary, b_imaginary);
-                if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
-                ptx::mma_wait(sum);
                 #pragma unroll
-                for (int i = 0; i < 64; ++i) totals[i].x += sum[i];
+                for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
+                    ptx::barrier_wait(turn[group], 0);
+                    start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
+                    if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
+                    ptx::mma_wait(sum);
+                    #pragma unroll
+                    for (int i = 0; i < 64; ++i) totals[i].x += sum[i];
 
-                ptx::barrier_wait(turn[group], 1);
-                start_panel<1>(sum, a_real, b_imaginary, a_imaginary, b_real);
-                if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
-                ptx::mma_wait(sum);
-                if (thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
-                #pragma unroll
-                for (int i = 0; i < 64; ++i) totals[i].y += sum[i];
+                    ptx::barrier_wait(turn[group], 1);
+                    start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
+                    if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
+                    ptx::mma_wait(sum);
+                    if (at > 0 && thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
+                    #pragma unroll
+                    for (int i = 0; i < 64; ++i) totals[i].y += sum[i];
+                }
             }
             if (steps > SEGMENT) take_back();
 

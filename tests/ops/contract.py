@@ -39,7 +39,7 @@ def _one_among_small(term):
 
 KINDS = {
     "just under an ulp": _one_among_small(0.999 * EPSILON),
-    "just under a quarter ulp": _one_among_small(0.999 * EPSILON / 4),
+    "just under 3/4 ulp": _one_among_small(0.7499 * EPSILON),
     "normal": lambda a, b, powers, positive: (a, b),
     "positive": lambda a, b, powers, positive: (positive(*a.shape), positive(*b.shape)),
     "uniform": lambda a, b, powers, positive: (

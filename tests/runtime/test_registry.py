@@ -169,7 +169,7 @@ def test_sizes_and_scalars_must_fit_their_types(tmp_path, backend):
 def test_omitted_outputs_scratch_and_compiler_options(tmp_path, backend):
     keys = """
         tunables: {step: 5}
-        options: -DSTEP={{ step }} -D T=int -Dkernel
+        options: -DSTEP={{ step }} -D Fiber=int -Dfibers
         include_dirs: headers
         args:
           n: int64
@@ -180,7 +180,7 @@ def test_omitted_outputs_scratch_and_compiler_options(tmp_path, backend):
           tally: {type: int32, shape: [], zero: true}"""
     body = """#include <base.h>
         for (int i = 0; i < n * (n + 1); ++i) table[i] = i;
-        *tally += T(STEP * kernel);
+        *tally += Fiber(STEP * fibers);  // names that the emulator uses too
         *count += *tally + BASE;"""
     (tmp_path / "headers").mkdir()
     (tmp_path / "headers/base.h").write_text("#define BASE 100\n")

@@ -49,6 +49,7 @@ MISTAKES = [
     ("{n: 1024}", "{n: min(1024, threads)}", 26, "Quote the whole expression"),
     ("{n: 1024}", "{m: 1024}", 26, "'m' is not a size"),
     ("block: threads", "block: threads\n        args: [n, z]", 22, "unknown argument 'z'"),
+    ("summary: y", "summary:\xa0y", 3, "no-break space"),
     ("      threads: [256", "\tthreads: [256", 8, "Use spaces"),
     (
         "    constraints:",

@@ -21,6 +21,7 @@ from kerngen.errors import BackendError
 
 _MAX_RELAYS = 64
 _PER_THREAD_STREAM = 2
+_RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 # The pool keeps this share of the device's memory between calls, and returns the rest to the system.
 _KEPT_SHARE = 1 / 32
@@ -36,23 +37,28 @@ class CudaContext:
         self._modules: dict[bytes, Any] = {}
         self._relays: dict[tuple[int, int], Relay] = {}
 
-        pushed = self.push()
+        entered = self.enter()
         try:
             self.ordinal = int(checked(driver.cuCtxGetDevice()))
             self.device = _describe(self.ordinal)
             self._pycuda = _pycuda_context(handle, self.ordinal)
         finally:
-            self.pop(pushed)
+            self.leave(entered)
 
-    def push(self) -> bool:
-        """Makes the context current for the driver, and returns whether that took a push."""
+    def enter(self) -> tuple[bool, Any]:
+        """Makes the context current for the driver, and returns what `leave` must undo.
+
+        In the default capture mode, an allocation or a new texture would spoil a capture on any thread.
+        """
         refuse_if_forked()
-        if int(driver.cuCtxGetCurrent()[1]) == self.handle:
-            return False
-        checked(driver.cuCtxPushCurrent(self.handle))
-        return True
+        if pushed := int(driver.cuCtxGetCurrent()[1]) != self.handle:
+            checked(driver.cuCtxPushCurrent(self.handle))
+        return pushed, driver.cuThreadExchangeStreamCaptureMode(_RELAXED)[1]
 
-    def pop(self, pushed: bool) -> None:
+    def leave(self, entered: tuple[bool, Any]) -> None:
+        pushed, capture_mode = entered
+        if capture_mode is not None:
+            driver.cuThreadExchangeStreamCaptureMode(capture_mode)
         if pushed:
             driver.cuCtxPopCurrent()
 

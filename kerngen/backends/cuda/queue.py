@@ -54,12 +54,12 @@ class CudaQueue:
         self._textures: list[int] = []
 
     def __enter__(self) -> "CudaQueue":
-        self._pushed = self._context.push()
+        self._entered = self._context.enter()
         try:
             for other in self._others:
                 _order(other.handle, self._handle)
         except BaseException:
-            self._context.pop(self._pushed)
+            self._context.leave(self._entered)
             raise
         return self
 
@@ -73,7 +73,7 @@ class CudaQueue:
         finally:
             for allocation in self._allocations:
                 driver.cuMemFreeAsync(allocation, self._handle)
-            self._context.pop(self._pushed)
+            self._context.leave(self._entered)
 
     def allocate(self, size: int) -> int:
         self._join()

@@ -2,8 +2,6 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -44,8 +42,7 @@ class Textures:
         resource.res.linear.sizeInBytes = elements * dtype.itemsize
         sampling = driver.CUDA_TEXTURE_DESC()
         sampling.flags = 0 if texel == "FLOAT" else driver.CU_TRSF_READ_AS_INTEGER
-        with _outside_captures():
-            return int(checked(driver.cuTexObjectCreate(resource, sampling, None)))
+        return int(checked(driver.cuTexObjectCreate(resource, sampling, None)))
 
     def for_graph(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
         """A graph can be replayed at any time, so its textures are never destroyed, only shared."""
@@ -60,7 +57,7 @@ class Textures:
         event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
         checked(driver.cuEventRecord(event, stream))
 
-        with self._lock, _outside_captures():
+        with self._lock:
             self._pending.append((event, textures))
             if len(self._pending) > _MAX_PENDING:
                 checked(driver.cuEventSynchronize(self._pending[0][0]))
@@ -69,14 +66,3 @@ class Textures:
                 driver.cuEventDestroy(ended)
                 for texture in due:
                     driver.cuTexObjectDestroy(texture)
-
-
-@contextmanager
-def _outside_captures() -> Iterator[None]:
-    """By default, making a texture or asking after an event spoils a graph capture on any thread."""
-    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    mode = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
-    try:
-        yield
-    finally:
-        driver.cuThreadExchangeStreamCaptureMode(mode)
