@@ -109,4 +109,4 @@ def _trial() -> str:
     registry, a = Registry(), np.array([[1, 2j], [3, 4]], np.complex64)
     if not np.array_equal(gemm(a, a, registry=registry), a @ a):
         raise BackendError(f"A 2 x 2 product came out wrong on {registry.device.name}.")
-    return f"{registry.backend} on {registry.device.name}: a trial product is right"
+    return f"{registry.backend} ({registry.device.name}): a trial product is right"

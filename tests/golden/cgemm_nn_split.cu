@@ -603,9 +603,10 @@ cgemm_nn_split_multiply(
             ptx::barrier_init(filled[stage], 1);
             ptx::barrier_init(drained[stage], 8);  // one for each consumer warp
         }
-        ptx::barrier_init(turn[0], 1);
-        ptx::barrier_init(turn[1], 1);
-        ptx::barrier_arrive(turn[0]);
+        // Every warp of a group hands the turn on, so that none can fall a phase behind.
+        ptx::barrier_init(turn[0], 4);
+        ptx::barrier_init(turn[1], 4);
+        for (int warp = 0; warp < 4; ++warp) ptx::barrier_arrive(turn[0]);
         ptx::fence_async();
     }
     __syncthreads();
@@ -661,14 +662,14 @@ cgemm_nn_split_multiply(
                 for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
                     ptx::barrier_wait(turn[group], 0);
                     start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
-                    if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
+                    if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
                     ptx::mma_wait(sum);
                     #pragma unroll
                     for (int i = 0; i < 64; ++i) totals[i].x += sum[i];
 
                     ptx::barrier_wait(turn[group], 1);
                     start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
-                    if (thread % 128 == 0) ptx::barrier_arrive(turn[1 - group]);
+                    if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
                     ptx::mma_wait(sum);
                     if (at > 0 && thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
                     #pragma unroll
