@@ -91,6 +91,27 @@ def test_a_thin_sum_keeps_terms_below_half_an_ulp(builtins, dtype):
     check(a, np.ones((200, 1), dtype), "positive terms", builtins)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (96, 96, 4096),
+        (600, 600, 128),
+        (1024, 1024, 128),
+        (1024, 1024, 2048),
+        (16384, 64, 128),
+        (50, 20000, 512),
+    ],
+    ids=str,
+)
+def test_the_default_drops_no_more_small_terms_than_the_contract_allows(dtype, shape):
+    m, n, k = shape
+    a = np.full((m, k), 0.99 * 2.0**-24, dtype)
+    a[np.arange(m), np.arange(m) % k] = 1
+    check(a, np.ones((k, n), dtype), "positive terms", kerngen.Registry())
+
+
 @pytest.mark.parametrize("variant", [TILED, SPLIT], ids=["tiled", "split"])
 @pytest.mark.parametrize("value", [np.inf, complex(0, -np.inf), np.nan])
 def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, variant, value):
