@@ -25,6 +25,10 @@ class NotAcceptedError(ArgumentError):
     names: frozenset[str] | None = None  # in the condition that failed, if it was one
 
 
+class LaunchLimitError(NotAcceptedError):
+    """A block or grid that no CUDA device could launch."""
+
+
 class CompileError(KerngenError):
     """The compiler refused a source."""
 

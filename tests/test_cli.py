@@ -96,7 +96,7 @@ def test_inspect(nvrtc):
 def test_doctor_then_cache(empty_cache):
     checks = {record["check"]: record for record in json.loads(cli("doctor", "--json"))}
     assert "a trial product is right" in checks["back end"]["detail"]
-    assert json.loads(cli("cache", "--json"))[0]["binaries"] == 1
+    assert json.loads(cli("cache", "--json"))[0]["binaries"] == len(list(empty_cache.glob("*.bin"))) > 0
     assert json.loads(cli("cache", "--clear", "--json"))[0]["binaries"] == 0
     failed = python("-m", "kerngen", "doctor", KERNGEN_BACKEND="emulator", CXX="no-such-compiler")
     assert failed.returncode == 1

@@ -1,9 +1,12 @@
 """Where kernels run: on a GPU through PyCUDA, or on the CPU through the emulator."""
 
 import logging
+from collections.abc import Mapping
 from functools import cache
 
 from kerngen.backends.protocol import Backend
+from kerngen.compiler.unit import Binary, Unit
+from kerngen.device import Device
 
 
 @cache
@@ -26,3 +29,17 @@ def open_backend(name: str | None) -> Backend:
     from kerngen.backends.emulator.backend import Emulator
 
     return Emulator()
+
+
+def compile_ahead(
+    unit: Unit, dynamic_shared: Mapping[str, int], device: Device, compiler: str | None, checked: bool
+) -> Binary:
+    """Leaves in the cache what a context on this device will load. Touches no GPU."""
+    if device.emulated:
+        from kerngen.backends.emulator.program import build_library
+
+        return build_library(unit, dynamic_shared, checked)
+    from kerngen.compiler.cache import build
+    from kerngen.compiler.cuda import cuda_toolchain
+
+    return build(unit, cuda_toolchain(device.arch, compiler))

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from kerngen.compiler.unit import Unit
 from kerngen.device import Device
+from kerngen.errors import BackendError
 
 Extents = tuple[int, ...]
+SourceLine = tuple[str, int]  # a file and a line in it
 
 
 class Stream(NamedTuple):
@@ -25,6 +27,25 @@ class Program:
 
     module: Any
     functions: Mapping[str, Any]
+
+
+class Bounds(NamedTuple):
+    """An allocation that holds one array, with whatever surrounds it and lies between its elements."""
+
+    name: str
+    address: int
+    inside: NDArray[np.bool_]  # for each byte, whether it is the array's
+    pointer: int  # the address that kernels are given
+    item_size: int
+    writable: bool
+
+
+class KernelFault(BackendError):
+    """What the emulator saw a kernel do wrong. The process is unharmed."""
+
+    def __init__(self, message: str, sites: Mapping[str, Sequence[SourceLine]] | None = None) -> None:
+        super().__init__(message)
+        self.sites = sites or {}  # for each thread involved, its line and then those that called it
 
 
 class Queue(Protocol):
@@ -41,6 +62,9 @@ class Queue(Protocol):
         """Waits for the data."""
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int: ...
+
+    def watch(self, bounds: Bounds) -> None:
+        """A checking back end lets kernels touch only the arrays that it is given here."""
 
     def launch(self, function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes) -> None: ...
 

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from kerngen import settings
@@ -14,7 +15,7 @@ from kerngen.compiler.fingerprint import fingerprint
 from kerngen.compiler.unit import Binary, Toolchain, Unit
 from kerngen.errors import KerngenWarning
 
-_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|[0-9-]+\.tmp)")
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|sweep|[0-9-]+\.tmp)")
 _warned: dict[Path, object] = {}
 
 
@@ -30,9 +31,10 @@ def build(unit: Unit, toolchain: Toolchain) -> Binary:
         if binary := cache.read(key):
             return binary
         binary = toolchain.compile(unit)
-        if fingerprint(unit, toolchain.identity) == key:  # a header may have been saved meanwhile
-            cache.write(key, binary)
-        return binary
+        if fingerprint(unit, toolchain.identity) != key:  # a header was saved meanwhile
+            return binary
+        cache.write(key, binary)
+        return replace(binary, key=key)
 
 
 class Cache:
@@ -48,12 +50,12 @@ class Cache:
         if checksum != _checksum(key, payload):
             return None
         log, _, code = payload.partition(b"\0")
-        return Binary(code, log.decode())
+        return Binary(code, log.decode(), key)
 
     def write(self, key: str, binary: Binary) -> None:
         payload = binary.log.replace("\0", "").encode() + b"\0" + binary.code
         partial = self.folder / f"{key}.{os.getpid()}-{threading.get_ident()}.tmp"
-        with self._tolerant():
+        with self.tolerant():
             try:
                 partial.write_bytes(_checksum(key, payload) + payload)
                 partial.replace(self.folder / f"{key}.bin")
@@ -66,7 +68,7 @@ class Cache:
         from filelock import FileLock
 
         with ExitStack() as held:
-            with self._tolerant():
+            with self.tolerant():
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 held.enter_context(FileLock(self.folder / f"{key}.lock"))
             yield
@@ -83,7 +85,8 @@ class Cache:
         return [file for file in self.folder.glob("*") if _OWN_FILE.fullmatch(file.name)]
 
     @contextmanager
-    def _tolerant(self) -> Iterator[None]:
+    def tolerant(self) -> Iterator[None]:
+        """Turns a failure to use the folder into one warning."""
         try:
             yield
         except OSError as error:

@@ -6,7 +6,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -14,33 +14,51 @@ from kerngen.compiler.unit import Binary, Diagnostics, Unit
 from kerngen.errors import BackendError
 
 _OPTIONS = (
-    *("-std=c++17", "-O2", "-w", "-shared", "-fPIC", "-fvisibility=hidden"),
+    *("-std=c++17", "-O2", "-w", "-fPIC", "-fvisibility=hidden"),
     "-fno-strict-aliasing",  # CUDA code reinterprets memory freely
     "-fsigned-char",
     "-ffp-contract=off",  # the same bits on every host
     # Without hardware FMA, fmaf is six times slower. Fibers switch stacks, which shadow stacks forbid.
     *(("-march=native", "-fcf-protection=none") if platform.machine() == "x86_64" else ()),
+)
+_LINK_OPTIONS = (
+    "-shared",
     *(("-Wl,--no-undefined",) if platform.system() == "Linux" else ()),  # or it would show only on loading
 )
 
 
 @dataclass(frozen=True)
 class HostCompiler:
+    """Makes an object file or, given one to link it with, a shared library."""
+
     command: str
+    link_with: bytes | None = field(default=None, repr=False)
 
     @property
     def identity(self) -> str:
-        return f"{self} {_OPTIONS} {_predefined_macros(self.command)}"
+        linking = self.link_with and (_LINK_OPTIONS, hashlib.sha256(self.link_with).hexdigest())
+        macros = hashlib.sha256(_predefined_macros(self.command).encode()).hexdigest()
+        return f"{self} {_OPTIONS} {linking} {macros}"
+
+    @property
+    def is_clang(self) -> bool:
+        return "#define __clang__ " in _predefined_macros(self.command)
 
     def compile(self, unit: Unit) -> Binary:
         with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
-            library = Path(folder, "kernel.so")
             Path(folder, "main.cpp").write_text(unit.source, encoding="utf-8")
             includes = [f"-I{path}" for path in unit.include_dirs]
-            run = _run(self.command, [*includes, *unit.options, "main.cpp", "-o", library.name], folder)
-            if run.returncode:
-                raise Diagnostics(run.stderr.strip())
-            return Binary(library.read_bytes(), run.stderr)
+            steps = [[*includes, *unit.options, "-c", "main.cpp", "-o", "main.o"]]
+            if self.link_with:  # apart, or -fsanitize among the options would bring its own runtime
+                Path(folder, "other.o").write_bytes(self.link_with)
+                steps.append([*_LINK_OPTIONS, "main.o", "other.o", "-o", "kernel.so"])
+            log = ""
+            for arguments in steps:
+                run = _run(self.command, arguments, folder)
+                log += run.stderr
+                if run.returncode:
+                    raise Diagnostics(log.strip())
+            return Binary(Path(folder, steps[-1][-1]).read_bytes(), log)
 
 
 @cache
@@ -49,7 +67,7 @@ def _predefined_macros(command: str) -> str:
     run = _run(command, ["-x", "c++", "-E", "-dM", os.devnull])
     if run.returncode:
         raise BackendError(f"The C++ compiler '{command}' does not work. Set CXX to another.\n{run.stderr}")
-    return hashlib.sha256("".join(sorted(run.stdout.splitlines())).encode()).hexdigest()
+    return "\n".join(sorted(run.stdout.splitlines()))
 
 
 def _run(command: str, arguments: list[str], folder: str | None = None) -> subprocess.CompletedProcess[str]:

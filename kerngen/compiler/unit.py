@@ -1,7 +1,7 @@
 """What goes into a compiler and what comes out."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +22,7 @@ class Unit:
 class Binary:
     code: bytes
     log: str
+    key: str | None = field(default=None, compare=False)  # a hash of all that shaped it, if that is known
 
 
 class Toolchain(Protocol):

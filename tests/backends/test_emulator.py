@@ -33,7 +33,7 @@ def test_what_the_emulator_lacks_is_a_compile_error_that_says_so(tmp_path):
 
 def test_every_ptx_wrapper_has_a_twin_so_no_kernel_is_skipped():
     def functions(file):
-        return set(re.findall(r"static .*? (\w+)\(", (ROOT / file).read_text()))
+        return set(re.findall(r"^\w.*? (\w+)\(", (ROOT / file).read_text(), re.M))
 
     wrappers = functions("templates/lib/hopper.cu.j2")
     assert "mma" in wrappers

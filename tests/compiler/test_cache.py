@@ -109,8 +109,9 @@ def test_a_damaged_kernel_still_gives_the_right_answer(empty_cache, axpy, backen
     for _ in range(2):
         kernel = kerngen.Registry(axpy, backend=backend)["axpy_float64_threads128"]
         assert kernel(alpha=2, x=np.ones(3), y=np.ones(3)).tolist() == [3, 3, 3]
-        (file,) = Cache(empty_cache).binaries()
-        file.write_bytes(file.read_bytes()[:500])
+        assert Cache(empty_cache).binaries()
+        for file in Cache(empty_cache).binaries():
+            file.write_bytes(file.read_bytes()[:500])
 
 
 def test_an_unusable_folder_gets_one_warning(tmp_path, monkeypatch):
@@ -155,4 +156,4 @@ assert kernel(alpha=2, x=numpy.ones(1), y=numpy.ones(1)) == 3
     time.sleep(2)
     os.killpg(victim.pid, signal.SIGKILL)
     assert [process.wait(100) for process in (victim, *others)] == [-signal.SIGKILL] + [0] * 7
-    assert count.read_text() == "\n"
+    assert count.read_text() == "\n\n"  # the emulator's runtime, and the kernel

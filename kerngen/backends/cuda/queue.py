@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kerngen.backends.cuda.driver import checked
-from kerngen.backends.protocol import Extents, Stream
+from kerngen.backends.protocol import Bounds, Extents, Stream
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -105,6 +105,9 @@ class CudaQueue:
             return self._context.textures.for_graph(address, elements, dtype)
         self._textures.append(self._context.textures.create(address, elements, dtype))
         return self._textures[-1]
+
+    def watch(self, bounds: Bounds) -> None:
+        pass
 
     def launch(self, function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes) -> None:
         stream = self._native

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.backends.emulator.program import Function, load_program
-from kerngen.backends.protocol import Extents, Program, Stream
+from kerngen.backends.emulator.program import Function, build_library, load_program
+from kerngen.backends.protocol import Bounds, Extents, Program, Stream
 from kerngen.compiler.unit import Unit
 from kerngen.device import TEXTURE_ALIGNMENT, nominal_device
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
@@ -20,6 +20,10 @@ class Emulator:
     ordinal = 0
     reads_host_memory = True
     device = nominal_device("sm_90")._replace(name="CPU emulator", emulated=True)
+
+    def __init__(self, checked: bool = False) -> None:
+        """A checked one stops a kernel at its first fault, and serves one host thread."""
+        self._checked = checked
 
     def context(self, ordinal: int | None) -> "Emulator":
         if ordinal:
@@ -32,7 +36,13 @@ class Emulator:
         )
 
     def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
-        return load_program(unit, dynamic_shared)
+        code = build_library(unit, dynamic_shared, self._checked).code
+        program = load_program(code, dynamic_shared)
+        if not self._checked:
+            return program
+        from kerngen.backends.emulator.checker import with_checks
+
+        return with_checks(program, code, self.device)
 
     def current(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -45,6 +55,7 @@ class Emulator:
 class _Queue:
     def __init__(self) -> None:
         self._held: list[NDArray[Any]] = []
+        self._watched: list[Bounds] = []
 
     def allocate(self, size: int) -> int:
         try:
@@ -68,7 +79,10 @@ class _Queue:
         self._held.append(np.array([address, elements], np.uint64))  # emulator::Texture
         return self._held[-1].ctypes.data
 
+    def watch(self, bounds: Bounds) -> None:
+        self._watched.append(bounds)
+
     def launch(
         self, function: Function, grid: Extents, block: Extents, shared: int, arguments: bytes
     ) -> None:
-        function(grid, block, arguments)
+        function(grid, block, shared, arguments, self._watched)

@@ -2,28 +2,42 @@
 
 import ctypes
 import mmap
-import re
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from kerngen import settings
-from kerngen.backends.protocol import Extents, Program
+from kerngen.backends.emulator.source import host_source
+from kerngen.backends.protocol import Bounds, Extents, KernelFault, Program
 from kerngen.compiler.cache import build
 from kerngen.compiler.host import HostCompiler
-from kerngen.compiler.unit import SOURCE_NAME, Diagnostics, Unit
+from kerngen.compiler.unit import Binary, Diagnostics, Unit
 from kerngen.device import MAX_THREADS
 from kerngen.errors import BackendError
+
+HEADERS = Path(__file__).with_name("include")
 
 # CUDA allows a thread 512 KiB of local memory. Pages that are never touched cost nothing.
 _STACK_BYTES = 640 * 1024
 
-_PTX_WRAPPERS = re.compile(r"^namespace ptx \{$.*?^\}  // namespace ptx$", re.M | re.S)
-_TEXT_OR_ASSEMBLY = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b(asm|__asm__|__asm)\b', re.S)
-_MACRO_OPTION = re.compile(r"(?:^|\s)-([DU])\s*([^=\s]+)(?:=(\S*))?")
+# Optimising would drop some accesses and move others. runtime/hooks.h has what these options call.
+_CHECKS = (
+    *("-O0", "-fsanitize=thread,alignment,bounds", "-DKERNGEN_CHECKED"),
+    *("-fno-threadsafe-statics", "-fno-builtin-memcpy", "-fno-builtin-memmove", "-fno-builtin-memset"),
+    "-U_FORTIFY_SOURCE",
+    *("-gdwarf-4", "-g1"),  # addr2line 2.40 mixes up the files of version 5
+)
+_GCC_CHECKS = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
+_CLANG_CHECKS = (
+    "-fno-sanitize-thread-func-entry-exit",
+    *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
+)
+
 _LIMITED = (
     "The emulator supplies only part of CUDA. To see whether the GPU's compiler agrees, run kerngen inspect."
 )
@@ -37,56 +51,69 @@ _per_thread = threading.local()
 @dataclass(frozen=True)
 class Function:
     symbol: str
-    run: Any
+    entry_point: Any
 
-    def __call__(self, grid: Extents, block: Extents, arguments: bytes) -> None:
+    def __call__(
+        self, grid: Extents, block: Extents, shared: int, arguments: bytes, watched: Sequence[Bounds]
+    ) -> None:
+        if not self.finishes(grid, block, arguments):
+            raise KernelFault(f"{self.symbol} cannot finish: {_STUCK}")
+
+    def finishes(self, grid: Extents, block: Extents, arguments: Any) -> bool:
         extents = (ctypes.c_uint * 6)(*grid, *block)
-        if not self.run(extents, arguments, _stacks(), ctypes.c_size_t(_STACK_BYTES)):
-            raise BackendError(f"{self.symbol} cannot finish: {_STUCK}")
+        return bool(self.entry_point(extents, arguments, _stacks(), ctypes.c_size_t(_STACK_BYTES)))
 
 
-def load_program(unit: Unit, dynamic_shared: Mapping[str, int]) -> Program:
-    host_unit = _host_unit(unit, dynamic_shared)
+def build_library(unit: Unit, dynamic_shared: Mapping[str, int], checked: bool) -> Binary:
+    command = settings.host_compiler()
+    compiler = HostCompiler(command, link_with=_runtime(command, checked))
+    options = (*_CHECKS, *(_CLANG_CHECKS if compiler.is_clang else _GCC_CHECKS)) if checked else ()
+
+    def attempt(inlined: bool) -> Binary:
+        source = host_source(unit, dynamic_shared, checked, inlined)
+        return build(Unit(source, options, (HEADERS, *unit.include_dirs)), compiler)
+
     try:
-        code = build(host_unit, HostCompiler(settings.host_compiler())).code
+        try:
+            # GCC reports no access to a struct that is passed by value, unless the callee is inlined.
+            return attempt(inlined=checked)
+        except Diagnostics as diagnostics:
+            if not (checked and "always_inline" in str(diagnostics)):
+                raise
+            return attempt(inlined=False)  # a recursive function cannot be
     except Diagnostics as diagnostics:
         diagnostics.advice = _LIMITED
         raise
 
-    # A private copy of the checked bytes: the cache's file could change while it is mapped.
+
+def load_program(code: bytes, symbols: Iterable[str]) -> Program:
+    # A private copy of the verified bytes: the cache's file could change while it is mapped.
+    with library_file(code) as file:
+        try:
+            library = ctypes.CDLL(file)
+        except OSError as error:
+            raise BackendError(f"The emulator cannot load the kernel: {error}") from None
+    return Program(library, {symbol: Function(symbol, library[f"run_{symbol}"]) for symbol in symbols})
+
+
+@contextmanager
+def library_file(code: bytes) -> Iterator[str]:
     with tempfile.NamedTemporaryFile(prefix="kerngen-", suffix=".so") as file:
         file.write(code)
         file.flush()
-        try:
-            library = ctypes.CDLL(file.name)
-        except OSError as error:
-            raise BackendError(f"The emulator cannot load the kernel: {error}") from None
-    return Program(library, {symbol: Function(symbol, library[f"run_{symbol}"]) for symbol in dynamic_shared})
+        yield file.name
 
 
-def _host_unit(unit: Unit, dynamic_shared: Mapping[str, int]) -> Unit:
-    """The source between the emulator's header and an entry point for each kernel, line for line."""
-    source, wrappers = _PTX_WRAPPERS.subn(lambda match: "\n" * match[0].count("\n"), unit.source)
-    for match in _TEXT_OR_ASSEMBLY.finditer(source):
-        if match[1]:
-            line = source.count("\n", 0, match.start()) + 1
-            raise Diagnostics(f"{SOURCE_NAME}:{line}: error: the emulator cannot run inline PTX. Use a GPU.")
-
-    lines = ['#include "kerngen_cuda.h"']
-    if pool := max(dynamic_shared.values(), default=0):
-        lines.append(f'extern "C" {{ alignas(1024) thread_local unsigned char shared_memory[{pool}]; }}')
-    if wrappers:
-        lines.append('#include "kerngen_ptx.h"')
-
-    # As options, the user's macros would also rewrite the emulator's own headers.
-    macros = [match.groups() for match in _MACRO_OPTION.finditer(" ".join(unit.options))]
-    for action, name, value in macros:
-        lines += [f"#undef {name.partition('(')[0]}"]
-        lines += [f"#define {name} {'1' if value is None else value}"] if action == "D" else []
-    lines += [f'#line 1 "{SOURCE_NAME}"', source, '#line 1 "entry points"']
-    lines += [f"#undef {name.partition('(')[0]}" for _, name, _ in macros]
-    lines += [f"KERNGEN_ENTRY_POINT({symbol})" for symbol in dynamic_shared]
-    return Unit("\n".join(lines) + "\n", (), (Path(__file__).with_name("include"), *unit.include_dirs))
+@cache
+def _runtime(command: str, checked: bool) -> bytes:
+    """The scheduler and the checks, which are optimised even if the kernel is not."""
+    options = ("-DKERNGEN_CHECKED",) if checked else ()
+    unit = Unit('#include "hopper.h"\n', options, (HEADERS.with_name("runtime"), HEADERS))
+    try:
+        return build(unit, HostCompiler(command)).code
+    except Diagnostics as diagnostics:
+        advice = "Name a g++ or clang++ with C++17 in CXX."
+        raise BackendError(f"'{command}' cannot build the emulator. {advice}\n{diagnostics}") from None
 
 
 def _stacks() -> Any:

@@ -4,14 +4,22 @@
 #define _GLIBCXX_BITS_SPECFUN_H  // leaves out Bessel functions and their kin, most of <math.h>'s compile time
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "kerngen_fibers.h"
+#include "kerngen_threads.h"
+
+#ifdef KERNGEN_CHECKED
+#define __shared__ thread_local __attribute__((aligned(65536)))  // so that no overrun lands in a neighbour
+// Under the names that newer compilers call. Clang copies structs with these, so a macro would not do.
+__asm__(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, __tsan_memset");
+#else
+#define __shared__ thread_local
+#endif
 
 #define __global__
 #define __device__
 #define __host__
-#define __shared__ thread_local
-#define __forceinline__ inline __attribute__((always_inline))
+#define __forceinline__ KERNGEN_INLINE
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
@@ -22,8 +30,8 @@ constexpr int warpSize = 32;
 #define KERNGEN_VECTORS(name, T)                                                   \
     struct alignas(2 * sizeof(T)) name##2 { T x, y; };                             \
     struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };  \
-    static inline name##2 make_##name##2(T x, T y) { return {x, y}; }              \
-    static inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+    static KERNGEN_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }      \
+    static KERNGEN_INLINE name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 KERNGEN_VECTORS(char, signed char)
 KERNGEN_VECTORS(uchar, unsigned char)
@@ -39,14 +47,6 @@ KERNGEN_VECTORS(double, double)
 // Bits and arithmetic.
 
 namespace emulator {
-
-template <class To, class From>
-static inline To bits_as(From from)
-{
-    To to = {};
-    __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
-    return to;
-}
 
 template <class T>
 struct Same {
@@ -76,15 +76,15 @@ static inline auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b
 template <class A, class B>
 static inline auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
 
-// Barriers and fences. Only one thread runs at a time, so a fence need only let the others run.
+// Barriers and fences.
 
-static inline void __syncthreads() { emulator::barrier(false); }
-static inline int __syncthreads_count(int vote) { return emulator::barrier(vote); }
-static inline int __syncthreads_or(int vote) { return emulator::barrier(vote) > 0; }
-static inline int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
-static inline void __syncwarp(unsigned mask = ~0u) { emulator::meet(mask); }
-static inline void __threadfence() { emulator::pause(); }
-static inline void __threadfence_block() { emulator::pause(); }
+static KERNGEN_INLINE void __syncthreads() { emulator::barrier(false); }
+static KERNGEN_INLINE int __syncthreads_count(int vote) { return emulator::barrier(vote); }
+static KERNGEN_INLINE int __syncthreads_or(int vote) { return emulator::barrier(vote) > 0; }
+static KERNGEN_INLINE int __syncthreads_and(int vote) { return emulator::barrier(!vote) == 0; }
+static KERNGEN_INLINE void __syncwarp(unsigned mask = ~0u) { emulator::sync_warp(mask); }
+static inline void __threadfence() { emulator::fence(); }
+static inline void __threadfence_block() { emulator::fence(); }
 static inline void __nanosleep(unsigned) { emulator::pause(); }
 
 // Shuffles and votes.
@@ -92,53 +92,44 @@ static inline void __nanosleep(unsigned) { emulator::pause(); }
 namespace emulator {
 
 template <class T>
-static inline T shuffle(unsigned mask, T value, int source)
+static KERNGEN_INLINE T from_lane(unsigned mask, T value, int source)
 {
     static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
-    const auto read = [&](const unsigned long long* values, unsigned) { return values[source]; };
-    return bits_as<T>(exchange(mask, bits_as<unsigned long long>(value), read));
+    return bits_as<T>(shuffle(mask, bits_as<unsigned long long>(value), source));
 }
 
 }  // namespace emulator
 
 template <class T>
-static inline T __shfl_sync(unsigned mask, T value, int source, int width = 32)
+static KERNGEN_INLINE T __shfl_sync(unsigned mask, T value, int source, int width = 32)
 {
-    return emulator::shuffle(mask, value, (emulator::lane() & -width) | (source & (width - 1)));
+    return emulator::from_lane(mask, value, (emulator::lane() & -width) | (source & (width - 1)));
 }
 
 template <class T>
-static inline T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32)
-{
-    const unsigned lane = emulator::lane();
-    return emulator::shuffle(mask, value, lane % width >= delta ? lane - delta : lane);
-}
-
-template <class T>
-static inline T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32)
+static KERNGEN_INLINE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32)
 {
     const unsigned lane = emulator::lane();
-    return emulator::shuffle(mask, value, lane % width + delta < width ? lane + delta : lane);
+    return emulator::from_lane(mask, value, lane % width >= delta ? lane - delta : lane);
 }
 
 template <class T>
-static inline T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32)
+static KERNGEN_INLINE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32)
+{
+    const unsigned lane = emulator::lane();
+    return emulator::from_lane(mask, value, lane % width + delta < width ? lane + delta : lane);
+}
+
+template <class T>
+static KERNGEN_INLINE T __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32)
 {
     const int lane = emulator::lane(), source = lane ^ (flip & 31);
-    return emulator::shuffle(mask, value, source / width > lane / width ? lane : source);
+    return emulator::from_lane(mask, value, source / width > lane / width ? lane : source);
 }
 
-static inline unsigned __ballot_sync(unsigned mask, int vote)
-{
-    return emulator::exchange(mask, vote != 0, [](const unsigned long long* votes, unsigned voters) {
-        unsigned ballot = 0;
-        for (int lane = 0; lane < 32; ++lane) ballot |= unsigned(votes[lane] & 1) << lane;
-        return ballot & voters;
-    });
-}
-
-static inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
-static inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
+static KERNGEN_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return emulator::ballot(mask, vote); }
+static KERNGEN_INLINE int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+static KERNGEN_INLINE int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
 // Lanes never run in step here, which CUDA permits.
 static inline unsigned __activemask() { return 1u << emulator::lane(); }
@@ -147,23 +138,24 @@ static inline unsigned __activemask() { return 1u << emulator::lane(); }
 
 namespace emulator {
 
-template <class T>
-static inline T replace(T* address, T value)
+template <class T, class Next>
+static KERNGEN_INLINE T update(T* address, Next next)
 {
-    const T old = *address;
+    atomically(true);
+    const T old = *address, value = next(old);
     *address = value;
+    atomically(false);
     if (old == value) pause();
     return old;
 }
 
 }  // namespace emulator
 
-#define KERNGEN_ATOMIC(name, result)                                         \
-    template <class T>                                                       \
-    static inline T name(T* address, typename emulator::Same<T>::type value) \
-    {                                                                        \
-        const T old = *address;                                              \
-        return emulator::replace<T>(address, result);                        \
+#define KERNGEN_ATOMIC(name, result)                                                 \
+    template <class T>                                                               \
+    static KERNGEN_INLINE T name(T* address, typename emulator::Same<T>::type value) \
+    {                                                                                \
+        return emulator::update(address, [=](T old) { return T(result); });          \
     }
 
 KERNGEN_ATOMIC(atomicAdd, old + value)
@@ -178,30 +170,21 @@ KERNGEN_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 KERNGEN_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 
 template <class T>
-static inline T atomicCAS(T* address, typename emulator::Same<T>::type expected, typename emulator::Same<T>::type value)
+static KERNGEN_INLINE T atomicCAS(T* address, typename emulator::Same<T>::type expected, typename emulator::Same<T>::type value)
 {
-    return emulator::replace<T>(address, *address == expected ? value : *address);
+    return emulator::update(address, [=](T old) { return old == expected ? value : old; });
 }
 
-// Loads. A texture object is the address of a Texture, and reads as zero outside it.
+// Loads. A texture reads as zero outside its bounds.
 
 using cudaTextureObject_t = unsigned long long;
 
-namespace emulator {
-
-struct Texture {
-    const void* base;
-    long long elements;
-};
-
-}  // namespace emulator
-
 template <class T>
-static inline T tex1Dfetch(cudaTextureObject_t object, int index)
+static KERNGEN_INLINE T tex1Dfetch(cudaTextureObject_t texture, int index)
 {
-    const auto& texture = *reinterpret_cast<const emulator::Texture*>(object);
-    return index >= 0 && index < texture.elements ? static_cast<const T*>(texture.base)[index] : T{};
+    const T* const address = static_cast<const T*>(emulator::texel(texture, index, sizeof(T)));
+    return address ? *address : T{};
 }
 
 template <class T>
-static inline T __ldg(const T* address) { return *address; }
+static KERNGEN_INLINE T __ldg(const T* address) { return *address; }

@@ -1,0 +1,98 @@
+// What a kernel needs from the emulator's runtime, which is compiled once and linked into every library.
+#pragma once
+
+struct uint3 {
+    unsigned x, y, z;
+};
+
+struct dim3 {
+    unsigned x = 1, y = 1, z = 1;
+};
+
+// Inlined even in a checked build, so that a fault can be traced to the kernel's own line.
+#define KERNGEN_INLINE inline __attribute__((always_inline))
+
+#pragma GCC visibility push(hidden)
+
+#ifndef KERNGEN_RUNTIME  // which changes them, but never under a thread's eyes
+extern __thread const uint3 threadIdx, blockIdx;
+extern __thread const dim3 blockDim, gridDim;
+#endif
+
+namespace emulator {
+
+int lane();
+
+// Gives way in a loop of the kernel's own, which may well end.
+void pause();
+void fence();
+
+// Waits for all threads that have not exited, and returns how many of them voted true.
+int barrier(bool vote);
+
+// These wait for all lanes of the mask that have not exited.
+void sync_warp(unsigned mask);
+unsigned long long shuffle(unsigned mask, unsigned long long bits, int source);
+unsigned ballot(unsigned mask, bool vote);
+
+// The texel's address, or null outside the texture.
+const void* texel(unsigned long long texture, int index, int size);
+
+// `extents` is the grid, then the block. Returns false if a block is stuck, or the checker stopped it.
+bool run_grid(void (*kernel)(const char*), const unsigned* extents, const char* arguments,
+              char* stacks, unsigned long stack_size);
+
+#ifdef KERNGEN_CHECKED
+void atomically(bool on);
+void reach_end();  // of the kernel's body, as opposed to a `return`
+#else
+static inline void atomically(bool) {}
+#endif
+
+template <class To, class From>
+static inline To bits_as(From from)
+{
+    To to = {};
+    __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+}
+
+// Calls a kernel on the same packed bytes that a GPU would get.
+struct Arguments {
+    const char* bytes;
+    unsigned long offset = 0;
+
+    template <class T>
+    T next()
+    {
+        T value;
+        offset = (offset + alignof(T) - 1) / alignof(T) * alignof(T);
+        __builtin_memcpy(&value, bytes + offset, sizeof(T));
+        offset += sizeof(T);
+        return value;
+    }
+};
+
+template <class... Parameters>
+static inline void call(void (*kernel)(Parameters...), const char* bytes)
+{
+    struct InOrder {  // braces fix the order of evaluation, which a plain call does not
+        InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+    };
+    Arguments arguments{bytes};
+    InOrder{kernel, arguments.next<Parameters>()...};
+}
+
+}  // namespace emulator
+
+#pragma GCC visibility pop
+
+#define KERNGEN_EXPORT extern "C" __attribute__((visibility("default")))
+
+#define KERNGEN_ENTRY_POINT(symbol)                                                             \
+    KERNGEN_EXPORT int run_##symbol(                                                            \
+        const unsigned* extents, const char* arguments, char* stacks, unsigned long stack_size) \
+    {                                                                                           \
+        const auto kernel = [](const char* bytes) { emulator::call(symbol, bytes); };           \
+        return emulator::run_grid(kernel, extents, arguments, stacks, stack_size);              \
+    }
