@@ -15,13 +15,17 @@ READY := .venv/ready-$(EXTRAS)
 PEERS := $(if $(GPU),.venv/ready-peers)
 endif
 
-.PHONY: run test lint bench golden clean
+.PHONY: run test sweep lint bench golden clean
 
 run: $(READY)
 	$(RUN) -m examples.tour
 
 test: $(READY) $(PEERS)
 	$(RUN) -m pytest -n auto --maxprocesses 12 $(PYTEST_ARGS)
+
+sweep: $(READY)
+	$(RUN) -m pytest -n auto --maxprocesses 12 tests/test_variants.py --kerngen-cover=all \
+		-m '$(if $(GPU),gpu,not gpu)' $(PYTEST_ARGS)
 
 lint: $(READY)
 	$(RUN) -m ruff check .

@@ -97,9 +97,13 @@ families:
               slab_b: {type: dtype, shape: [2, depth, patch + vector]}
         check:
           problems:
-            - {m: 2 * tile, n: tile, k: 3 * tile}
             - {m: tile + 1, n: 2 * tile - 1, k: run + depth + 3}
-            - {m: tile * (2048 // threads * device.multiprocessors + 1), n: tile, k: tile}
+            - {when: full_tile, m: 2 * tile, n: tile, k: 2 * tile}
+            # More tiles than blocks, so that the sw stepper steps.
+            - when: stepper == 'sw'
+              m: tile * (2048 // threads + 1) - (not full_tile)
+              n: tile * device.multiprocessors - (not full_tile)
+              k: tile if full_tile else 3
 
       split:
         summary: Three float16 tensor-core products, guarded so that they are as accurate as float32.
@@ -172,6 +176,16 @@ families:
           problems:
             - {m: tile + 1, n: tile - 1, k: (stages + 1) * panel + 1}
             - {m: tile * device.multiprocessors + 1, n: 8, k: panel}
+            - {m: tile + 5, n: 100, k: panel + 1, inputs: kerngen.ops.gemm:with_outliers}
+            # Totals are set aside twice, which would take the emulator too long.
+            - {when: not device.emulated, m: 9, n: tile + 1, k: (2 * segment + 1) * panel + 1}
 
     check:
       reference: kerngen.ops.gemm:reference
+      inputs: kerngen.ops.gemm:unread_as_nan
+      terms: k
+      problems:
+        - {m: tile, n: tile, k: tile if full_tile else 5}
+        - {m: tile, n: tile, k: tile if full_tile else 5, beta: 0}
+        - {m: tile, n: tile, k: tile if full_tile else 5, alpha: 0}
+        - {m: tile, n: tile, k: tile if full_tile else 5, alpha: 1, beta: 1}

@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 import kerngen
-from benchmarks import host
+from benchmarks import host, sweep
 
 
 def main() -> None:
@@ -16,12 +16,12 @@ def main() -> None:
     options = parser.parse_args()
 
     registry = kerngen.Registry()
-    sections = {"matrix": host.matrix, "emulator": host.emulator}
+    sections = {"matrix": host.matrix, "emulator": host.emulator, "sweep_memory": sweep.memory}
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
         from benchmarks import cublas, gemm
 
-        sections |= gemm.SECTIONS
+        sections |= {**gemm.SECTIONS, "sweep": sweep.speed}
         machine["cublas"] = cublas.version()
     else:
         print("No GPU, so only the host is measured.")

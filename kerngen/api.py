@@ -4,17 +4,20 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kerngen import settings
 from kerngen.device import Device
-from kerngen.errors import ArgumentError, DeviceMemoryError, KerngenWarning
+from kerngen.errors import DeviceMemoryError, KerngenWarning
 from kerngen.runtime.call import Call, Problem, read_call
 from kerngen.runtime.kernel import Kernel, Target
 from kerngen.runtime.selection import accepting
 from kerngen.spec.family import Family, Value
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
+
+if TYPE_CHECKING:
+    from kerngen.sweep.results import Report
 
 _KEPT_SELECTIONS = 1024
 
@@ -32,9 +35,7 @@ class Registry:
         device: int | None = None,
         compiler: str | None = None,
     ) -> None:
-        if not (device is None or isinstance(device, int)):
-            raise ArgumentError(f"device must be a GPU's number, not {device!r}.")
-        self.target = Target(settings.backend(backend), device, settings.compiler(compiler))
+        self.target = Target.of(backend, device, compiler)
         self.matrix = path if isinstance(path, Matrix) else load(path)
         self._kernels: dict[Variant, Kernel] = {}
         self._best = lru_cache(_KEPT_SELECTIONS)(self._find_best)
@@ -86,6 +87,29 @@ class Registry:
         )
         warnings.warn(f"{message} Its results may differ in rounding.", KerngenWarning, stacklevel=2)
         return self._kernel(frugal).prepare(call)()
+
+    def sweep(
+        self,
+        pattern: str | None = None,
+        /,
+        *,
+        where: Mapping[str, Any] | None = None,
+        cover: str = "all",
+        sizes: Mapping[str, int] | None = None,
+        seed: int = 0,
+        timeout: float = DEFAULT_TIMEOUT,
+        jobs: int | None = None,
+        sanitize: bool | None = None,
+        resume: bool = True,
+    ) -> "Report":
+        """Checks variants against their reference. Worker processes read the files as they are now."""
+        from kerngen.sweep.cover import covering
+        from kerngen.sweep.sweeper import Sweeper, in_order
+
+        options, matrix = Options(timeout, seed, jobs, sanitize, dict(sizes or {})), load(self.matrix.file)
+        variants = covering(matrix.require(pattern, where or {}), cover)
+        with Sweeper(matrix.file, self.target, options) as sweeper:
+            return in_order(list(sweeper.results(variants, resume)), variants)
 
     def _read(self, family: str, keywords: Mapping[str, Any], stream: Any) -> tuple[Family, Pins, Call]:
         definition = self.matrix.family(family)

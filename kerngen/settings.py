@@ -1,6 +1,7 @@
 """The only module that reads the environment."""
 
 import os
+import sys
 from pathlib import Path
 
 from kerngen.errors import BackendError, suggest
@@ -39,6 +40,13 @@ def compiler_variables() -> list[str]:
 def ambient_include_dirs() -> list[Path]:
     parts = (part for name in _INCLUDE_PATHS for part in os.environ.get(name, "").split(os.pathsep))
     return [Path(part) for part in parts if part]
+
+
+def worker_environment(temporary: Path) -> dict[str, str]:
+    """For a process that imports what this one would, and keeps to one core and one folder."""
+    path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    return {**os.environ, **threads, "PYTHONPATH": path, "TMPDIR": str(temporary)}
 
 
 def _choice(what: str, requested: str | None, variable: str, choices: tuple[str, ...]) -> str | None:

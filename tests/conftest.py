@@ -7,14 +7,11 @@ from hypothesis import settings
 
 import kerngen
 from kerngen.backends.cuda.driver import gpu_count
+from kerngen.sweep.sanitizer import find_sanitizer
 from tests.support import EXAMPLES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--all-variants", action="store_true", help="run every gemm variant, not a sample")
 
 
 def pytest_collection_modifyitems(items):
@@ -56,6 +53,15 @@ def builtins(backend):
 def axpy(tmp_path):
     """A copy of the axpy example, to edit."""
     return shutil.copytree(EXAMPLES / "axpy", tmp_path / "axpy")
+
+
+@pytest.fixture
+def sanitizer():
+    """compute-sanitizer, for a test that is marked gpu."""
+    try:
+        return find_sanitizer()
+    except kerngen.BackendError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

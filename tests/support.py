@@ -5,6 +5,9 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import psutil
+
+import kerngen
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -35,6 +38,34 @@ def family(folder, keys, body, kernel="{block: 1, grid: 1}"):
     (folder / "variants.yaml").write_text(yaml)
     (folder / "probe.cu.j2").write_text('{% call kernel("run") %}\n' + body + "\n{% endcall %}\n")
     return folder
+
+
+def cases(folder, bodies, kernel="{block: 64, grid: 1}", keys="", reference="return {'y': x}", preamble=""):
+    """Writes a family that should copy 64 floats from x to y, with a variant `probe_NAME` for each body."""
+    declarations = f"""
+        tunables: {{case: [{", ".join(bodies)}]}}
+        args: {{x: {{in: float32, shape: [64]}}, y: {{out: float32, shape: [64]}}}}
+        check: {{reference: "reference.py:probe"}}
+    """
+    branches = [f"{{% if case == '{name}' %}}\n{body}\n{{% endif %}}" for name, body in bodies.items()]
+    body = "\n".join(["const int t = threadIdx.x;", *branches])
+    template = family(folder, textwrap.dedent(declarations) + keys, body, kernel) / "probe.cu.j2"
+    template.write_text(preamble + template.read_text())
+    (folder / "reference.py").write_text(f"def probe(x, case):\n{textwrap.indent(reference, '    ')}\n")
+    return folder
+
+
+def sweep(folder, pattern=None, backend="emulator", **options):
+    """The results by name."""
+    report = kerngen.Registry(folder, backend=backend).sweep(
+        pattern, **{"jobs": min(4, os.cpu_count()), **options}
+    )
+    return {result.name: result for result in report}
+
+
+def workers(parent=None):
+    """The processes below this one, or below another."""
+    return set(psutil.Process(parent).children(recursive=True))
 
 
 def environment(**variables):

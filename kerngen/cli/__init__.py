@@ -6,11 +6,11 @@ from typing import Any
 
 import typer
 
-from kerngen.cli import browse, generate, inspection, upkeep
+from kerngen.cli import browse, generate, inspection, sweep, upkeep
 from kerngen.errors import KerngenError
 
 app = typer.Typer(
-    help="Generate, inspect and run the many variants of a CUDA kernel from one YAML matrix.",
+    help="Generate, inspect, run and check the many variants of a CUDA kernel from one YAML matrix.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -21,6 +21,7 @@ app.command()(browse.show)
 app.command()(browse.diff)
 app.command()(generate.generate)
 app.command()(inspection.inspect)
+app.command()(sweep.sweep)
 app.command()(upkeep.cache)
 app.command()(upkeep.doctor)
 

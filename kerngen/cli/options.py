@@ -36,8 +36,4 @@ def read_where(conditions: list[str] | None) -> dict[str, str]:
 
 
 def pick(file: Path | None, pattern: str | None, conditions: list[str] | None) -> list[Variant]:
-    matrix, where = load(file), read_where(conditions)
-    if variants := matrix.variants(pattern, **where):
-        return variants
-    reasons = dict.fromkeys(str(variant.pruned_by) for variant in matrix.pruned(pattern, **where))
-    raise VariantError(f"No variant matches: {'; '.join(reasons) or 'see the names with kerngen list'}.")
+    return load(file).require(pattern, read_where(conditions))

@@ -11,8 +11,13 @@ Item = TypeVar("Item")
 _MAX_STYLED_ROWS = 300
 
 
-def print_json(records: Sequence[Any]) -> None:
-    print("[" + ",\n ".join(map(json.dumps, records)) + "]")
+def json_list(records: Iterable[Any]) -> str:
+    """With a record on each line."""
+    return "[" + ",\n ".join(map(json.dumps, records)) + "]\n"
+
+
+def print_json(records: Iterable[Any]) -> None:
+    sys.stdout.write(json_list(records))
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

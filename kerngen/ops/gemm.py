@@ -76,6 +76,21 @@ def reference(
     return {"c": result}
 
 
+def unread_as_nan(
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any]
+) -> dict[str, NDArray[Any]]:
+    """Inputs for a sweep, with NaN in whatever a zero scalar says does not count."""
+    unread = ({"a": a, "b": b} if alpha == 0 else {}) | ({"c": c} if beta == 0 else {})
+    return {name: array * np.nan for name, array in unread.items()}
+
+
+def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
+    """Inputs for a sweep that trip the split's guard: in three rows at the top, and in the last row alone."""
+    (a.T if trans_a else a)[[0, 1, 2, -1], 0] *= 2.0**40
+    (b.T if trans_b else b)[0] = 0
+    return {"a": a, "b": b}
+
+
 def _operand(name: str, array: Any, op: str) -> View:
     """A view of op(array)."""
     if not isinstance(op, str) or op.upper() not in ("N", "T", "C"):

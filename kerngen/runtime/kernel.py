@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from kerngen import settings
 from kerngen.backends import open_backend
 from kerngen.backends.protocol import Backend, Context, Program
+from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, read_call
 from kerngen.runtime.compilation import traced_errors, unit_of
 from kerngen.runtime.launch import Launch, checked_values
@@ -23,6 +25,13 @@ class Target:
     backend_name: str | None
     ordinal: int | None
     compiler: str | None
+
+    @classmethod
+    def of(cls, backend: str | None, device: int | None, compiler: str | None) -> "Target":
+        """From a caller's wishes, and the environment's where the caller has none."""
+        if not (device is None or isinstance(device, int)):
+            raise ArgumentError(f"device must be a GPU's number, not {device!r}.")
+        return cls(settings.backend(backend), device, settings.compiler(compiler))
 
     @property
     def backend(self) -> Backend:
@@ -77,9 +86,6 @@ class Kernel:
         if context not in self._programs:
             with self._lock, traced_errors(self.variant):
                 if context not in self._programs:
-                    entries = self.variant.interface.entries.values()
-                    shared = {entry.symbol: entry.dynamic_shared_bytes for entry in entries}
-                    self._programs[context] = context.load(
-                        unit_of(self.variant), shared, self._target.compiler
-                    )
+                    unit, shared = unit_of(self.variant), self.variant.interface.dynamic_shared
+                    self._programs[context] = context.load(unit, shared, self._target.compiler)
         return self._programs[context]

@@ -1,4 +1,4 @@
-"""Carry a plan out. Plain calls and bound ones take this same path."""
+"""Carry a plan out. Plain calls, bound ones and sweeps take this same path."""
 
 from collections import namedtuple
 from collections.abc import Mapping
@@ -73,18 +73,24 @@ class Launch:
                 return self._result
 
             workspace = queue.allocate(self._plan.workspace_bytes) if self._plan.workspace_bytes else 0
-            for launch in self._pack(self._prepare(queue, workspace)):
-                queue.launch(*launch)
-            for name, stager in self._stagers.items():
-                if self._arrays[name].declaration.role != "in":
-                    stager.copy_out(queue, workspace + (self._plan.arrays[name].offset or 0))
+            if self._plan.cleared_bytes:
+                queue.clear(workspace, self._plan.cleared_bytes)
+            scratch = {name: workspace + placed.offset for name, placed in self._plan.scratch.items()}
+            self.enqueue(queue, scratch, workspace)
         return self._result
+
+    def enqueue(self, queue: Queue, scratch: Mapping[str, int], workspace: int = 0) -> None:
+        """The launches, on scratch that is ready at these addresses. Only temporaries need the workspace."""
+        values = self._prepare(queue, workspace) | {name: (address,) for name, address in scratch.items()}
+        for launch in self._pack(values):
+            queue.launch(*launch)
+        for name, stager in self._stagers.items():
+            if self._arrays[name].declaration.role != "in":
+                stager.copy_out(queue, workspace + (self._plan.arrays[name].offset or 0))
 
     def _prepare(self, queue: Queue, workspace: int) -> Values:
         """Fills temporaries, clears arrays and makes textures."""
-        values = self._values | {name: (workspace + offset,) for name, offset in self._plan.scratch.items()}
-        if self._plan.cleared_bytes:
-            queue.clear(workspace, self._plan.cleared_bytes)
+        values = dict(self._values)
         for name, placement in self._plan.arrays.items():
             array, view = self._arrays[name], self._views[name]
             address = view.address if placement.offset is None else workspace + placement.offset

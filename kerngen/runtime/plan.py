@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerngen.device import MAX_GRID, MAX_THREADS, TEXTURE_ALIGNMENT, Device
-from kerngen.errors import ArgumentError, NotAcceptedError
+from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
 from kerngen.runtime.call import Problem, pack_scalar
 from kerngen.runtime.placement import measure, temporary_for
 from kerngen.runtime.views import Layout, Shape
@@ -25,12 +25,18 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Scratch:
+    shape: Shape
+    offset: int  # in the workspace
+
+
+@dataclass(frozen=True)
 class Plan:
     """Scratch and temporaries lie in one workspace, so that a call gets all of its memory or none."""
 
     values: Mapping[str, tuple[Any, ...]]  # sizes, strides and `let` values, ready to pack
     arrays: Mapping[str, Placement]
-    scratch: Mapping[str, int]  # offsets in the workspace
+    scratch: Mapping[str, Scratch]
     cleared_bytes: int  # at its start
     scratch_bytes: int
     workspace_bytes: int
@@ -54,9 +60,12 @@ def device_obstacle(variant: Variant, device: Device) -> str | None:
 
 def require_device(variant: Variant, device: Device) -> None:
     if obstacle := device_obstacle(variant, device):
-        error = NotAcceptedError(f"{variant.name} cannot run on {device.name}: {obstacle}.")
-        if condition := variant.algorithm.requires.get(obstacle):
-            error.names = condition.names
+        condition, entries = variant.algorithm.requires.get(obstacle), variant.interface.entries.values()
+        kind = (
+            NotAcceptedError if condition or all(entry.block_fits for entry in entries) else LaunchLimitError
+        )
+        error = kind(f"{variant.name} cannot run on {device.name}: {obstacle}.")
+        error.names = condition.names if condition else None
         raise error
 
 
@@ -67,8 +76,10 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     scope = {**variant.scope, **scalars, "device": problem.device}
     sizes = " ".join(f"{name}={value}" for name, value in sorted(scalars.items()))
 
-    def refusal(reason: str, names: frozenset[str] | None = None) -> NotAcceptedError:
-        error = NotAcceptedError(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
+    def refusal(
+        reason: str, names: frozenset[str] | None = None, kind: type[NotAcceptedError] = NotAcceptedError
+    ) -> NotAcceptedError:
+        error = kind(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
         error.names = names
         return error
 
@@ -100,9 +111,8 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     for entry in interface.entries.values():
         if entry.when.holds(scope) and min(grid := three_dimensions(entry.grid, scope)) > 0:
             if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
-                raise refusal(
-                    f"a grid of {grid} is past the limit of {MAX_GRID}", entry.grid.names | entry.when.names
-                )
+                reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
+                raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
             launches.append((entry, grid))
 
     workspace = _Workspace()
@@ -122,9 +132,9 @@ class _Workspace:
         return offset
 
 
-def _place_scratch(variant: Variant, scope: Scope, workspace: _Workspace) -> tuple[dict[str, int], int]:
+def _place_scratch(variant: Variant, scope: Scope, workspace: _Workspace) -> tuple[dict[str, Scratch], int]:
     """Arrays to be cleared come first, so that one command clears them."""
-    offsets, cleared_bytes = {}, 0
+    placed, cleared_bytes = {}, 0
     for name, array in sorted(
         variant.interface.arrays.items(), key=lambda item: not item[1].declaration.zero
     ):
@@ -134,9 +144,9 @@ def _place_scratch(variant: Variant, scope: Scope, workspace: _Workspace) -> tup
                 raise ArgumentError(
                     f"The scratch array {name} would have the shape {shape}. Check the sizes."
                 )
-            offsets[name] = workspace.reserve(math.prod(shape) * array.dtype.size)
+            placed[name] = Scratch(shape, workspace.reserve(math.prod(shape) * array.dtype.size))
             cleared_bytes = workspace.size if array.declaration.zero else cleared_bytes
-    return offsets, cleared_bytes
+    return placed, cleared_bytes
 
 
 def _packed_values(variant: Variant, scope: Scope) -> dict[str, tuple[Any, ...]]:

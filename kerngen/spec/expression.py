@@ -97,6 +97,16 @@ class Expression:
         trees = tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree]
         return [_compile(ast.unparse(item), self.place, item) for item in trees]
 
+    def divisors(self) -> list["Expression"]:
+        """All that this divides by, rounds up to or takes a remainder of."""
+        trees = []
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
+                trees.append(node.right)
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("ceil_div", "round_up"):
+                trees += node.args[1:]
+        return [_compile(ast.unparse(tree), self.place, tree) for tree in trees]
+
     def _whole(self, value: Any, scope: Scope) -> int:
         if not isinstance(value, int):
             advice = " (divide with // or ceil_div)" if isinstance(value, float) else ""

@@ -93,9 +93,22 @@ class KernelDeclaration:
 
 
 @dataclass(frozen=True)
+class ListedProblem:
+    place: Place
+    scalars: Mapping[str, Expression]
+    when: Expression
+    inputs: Node | None
+
+
+@dataclass(frozen=True)
 class Check:
-    reference: str | None
-    problems: tuple[Mapping[str, Expression], ...]
+    """`reference` and `inputs` name Python functions, which only a sweep imports."""
+
+    reference: Node | None
+    inputs: Node | None
+    problems: tuple[ListedProblem, ...]
+    terms: Expression | None
+    tolerance: Expression | None
 
 
 @dataclass(frozen=True, eq=False)

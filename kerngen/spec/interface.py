@@ -104,6 +104,11 @@ class Interface:
     entries: Mapping[str, Entry]  # without the kernels that this variant never launches
     omitted: frozenset[str]
 
+    @property
+    def dynamic_shared(self) -> dict[str, int]:
+        """Each kernel's bytes of dynamic shared memory, by its symbol."""
+        return {entry.symbol: entry.dynamic_shared_bytes for entry in self.entries.values()}
+
 
 def resolve_interface(name: str, algorithm: Algorithm, scope: Scope) -> Interface:
     scalars = {key: dtype.dtype(scope) for key, dtype in algorithm.scalars.items()}

@@ -47,6 +47,13 @@ class Matrix:
                 raise _name_clash(twin, variant)
         return list(found.values())
 
+    def require(self, pattern: str | None, where: Mapping[str, Any]) -> list[Variant]:
+        """As `variants`, but raises, with the reasons, rather than give none."""
+        if variants := self.variants(pattern, **where):
+            return variants
+        reasons = dict.fromkeys(str(variant.pruned_by) for variant in self.pruned(pattern, **where))
+        raise VariantError(f"No variant matches: {'; '.join(reasons) or 'see the names with kerngen list'}.")
+
     def pruned(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
         """The combinations that constraints remove. Each has its reason in `pruned_by`."""
         return [variant for variant in self._matching(pattern, where) if variant.pruned_by]

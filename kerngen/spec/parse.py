@@ -19,6 +19,7 @@ from kerngen.spec.family import (
     Family,
     Flag,
     KernelDeclaration,
+    ListedProblem,
     Preference,
     Role,
     SharedDeclaration,
@@ -30,6 +31,7 @@ MAX_COMBINATIONS = 1_000_000
 
 _ROLES: tuple[Role, ...] = ("in", "out", "inout")
 _RUN_TOGETHER = re.compile(r"[\w.+-]+(, *[\w.+-]+)+|([0-9.+-]+|true|false)([ ;]+([0-9.+-]+|true|false))+")
+_FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
 
 
@@ -251,14 +253,30 @@ def _kernel(node: Node, args: tuple[str, ...], fixed: Names, called: Names) -> K
 
 
 def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
-    checks = keys.family.get("check"), keys.own.get("check")
-    problems = [problem.entries() for check in checks for problem in check.get("problems").elements()]
-    for problem in problems:
-        for key, node in problem.items():
-            if key not in scalars:
-                raise node.place.error(f"'{key}' is not a size or scalar. {suggest(key, scalars)}")
-    reference = checks[1].get("reference").value or checks[0].get("reference").value
-    return Check(reference, tuple(_expressions(problem, names) for problem in problems))
+    family, own = keys.family.get("check"), keys.own.get("check")
+    check = Node(family.entries() | own.entries(), own.place)
+    inputs, sized = check.entries().get("inputs"), names.plus(scalars)
+    listed = [*family.get("problems").elements(), *own.get("problems").elements()]
+    return Check(
+        reference=check.entries().get("reference"),
+        inputs=inputs,
+        problems=tuple(_problem(node, scalars, names, inputs) for node in listed),
+        terms=_optional(check.get("terms"), sized),
+        tolerance=_optional(check.get("tolerance"), sized),
+    )
+
+
+def _problem(node: Node, scalars: list[str], names: Names, inputs: Node | None) -> ListedProblem:
+    """A scalar that is called `when` or `inputs` takes that key for itself."""
+    values = {key: child for key, child in node.entries().items() if key in scalars}
+    others = {key: child for key, child in node.entries().items() if key not in scalars}
+    when, inputs = others.pop("when", Node(True, node.place)), others.pop("inputs", inputs)
+    for key, child in others.items():
+        choices = suggest(key, [*scalars, "when", "inputs"])
+        raise child.place.error(f"'{key}' is not a size or scalar. {choices}")
+    if inputs and not _FUNCTION.fullmatch(str(inputs.value)):
+        raise inputs.place.error("'inputs' must be a function, as file.py:name or package.module:name.")
+    return ListedProblem(node.place, _expressions(values, names), parse_expression(when, names), inputs)
 
 
 def _preference(node: Node, family: Family) -> Preference:

@@ -1,0 +1,103 @@
+"""sweep: check variants against their reference."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kerngen.cli.options import File, Json, Pattern, Where, read_where
+from kerngen.cli.output import json_list, note, print_json, progress
+from kerngen.errors import ArgumentError
+from kerngen.spec.matrix import load
+from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
+
+_INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+
+def sweep(
+    pattern: Pattern = None,
+    where: Where = None,
+    file: File = None,
+    cover: Annotated[
+        str, typer.Option(help="all, or pairs: few variants with every pair of flag values.")
+    ] = "all",
+    size: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=N,...", help="Run only problems with these sizes.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The seed of the data.")] = 0,
+    timeout: Annotated[float, typer.Option(help="Seconds for one run of one problem.")] = DEFAULT_TIMEOUT,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", help="Busy workers. Default: one a core.")
+    ] = None,
+    sanitize: Annotated[
+        bool | None,
+        typer.Option(
+            help="Check memory, races and barriers. Default: on for the emulator, off for a GPU.",
+            show_default=False,
+        ),
+    ] = None,
+    resume: Annotated[bool, typer.Option(help="Go on from where the same sweep was interrupted.")] = True,
+    backend: Annotated[str | None, typer.Option(help="cuda or emulator.")] = None,
+    device: Annotated[int | None, typer.Option(help="The GPU's number.")] = None,
+    compiler: Annotated[str | None, typer.Option(help="pycuda or nvrtc.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the JSON list to a file.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to a file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check variants against their reference. The exit status is 1 if any is bad, or if none passed."""
+    from kerngen.runtime.kernel import Target
+    from kerngen.sweep.cover import covering
+    from kerngen.sweep.sweeper import Sweeper, in_order
+
+    options, matrix = Options(timeout, seed, jobs, sanitize, _read_sizes(size)), load(file)
+    variants = covering(matrix.require(pattern, read_where(where)), cover)
+    _check_destinations(output, junit)
+
+    results, interrupted = [], False
+    with Sweeper(matrix.file, Target.of(backend, device, compiler), options) as sweeper:
+        try:
+            with closing(sweeper.results(variants, resume)) as coming:
+                for result in progress(coming, len(variants), "Sweeping"):
+                    results.append(result)
+        except KeyboardInterrupt:
+            interrupted = True
+
+    report = in_order(results, variants)
+    if output:
+        output.write_text(json_list(report.records()), encoding="utf-8")
+    if junit:
+        junit.write_bytes(report.junit())
+    if as_json:
+        print_json(report.records())
+    (note if as_json else print)(str(report))
+    if interrupted:
+        note(f"Interrupted with {len(variants) - len(report):,} to go. The same command resumes.")
+    raise typer.Exit(_INTERRUPTED if interrupted else int(not report.ok))
+
+
+def _read_sizes(texts: list[str] | None) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for part in (part for text in texts or () for part in text.split(",")):
+        name, _, value = (word.strip() for word in part.partition("="))
+        if not (value.isascii() and value.isdecimal() and len(value) < 20):
+            raise ArgumentError(f"--size takes whole numbers, as in m=100,n=7, not '{part}'.")
+        if sizes.setdefault(name, int(value)) != int(value):
+            raise ArgumentError(f"--size gives {name} two values. Give one.")
+    return sizes
+
+
+def _check_destinations(output: Path | None, junit: Path | None) -> None:
+    """Before the sweep, so that a slip costs neither its results nor a file that is something else."""
+    if output and junit and output.resolve() == junit.resolve():
+        raise ArgumentError("--output and --junit name the same file. Give two.")
+    for path, opening in (output, b"["), (junit, b"<"):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.is_file():
+                with path.open("rb") as existing:
+                    if existing.read(1) not in (opening, b""):
+                        raise ArgumentError(f"{path} holds something other than results. Name another file.")
+            path.open("ab").close()

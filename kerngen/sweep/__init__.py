@@ -1,0 +1,1 @@
+"""Check variants against their reference, in worker processes."""

@@ -1,0 +1,99 @@
+"""An array inside poisoned guard zones, and what a run has done to them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.backends.protocol import Bounds, Queue
+from kerngen.device import TEXTURE_ALIGNMENT
+from kerngen.runtime.views import Layout, View
+from kerngen.spec.arithmetic import round_up
+from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
+
+_GUARD_BYTES = 4096
+_MAX_GUARD_BYTES = 1 << 20
+
+# Signalling NaNs, which any arithmetic changes. Each array adds its number, so that a copy shows too.
+_FLOAT_POISON = {4: 0x7FA5_A500, 8: 0x7FF5_A5A5_A5A5_A500}
+_INTEGER_POISON = 0xA5A5_A5A5_A5A5_A5A5
+
+
+class Buffer:
+    """Starts as poison throughout. Write the array's first contents to `initial` before `upload`."""
+
+    def __init__(self, name: str, layout: Layout, number: int, writable: bool, guarded: bool) -> None:
+        self.name, self.layout, self._writable = name, layout, writable
+        widest = min(max(map(abs, layout.strides), default=0), _MAX_GUARD_BYTES)  # a step too many
+        guard = round_up(_GUARD_BYTES + widest, TEXTURE_ALIGNMENT) if guarded else 0
+        low, high = layout.reach
+        self._origin = guard - low + (layout.alignment + low) % MAX_ARRAY_ALIGNMENT
+
+        dtype = DTYPES[layout.dtype]
+        word = dtype.real.size
+        is_float = not (dtype.is_integer or dtype.name == "bool")
+        poison = (_FLOAT_POISON[word] if is_float else _INTEGER_POISON) + number % 64
+        size = max(self._origin + high + guard, layout.item_size)
+        self._before = np.full(size // word, poison % (1 << 8 * word), f"u{word}").view(np.uint8)
+        self._after, self._address = self._before, 0
+
+    @property
+    def initial(self) -> NDArray[Any]:
+        return self._array(self._before, self.layout.dtype)
+
+    @property
+    def final(self) -> NDArray[Any]:
+        return self._array(self._after, self.layout.dtype)
+
+    @property
+    def view(self) -> View:
+        return View(self._address + self._origin, self.layout, None)
+
+    def upload(self, queue: Queue) -> None:
+        self._address = queue.allocate(self._before.size)
+        queue.upload(self._address, self._before)
+
+    def download(self, queue: Queue) -> None:
+        self._after = np.empty_like(self._before)
+        queue.download(self._after, self._address)
+
+    def bounds(self) -> Bounds:
+        inside, item = self._inside(), self.layout.item_size
+        return Bounds(self.name, self._address, inside.repeat(item), self.view.address, item, self._writable)
+
+    def unchanged(self) -> NDArray[np.bool_]:
+        """For each element, whether its bits are as they were."""
+        return self._elements(~self._changes())
+
+    def trespass(self) -> str | None:
+        """What the run changed that it must not have."""
+        changed = self._changes()
+        if self._writable:
+            self._elements(changed)[...] = False
+        if not changed.any():
+            return None
+        first, count = int(changed.argmax()), int(changed.sum())
+        element = f"{self.name}[{first - self._origin // self.layout.item_size}]"
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        if self._inside()[first]:
+            return f"Write to an input: the kernel changed {element}{others}."
+        return f"Out of bounds: the kernel wrote {element}{others}, outside the array."
+
+    def _changes(self) -> NDArray[np.bool_]:
+        """For each slot of one element's width, in the whole buffer."""
+        word = f"u{min(self.layout.item_size, 8)}"
+        differs: NDArray[np.bool_] = self._before.view(word) != self._after.view(word)
+        return differs if self.layout.item_size <= 8 else differs[::2] | differs[1::2]
+
+    def _inside(self) -> NDArray[np.bool_]:
+        slots = np.zeros(self._before.size // self.layout.item_size, bool)
+        self._elements(slots)[...] = True
+        return slots
+
+    def _elements(self, slots: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return self._array(slots, "bool", self.layout.item_size)
+
+    def _array(self, memory: NDArray[Any], dtype: str, shrink: int = 1) -> NDArray[Any]:
+        strides = [stride // shrink for stride in self.layout.strides]
+        return np.ndarray(self.layout.shape, dtype, memory, self._origin // shrink, strides)

@@ -1,0 +1,43 @@
+"""Seeded arguments. Magnitudes lie from 1/2 to 2, so that no term is small enough to go missing unseen."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.runtime.views import Shape
+from kerngen.spec.dtypes import DType
+from kerngen.spec.variant import Variant
+
+
+def generator(seed: int, purpose: str, sizes: Mapping[str, int]) -> np.random.Generator:
+    """Depends on nothing else, so a problem has the same data whatever ran before it."""
+    return np.random.default_rng([seed, *purpose.encode(), *map(abs, sizes.values())])
+
+
+def draw_array(rng: np.random.Generator, dtype: DType, shape: Shape) -> NDArray[Any]:
+    if dtype.name == "bool":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.is_integer:  # small enough that sums of products seldom overflow
+        limits = np.iinfo(dtype.name)
+        return np.asarray(
+            rng.integers(max(limits.min, -255), min(limits.max, 255), shape, endpoint=True), dtype.name
+        )
+    real: Any = dtype.real.name
+    parts: NDArray[Any] = rng.random((*shape, 2 if dtype.is_complex else 1), real) - 0.5
+    parts *= 3
+    parts += np.copysign(0.5, parts)
+    return parts.view(dtype.name).reshape(shape)
+
+
+def draw_scalars(variant: Variant, seed: int) -> dict[str, Any]:
+    """A value for each scalar that a problem leaves out. Integers are 3, 5, 7 and so on."""
+    scalars: dict[str, Any] = {}
+    whole = 3
+    for name, dtype in variant.interface.scalars.items():
+        if dtype.is_integer:
+            scalars[name], whole = whole, whole + 2
+        else:
+            scalars[name] = draw_array(generator(seed, name, {}), dtype, ()).item()
+    return scalars

@@ -1,0 +1,80 @@
+"""The ways in which a sweep lays a problem's arrays out, within what their declarations allow."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from kerngen.device import Device
+from kerngen.errors import NotAcceptedError
+from kerngen.runtime.call import Problem
+from kerngen.runtime.placement import temporary_for
+from kerngen.runtime.plan import Plan, make_plan
+from kerngen.runtime.views import Layout, Shape, axes_in
+from kerngen.spec.arithmetic import round_up
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
+from kerngen.spec.variant import Variant
+
+Style = Literal["dense", "offset", "reversed"]
+
+
+class Arrangement(NamedTuple):
+    style: Style
+    problem: Problem
+    plan: Plan
+
+
+def shapes_of(variant: Variant, scalars: Mapping[str, Any]) -> dict[str, Shape]:
+    scope, arrays = {**variant.scope, **scalars}, variant.algorithm.arrays
+    return {name: arrays[name].shape.integers(scope) for name in variant.definition.array_roles}
+
+
+def arrangements(
+    variant: Variant, device: Device, scalars: Mapping[str, Any], styles: tuple[Style, ...]
+) -> Iterator[Arrangement]:
+    """Those that the variant accepts. If there are none, raises its last reason."""
+    deciding = tuple(item for item in scalars.items() if item[0] in variant.definition.planning_names)
+    bare = Problem((), deciding, (), device, reads_host_memory=False, results_on_host=False)
+    shapes, tried, refusals = shapes_of(variant, scalars), set(), []
+    for style in styles:
+        layouts = tuple(
+            (name, _layout(variant.interface.arrays[name], shape, style, position, bare))
+            for position, (name, shape) in enumerate(shapes.items())
+        )
+        if layouts not in tried:
+            tried.add(layouts)
+            problem = bare._replace(layouts=layouts)
+            try:
+                plan = make_plan(variant, problem)
+            except NotAcceptedError as refusal:
+                refusals.append(refusal)
+            else:
+                yield Arrangement(style, problem, plan)
+    if len(refusals) == len(tried):
+        raise refusals[-1]
+
+
+def _layout(array: Array, shape: Shape, style: Style, position: int, problem: Problem) -> Layout:
+    """Unless it is dense, an array has the least alignment that it declares, and gaps of its own width."""
+    item, named = array.dtype.size, array.declaration.strides
+    alignment = MAX_ARRAY_ALIGNMENT if style == "dense" else array.align
+    strides = (0,) * len(shape)
+
+    def is_usable(layout: Layout) -> bool:
+        return temporary_for(array, layout, problem, aliased=False) is None
+
+    # A temporary is dense, and has a layout that the kernel takes.
+    layout = Layout(array.dtype.name, item, shape, strides, alignment, on_host=False)
+    if dense := temporary_for(array, layout, problem, aliased=True):
+        layout = layout._replace(strides=dense.strides)
+    if style == "dense" or named is None or not layout.size:
+        return layout
+
+    steps, step = list(strides), item
+    for axis in sorted(
+        axes_in("F" if style == "offset" else "C", len(shape)), key=lambda at: bool(named[at])
+    ):
+        if named[axis] and (step > item or style == "offset" or None in named):
+            step = round_up(step, array.align) + (position + 1) * array.align
+        steps[axis] = -step if named[axis] and style == "reversed" else step
+        step *= shape[axis]
+    strided = layout._replace(strides=tuple(steps))
+    return strided if is_usable(strided) else layout

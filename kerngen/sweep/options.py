@@ -1,0 +1,36 @@
+"""How a sweep runs."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kerngen.errors import ArgumentError
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class Options:
+    timeout: float = DEFAULT_TIMEOUT  # seconds for one run of one problem
+    seed: int = 0
+    jobs: int | None = None  # by default, one for each core
+    sanitize: bool | None = None  # by default, on the emulator alone
+    sizes: Mapping[str, int] = field(default_factory=dict)  # only the problems that have these
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
+            raise ArgumentError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        counts = [("seed", self.seed, 0), ("jobs", 1 if self.jobs is None else self.jobs, 1)]
+        for name, value, least in [*counts, *((name, size, 0) for name, size in self.sizes.items())]:
+            if not (isinstance(value, int) and value >= least):
+                raise ArgumentError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+    def sanitizes(self, emulated: bool) -> bool:
+        return emulated if self.sanitize is None else self.sanitize
+
+    @property
+    def cores(self) -> int:
+        return self.jobs or (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )

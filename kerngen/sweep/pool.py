@@ -1,0 +1,164 @@
+"""Pass variants through worker processes: first to be compiled, then to be run."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kerngen.device import Device
+from kerngen.errors import BackendError, KerngenError
+from kerngen.runtime.kernel import Target
+from kerngen.sweep.messages import Compile, Compiled, Describe, Run
+from kerngen.sweep.options import Options
+from kerngen.sweep.process import Process
+from kerngen.sweep.sanitizer import TOOLS, find_sanitizer
+from kerngen.sweep.verdict import Verdict
+
+# A loaded kernel is never freed, so only a new process keeps memory flat.
+TASKS_PER_WORKER = 200
+
+# Each costs a context, and some hundred megabytes of the GPU's memory.
+_MAX_GPU_WORKERS = 8
+
+
+class _Lane(NamedTuple):
+    """A kind of worker."""
+
+    on_gpu: bool
+    tool: str | None
+    width: int
+
+
+@dataclass
+class Job:
+    name: str
+    stage: int = 0
+    stamp: str | None = None
+    seconds: float = 0
+    is_retry: bool = False
+
+
+class Pool:
+    """Workers start when they are needed, and last until `close`."""
+
+    def __init__(self, file: Path, target: Target, options: Options) -> None:
+        self._file, self._target, self._options = file.absolute(), target, options
+        self._lanes: dict[Process, _Lane] = {}
+        self._busy: dict[Process, Job] = {}
+
+        host = _Lane(False, None, options.cores)
+        if target.backend.name == "emulator":
+            self._stages = [host, host]
+        elif options.sanitizes(emulated=False):
+            find_sanitizer()
+            self._stages = [host, *(_Lane(True, tool, _MAX_GPU_WORKERS // 2) for tool in TOOLS)]
+        else:
+            self._stages = [host, _Lane(True, None, _MAX_GPU_WORKERS)]
+
+    @cached_property
+    def device(self) -> Device:
+        """Asked of a worker, so that this process needs no context."""
+        worker = self._spawn(self._stages[1])
+        worker.start(Describe())
+        while (answer := worker.poll()) is None:
+            wait([worker.connection], 1)
+        if isinstance(answer, Device):
+            return answer
+        self._retire(worker)
+        raise (
+            answer
+            if isinstance(answer, KerngenError)
+            else BackendError(f"A worker cannot start. {answer.detail}")
+        )
+
+    def run(
+        self, names: Iterable[str], recall: Callable[[Job], Verdict | None]
+    ) -> Generator[tuple[Job, Verdict], None, None]:
+        """Verdicts as they come. `recall` may know that of a compiled variant, which then does not run."""
+        device, queues = self.device, [deque[Job]() for _ in self._stages]
+        queues[0].extend(map(Job, names))
+        try:
+            while self._busy or any(queues):
+                self._dispatch(queues, device)
+                soonest = min(worker.deadline for worker in self._busy)
+                wait([worker.connection for worker in self._busy], min(soonest - time.monotonic(), 60))
+                for worker in list(self._busy):
+                    if (answer := worker.poll()) is None:
+                        continue
+                    job = self._busy.pop(worker)
+                    job.seconds += time.monotonic()
+                    if verdict := self._advance(job, worker, answer, recall):
+                        yield job, verdict
+                    else:
+                        queues[job.stage].append(job)
+        finally:
+            for worker in list(self._busy):
+                self._retire(worker)
+
+    def close(self) -> None:
+        for worker in list(self._lanes):
+            self._retire(worker)
+
+    def _dispatch(self, queues: list[deque[Job]], device: Device) -> None:
+        """Later stages go first, so that results flow while the other cores compile."""
+        for stage, lane in reversed(list(enumerate(self._stages))):
+            while queues[stage] and len(self._busy) < self._options.cores:
+                if Counter(self._lanes[worker] for worker in self._busy)[lane] >= lane.width:
+                    break
+                job = queues[stage].popleft()
+                worker = self._idle(lane, fresh=job.is_retry)
+                self._busy[worker] = job
+                job.seconds -= time.monotonic()
+                worker.start(Run(job.name) if stage else Compile(job.name, device))
+
+    def _advance(
+        self, job: Job, worker: Process, answer: Any, recall: Callable[[Job], Verdict | None]
+    ) -> Verdict | None:
+        """The job's last word, or None if it is to be queued again."""
+        if isinstance(answer, KerngenError):
+            raise answer
+        status = "passed" if isinstance(answer, Compiled) else answer.status
+        is_spoilt = status in ("crashed", "timeout") or (status == "failed" and self._lanes[worker].tool)
+        if is_spoilt or worker.tasks >= TASKS_PER_WORKER:
+            self._retire(worker)
+
+        # On the host, the damage may be that of an earlier variant's wild write.
+        if (
+            status == "crashed"
+            and worker.tasks > 2
+            and not job.is_retry
+            and not self._stages[job.stage].on_gpu
+        ):
+            job.is_retry = True
+            return None
+        if isinstance(answer, Compiled):
+            job.stamp = answer.stamp
+            if known := recall(job):
+                return known
+        elif status != "passed" or job.stage == len(self._stages) - 1:
+            return answer  # type: ignore[no-any-return]
+        job.stage, job.is_retry = job.stage + 1, False
+        return None
+
+    def _idle(self, lane: _Lane, fresh: bool) -> Process:
+        for worker, its_lane in self._lanes.items():
+            if its_lane == lane and worker not in self._busy:
+                if not fresh:
+                    return worker
+                self._retire(worker)
+                break
+        return self._spawn(lane)
+
+    def _spawn(self, lane: _Lane) -> Process:
+        worker = Process(self._file, self._target, self._options, lane.tool)
+        self._lanes[worker] = lane
+        return worker
+
+    def _retire(self, worker: Process) -> None:
+        worker.close()
+        self._busy.pop(worker, None)
+        del self._lanes[worker]

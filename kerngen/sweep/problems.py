@@ -1,0 +1,159 @@
+"""The problems that a variant is tried on: those that its family lists, and edge sizes of the sweep's own."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kerngen.device import Device
+from kerngen.errors import ArgumentError, LaunchLimitError, MatrixError, NotAcceptedError
+from kerngen.runtime.call import pack_scalar
+from kerngen.spec.document import Node
+from kerngen.spec.family import ListedProblem
+from kerngen.spec.variant import Variant, describe
+from kerngen.sweep.data import draw_scalars
+from kerngen.sweep.layouts import Style, arrangements, shapes_of
+
+MAX_ELEMENTS = 2**28
+
+# The sweep's own problems stay small, since nobody has vouched for their cost.
+_OWN_ELEMENTS, _OWN_WORK = 2**19, 2**22
+
+
+@dataclass(frozen=True)
+class Case:
+    sizes: Mapping[str, int]
+    scalars: Mapping[str, Any]  # the sizes among them
+    inputs: Node | None
+    styles: tuple[Style, ...]
+    elements: int
+    is_empty: bool
+
+
+def size_names(variant: Variant) -> list[str]:
+    """The integer arguments that shapes depend on."""
+    arrays = variant.algorithm.arrays
+    used = {name for array in variant.definition.array_roles for name in arrays[array].shape.names}
+    return [name for name, dtype in variant.interface.scalars.items() if name in used and dtype.is_integer]
+
+
+class Cases:
+    """`accepted` holds the problems, smallest first, and `refusals` the variant's reasons against others."""
+
+    def __init__(self, variant: Variant, device: Device, seed: int, sizes: Mapping[str, int]) -> None:
+        self._variant, self._device, self._seed = variant, device, seed
+        self._scope = {**variant.scope, "device": device}
+        self._names = size_names(variant)
+        self.accepted: list[Case] = []
+        self.refusals: list[str] = []
+
+        check, drawn = variant.algorithm.check, draw_scalars(variant, seed)
+        listed = [
+            (problem, drawn | self._values(problem))
+            for problem in check.problems
+            if problem.when.holds(self._scope)
+        ]
+        for problem, scalars in listed:
+            try:
+                self._add_given(scalars, problem.inputs)
+            except LaunchLimitError:
+                raise
+            except ArgumentError as error:
+                raise problem.place.error(f"this problem cannot be run: {error}") from None
+
+        bases = [scalars for _, scalars in listed] or [drawn]
+        for candidates in self._edges(drawn, bases):
+            any(self._add_own(scalars) for scalars in candidates)
+
+        if sizes:
+            self.accepted = [case for case in self.accepted if sizes.items() <= case.sizes.items()]
+            if not self.accepted:
+                self.refusals.clear()
+                self._add_given({**bases[0], **sizes}, check.inputs)
+        self.accepted.sort(key=lambda case: (case.elements, math.prod(case.sizes.values())))
+
+    def _values(self, problem: ListedProblem) -> dict[str, Any]:
+        values = {}
+        for name, expression in problem.scalars.items():
+            value = expression(self._scope)
+            if not isinstance(value, int | float | complex):
+                raise expression.place.error(
+                    f"{name} must be one number, not {value!r}. List a problem for each."
+                )
+            try:
+                pack_scalar(name, value, self._variant.interface.scalars[name])
+            except ArgumentError as error:
+                raise expression.place.error(str(error)) from None
+            values[name] = value
+        return values
+
+    def _edges(self, small: Mapping[str, Any], bases: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+        """For each edge, problems that have it, cheapest first. Other scalars are the first problem's."""
+        steps = sorted(self._steps())
+        edges = sorted({0, 1, *(edge for step in steps for edge in (step - 1, step, step + 1, 2 * step))})
+        others = [
+            bases[0] | {name: small[name] for name in self._names},
+            *(bases[0] | dict.fromkeys(self._names, step) for step in steps),
+            *bases,
+        ]
+        for edge in edges:
+            yield from ([scalars | {name: edge} for scalars in others] for name in self._names)
+            if edge <= max(steps) + 1:
+                yield [bases[0] | dict.fromkeys(self._names, edge)]
+
+    def _steps(self) -> set[int]:
+        """The tunables' values, and the constants that launches divide sizes by. Or else the block's."""
+        algorithm, scope = self._variant.algorithm, self._variant.scope
+        entries = self._variant.interface.entries.values()
+        values = [scope[name] for name in algorithm.tunables]
+        for expression in *algorithm.let.values(), *algorithm.accepts.values(), *(e.grid for e in entries):
+            for divisor in expression.divisors():
+                if divisor.names <= scope.keys():
+                    try:
+                        values.append(divisor(scope))
+                    except MatrixError:  # in a branch that this variant never takes
+                        continue
+        steps = {value for value in values if isinstance(value, int) and value > 1}
+        return steps or {2, *(entry.threads for entry in entries)}
+
+    def _add_given(self, scalars: dict[str, Any], inputs: Node | None) -> None:
+        case = self._case(scalars, inputs)
+        if case.elements > MAX_ELEMENTS:
+            limit = f"over the limit of {MAX_ELEMENTS:,}"
+            raise ArgumentError(f"{describe(case.sizes)} has {case.elements:,} elements, {limit}.")
+        self._add(replace(case, styles=(*case.styles, "reversed")))
+
+    def _add_own(self, scalars: dict[str, Any]) -> bool:
+        try:
+            case = self._case(scalars, self._variant.algorithm.check.inputs)
+        except (ArgumentError, MatrixError):  # no arrays have these sizes
+            return False
+        work = math.prod(max(size, 1) for size in case.sizes.values())
+        try:
+            return case.elements <= _OWN_ELEMENTS and work <= _OWN_WORK and self._add(case)
+        except ArgumentError:
+            return False
+
+    def _case(self, scalars: dict[str, Any], inputs: Node | None) -> Case:
+        shapes = shapes_of(self._variant, scalars)
+        for name, shape in shapes.items():
+            if min(shape, default=0) < 0:
+                raise ArgumentError(f"{name} would have the shape {shape}.")
+        for name in self._names:
+            pack_scalar(name, scalars[name], self._variant.interface.scalars[name])
+        counts = [math.prod(shape) for shape in shapes.values()]
+        sizes = {name: scalars[name] for name in self._names}
+        return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty=0 in counts)
+
+    def _add(self, case: Case) -> bool:
+        if any((case.scalars, case.inputs) == (known.scalars, known.inputs) for known in self.accepted):
+            return True
+        try:
+            next(arrangements(self._variant, self._device, case.scalars, case.styles))
+        except LaunchLimitError:
+            raise
+        except NotAcceptedError as refusal:
+            self.refusals.append(str(refusal))
+            return False
+        self.accepted.append(case)
+        return True

@@ -1,0 +1,106 @@
+"""A worker process, as its parent sees it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from kerngen import settings
+from kerngen.runtime.kernel import Target
+from kerngen.sweep.messages import Orders, Progress, Task
+from kerngen.sweep.options import Options
+from kerngen.sweep.sanitizer import sanitizer_command
+from kerngen.sweep.verdict import Verdict
+
+# For all but kernels and references: starting, importing, rendering and compiling.
+SET_UP_SECONDS = 300.0
+
+_LOG_BYTES = 1500
+
+
+class Process:
+    """It leads a process group, so Ctrl-C reaches only the parent, and one signal ends its compilers too."""
+
+    def __init__(self, file: Path, target: Target, options: Options, tool: str | None) -> None:
+        self.tasks = 0
+        self.deadline = 0.0
+        self._options, self._progress = options, Progress("set-up", None)
+        self._folder = Path(tempfile.mkdtemp(prefix="kerngen-"))
+        self.connection, theirs = Pipe()
+        wrapper = sanitizer_command(tool, self._folder) if tool else []
+        with theirs, (self._folder / "output").open("ab") as output:
+            self._process = subprocess.Popen(
+                [*wrapper, sys.executable, "-P", "-u", "-m", "kerngen.sweep.worker"],
+                stdin=theirs.fileno(),
+                stdout=output,
+                stderr=output,
+                env=settings.worker_environment(self._folder),
+                start_new_session=True,
+            )
+        self._send(
+            Orders(file, target.backend.name, target.ordinal, target.compiler, options, tool, self._folder)
+        )
+
+    def start(self, task: Task) -> None:
+        self.tasks += 1
+        if self.tasks > 1:
+            os.truncate(self._folder / "output", 0)
+        self._enter(Progress("set-up", None))
+        self._send(task)
+
+    def poll(self) -> Any:
+        """The answer to the task, a `Verdict` if the worker has died or run out of time, or else None."""
+        try:
+            while self.connection.poll():
+                if not isinstance(message := self.connection.recv(), Progress):
+                    return message
+                self._enter(message)
+        except (EOFError, OSError):
+            return self._lost("crashed", f"ended the worker with {self._cause_of_death()}")
+        if time.monotonic() < self.deadline:
+            return None
+        return self._lost("timeout", f"did not end within {self._limit():g} s")
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self.connection.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _send(self, message: Orders | Task) -> None:
+        with suppress(OSError):  # `poll` reports a worker's death
+            self.connection.send(message)
+
+    def _enter(self, progress: Progress) -> None:
+        self._progress = progress
+        self.deadline = time.monotonic() + self._limit()
+
+    def _limit(self) -> float:
+        timeout = self._options.timeout
+        return timeout if self._progress.phase in ("kernel", "reference") else max(timeout, SET_UP_SECONDS)
+
+    def _cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        with suppress(ProcessLookupError):  # it may leave a compiler behind
+            os.killpg(self._process.pid, signal.SIGKILL)
+        code = self._process.wait()
+        return f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
+
+    def _lost(self, status: Any, what: str) -> Verdict:
+        phase, setting = self._progress
+        subject = {"kernel": "The kernel", "set-up": "Compiling or setting up"}.get(phase, "The reference")
+        with (self._folder / "output").open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _LOG_BYTES, 0))
+            output = file.read(_LOG_BYTES).decode(errors="replace").strip()
+        detail = f"{subject} {what}." + (f" Its last output:\n{output}" if output else "")
+        return Verdict(status, detail, "reference" if phase in ("import", "reference") else "kernel", setting)

@@ -1,0 +1,108 @@
+"""Sweep the variants of one matrix file."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+
+from kerngen.errors import ArgumentError, suggest
+from kerngen.runtime.kernel import Target
+from kerngen.spec.document import builtin_folder
+from kerngen.spec.variant import Variant
+from kerngen.sweep.journal import Journal
+from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
+from kerngen.sweep.pool import Job, Pool
+from kerngen.sweep.problems import size_names
+from kerngen.sweep.results import Report, Result, word_detail
+from kerngen.sweep.verdict import Verdict
+
+
+class Sweeper:
+    """Holds worker processes until it is closed, so that many small sweeps can share them."""
+
+    def __init__(self, file: Path, target: Target, options: Options) -> None:
+        self._file, self._target, self._options = file, target, options
+        self._pool = Pool(file, target, options)
+
+    def __enter__(self) -> "Sweeper":
+        return self
+
+    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def results(self, variants: Sequence[Variant], resume: bool) -> Generator[Result, None, None]:
+        """As they come. If this is not run to its end, the same sweep can later resume."""
+        self._check_sizes(variants)
+        by_name = {variant.name: variant for variant in variants}
+        options = replace(self._options, jobs=None)
+        journal = Journal((self._file.absolute(), self._target.backend.name, options, list(by_name)))
+        passes = journal.read() if resume else {}
+
+        def recall(job: Job) -> Verdict | None:
+            known = (job.name, job.stamp) in passes
+            return Verdict("passed", problems=passes[job.name, job.stamp]) if known else None
+
+        with closing(self._pool.run(by_name, recall)) as verdicts:
+            for job, verdict in verdicts:
+                resumed = (job.name, job.stamp) in passes
+                if verdict.status == "passed" and job.stamp and not resumed:
+                    journal.add(job.name, job.stamp, verdict.problems)
+                yield self._result(by_name[job.name], verdict, job.seconds, resumed)
+        journal.discard()
+
+    def _check_sizes(self, variants: Sequence[Variant]) -> None:
+        for variant in {variant.definition: variant for variant in variants}.values():
+            for name in self._options.sizes:
+                if name not in (known := size_names(variant)):
+                    raise ArgumentError(f"{variant.family} has no size '{name}'. {suggest(name, known)}")
+
+    def _result(self, variant: Variant, verdict: Verdict, seconds: float, resumed: bool) -> Result:
+        setting, is_bad = verdict.setting, verdict.status not in ("passed", "skipped")
+        return Result(
+            name=variant.name,
+            family=variant.family,
+            params=variant.params,
+            status=verdict.status,
+            detail=word_detail(verdict.blame, setting.text if setting else None, verdict.detail),
+            blame=verdict.blame if is_bad else None,
+            sizes=setting.sizes if setting else None,
+            command=self._command(variant, verdict) if is_bad else None,
+            problems=verdict.problems,
+            device=self._pool.device.name,
+            seconds=round(seconds, 3),
+            resumed=resumed,
+        )
+
+    def _command(self, variant: Variant, verdict: Verdict) -> str:
+        script = shutil.which("kerngen")
+        is_ours = script and Path(script).parent == Path(sys.executable).parent
+        words = [*(["kerngen"] if is_ours else [sys.executable, "-m", "kerngen"]), "sweep", variant.name]
+        if self._file != builtin_folder() / "variants.yaml":
+            words += ["-f", str(self._file)]
+
+        options, target = self._options, self._target
+        sizes = verdict.setting.sizes if verdict.setting else options.sizes
+        for option, value, default in (
+            ("--size", ",".join(f"{name}={size}" for name, size in sizes.items()), ""),
+            ("--backend", target.backend.name, None),
+            ("--device", target.ordinal, None),
+            ("--compiler", target.compiler, None),
+            ("--seed", options.seed, 0),
+            ("--timeout", f"{options.timeout:g}", f"{DEFAULT_TIMEOUT:g}"),
+        ):
+            words += [] if value == default else [option, str(value)]
+        if options.sanitize is not None:
+            words.append("--sanitize" if options.sanitize else "--no-sanitize")
+        return shlex.join(words)
+
+
+def in_order(results: Sequence[Result], variants: Sequence[Variant]) -> Report:
+    by_name = {result.name: result for result in results}
+    return Report([by_name[variant.name] for variant in variants if variant.name in by_name])

@@ -1,0 +1,185 @@
+"""Run one variant on its problems, smallest first, until one goes wrong."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kerngen.backends.protocol import KernelFault, Program
+from kerngen.compiler.unit import SOURCE_NAME
+from kerngen.errors import NotAcceptedError
+from kerngen.runtime.call import Call, Site
+from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.views import Layout, axes_in, dense_strides
+from kerngen.spec.document import Node
+from kerngen.spec.family import spell
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
+from kerngen.spec.variant import Variant
+from kerngen.sweep.buffers import Buffer
+from kerngen.sweep.data import draw_array, generator
+from kerngen.sweep.expectation import Expectation, relative_tolerance
+from kerngen.sweep.layouts import Arrangement, arrangements, shapes_of
+from kerngen.sweep.messages import Phase
+from kerngen.sweep.options import Options
+from kerngen.sweep.problems import Case, Cases
+from kerngen.sweep.reference import expected_outputs, made_inputs
+from kerngen.sweep.verdict import Setting, Verdict
+
+_MAX_CALLERS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    variant: Variant
+    reference: Node
+    program: Program
+    site: Site
+    options: Options
+    announce: Callable[[Phase, Setting | None], None]  # before anything that may hang or crash
+    findings: Callable[[], str | None]  # of compute-sanitizer, since it was last asked
+
+    def run(self) -> Verdict:
+        """Raises what the family's YAML or Python raises. The latest announcement says where."""
+        cases = Cases(self.variant, self.site.context.device, self.options.seed, self.options.sizes)
+        right, has_content = 0, False
+        for case in cases.accepted:
+            self.announce("reference", _setting(case, case.scalars))
+            arguments = self._arguments(case)
+            scalars = {name: arguments[name] for name in case.scalars}
+            try:
+                arranged = list(arrangements(self.variant, self.site.context.device, scalars, case.styles))
+            except NotAcceptedError as refusal:  # of the sizes that a maker chose
+                cases.refusals.append(str(refusal))
+                continue
+
+            tolerance = relative_tolerance(self.variant, self.site.context.device, arguments)
+            reference = partial(expected_outputs, self.reference, self.variant)
+            expectation = Expectation(reference, arguments, tolerance)
+            for arrangement in arranged:
+                setting = _setting(case, scalars, arrangement)
+                if complaint := self._attempt(arrangement, arguments, expectation, setting):
+                    return Verdict("failed", complaint, setting=setting, problems=right)
+            right, has_content = right + 1, has_content or not case.is_empty
+
+        if has_content:
+            return Verdict("passed", problems=right)
+        reasons = [refusal.removeprefix(f"{self.variant.name} ") for refusal in cases.refusals[:1]]
+        detail = " It ".join(["It accepted no non-empty problem.", *reasons])
+        return Verdict("skipped", detail, problems=right)
+
+    def _arguments(self, case: Case) -> Mapping[str, Any]:
+        arguments, seed = dict(case.scalars), self.options.seed
+        for name, shape in shapes_of(self.variant, case.scalars).items():
+            array = self.variant.interface.arrays[name]
+            if array.declaration.role != "out":
+                arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape)
+        if case.inputs is None:
+            return arguments
+        return made_inputs(case.inputs, self.variant, arguments, generator(seed, "", case.sizes))
+
+    def _attempt(
+        self,
+        arrangement: Arrangement,
+        arguments: Mapping[str, Any],
+        expectation: Expectation,
+        setting: Setting,
+    ) -> str | None:
+        """One run on fresh memory, and what was wrong with it."""
+        self.announce("set-up", setting)
+        buffers = self._buffers(arrangement, arguments, expectation)
+        self.announce("kernel", setting)
+        try:
+            self._launch(arrangement, arguments, buffers)
+        except KernelFault as fault:
+            return _trace(self.variant, fault)
+        if findings := self.findings():
+            return findings
+
+        self.announce("reference", setting)
+        for buffer in buffers.values():
+            if complaint := buffer.trespass():
+                return complaint
+        for name in expectation.outputs:
+            is_poisoned = self.variant.definition.array_roles[name] == "out"
+            buffer = buffers[name]
+            if complaint := expectation.mismatch(
+                name, buffer.final, buffer.unchanged() if is_poisoned else None
+            ):
+                return complaint
+        return None
+
+    def _buffers(
+        self, arrangement: Arrangement, arguments: Mapping[str, Any], expectation: Expectation
+    ) -> dict[str, Buffer]:
+        arrays, layouts = self.variant.interface.arrays, dict(arrangement.problem.layouts)
+        for name, scratch in arrangement.plan.scratch.items():
+            dtype, shape = arrays[name].dtype, scratch.shape
+            strides = dense_strides(shape, dtype.size, axes_in("C", len(shape)))
+            layouts[name] = Layout(dtype.name, dtype.size, shape, strides, MAX_ARRAY_ALIGNMENT, on_host=False)
+
+        # compute-sanitizer knows only whole allocations, so guard zones would blind it.
+        emulated = self.site.context.device.emulated
+        guarded = emulated or not self.options.sanitizes(emulated)
+        buffers = {}
+        for number, (name, layout) in enumerate(layouts.items()):
+            declared = arrays[name].declaration
+            buffer = buffers[name] = Buffer(name, layout, number, declared.role != "in", guarded)
+            if name in arguments:
+                buffer.initial[...] = arguments[name]
+            elif declared.role == "scratch" and declared.zero:
+                buffer.initial[...] = 0
+            elif declared.role == "out" and arrays[name].dtype.is_integer:  # the poison could be the answer
+                with np.errstate(invalid="ignore"):
+                    is_answer = buffer.initial == np.ma.getdata(expectation.outputs[name]).astype(
+                        layout.dtype
+                    )
+                buffer.initial[...] ^= is_answer
+        return buffers
+
+    def _launch(
+        self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
+    ) -> None:
+        context, (_, problem, plan) = self.site.context, arrangement
+        with context.queue(self.site.streams()) as queue:
+            for buffer in buffers.values():
+                buffer.upload(queue)
+                if context.device.emulated:
+                    queue.watch(buffer.bounds())
+            call = Call(
+                {name: buffers[name].view for name in plan.arrays}, dict(arguments), self.site, problem
+            )
+            launch = Launch(
+                self.variant, self.program, plan, call, checked_values(self.variant, plan, call), None
+            )
+            launch.enqueue(queue, {name: buffers[name].view.address for name in plan.scratch})
+            for buffer in buffers.values():
+                buffer.download(queue)
+
+
+def _setting(case: Case, scalars: Mapping[str, Any], arrangement: Arrangement | None = None) -> Setting:
+    values = {name: spell(v) if isinstance(v, int) else f"{v:.4g}" for name, v in scalars.items()}
+    parts = [" ".join(f"{name}={value}" for name, value in values.items())]
+    parts += [f"inputs from {case.inputs.value}"] if case.inputs else []
+    parts += [f"{arrangement.style} arrays"] if arrangement else []
+    return Setting(case.sizes, ", ".join(filter(None, parts)))
+
+
+def _trace(variant: Variant, fault: KernelFault) -> str:
+    """The fault, with each thread's emitted line and the template line behind it."""
+    source, report = variant.source.split("\n"), [str(fault)]
+    for thread, lines in fault.sites.items():
+        origins = [
+            (file, line, variant.origin(line) if file == SOURCE_NAME else None) for file, line in lines
+        ]
+        # The arithmetic of complex numbers and textures is kerngen's own, and never the culprit.
+        shown = [each for each in origins if not (each[2] and each[2].file.name == "types.cu.j2")] or origins
+        for depth, (file, line, origin) in enumerate(shown[:_MAX_CALLERS]):
+            opening = "Called from" if depth else f"{thread.capitalize()} is at"
+            if file == SOURCE_NAME:
+                report += [f"{opening} line {line} of its source{f', from {origin}' if origin else ''}:"]
+                report += [f"    {text.strip()}" for text in source[line - 1 : line]]
+            else:
+                report += [f"{opening} {file}:{line}."]
+    return "\n".join(report)

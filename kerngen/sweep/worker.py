@@ -1,0 +1,167 @@
+"""A worker process: it does one task at a time, and says what it is about to do, in case that kills it."""
+
+import hashlib
+import os
+import resource
+import shutil
+import signal
+import threading
+from dataclasses import replace
+from functools import cached_property
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from kerngen.backends import compile_ahead, open_backend
+from kerngen.backends.emulator.backend import Emulator
+from kerngen.compiler.unit import Unit
+from kerngen.device import Device
+from kerngen.errors import (
+    ArgumentError,
+    BackendError,
+    CompileError,
+    DeviceMemoryError,
+    KerngenError,
+    LaunchLimitError,
+    MatrixError,
+    NotAcceptedError,
+    VariantError,
+)
+from kerngen.runtime.call import Site
+from kerngen.runtime.compilation import traced_errors, unit_of
+from kerngen.runtime.plan import require_device
+from kerngen.spec.matrix import Matrix, load
+from kerngen.spec.variant import Variant
+from kerngen.sweep.messages import Compile, Compiled, Describe, Orders, Phase, Progress, Run, Task
+from kerngen.sweep.reference import digest_of, load_function
+from kerngen.sweep.sanitizer import read_findings
+from kerngen.sweep.trial import Trial
+from kerngen.sweep.verdict import CheckError, Setting, Verdict
+
+
+class _Worker:
+    def __init__(self, connection: Connection, orders: Orders) -> None:
+        self._connection, self._orders = connection, orders
+        self._emulated = orders.backend == "emulator"
+        self._sanitizes = orders.options.sanitizes(self._emulated)
+        self._setting: Setting | None = None
+
+    def do(self, task: Task) -> Device | Compiled | Verdict:
+        """Raises only what would go wrong for every variant."""
+        self._setting = None
+        match task:
+            case Describe():
+                return self._site.context.device
+            case Compile(name, device):
+                try:
+                    return self._compile(self._matrix[name], device)
+                except LaunchLimitError as error:
+                    return self._past_limits(error, "constraints")
+                except NotAcceptedError as error:
+                    return Verdict("skipped", f"It {str(error).removeprefix(f'{name} ')}")
+                except (CompileError, MatrixError, VariantError) as error:
+                    return Verdict("compile_error", str(error))
+            case Run(name):
+                site = self._site
+                try:
+                    return self._run(self._matrix[name], site)
+                except CheckError as error:
+                    return Verdict("failed", str(error), "reference", self._setting)
+                except LaunchLimitError as error:
+                    return self._past_limits(error, "accepts")
+                except (CompileError, VariantError) as error:  # the files were edited meanwhile
+                    return Verdict("compile_error", str(error))
+                except (ArgumentError, MatrixError) as error:
+                    return Verdict("failed", str(error), "matrix", self._setting)
+                except BackendError as error:
+                    if self._emulated and not isinstance(error, DeviceMemoryError):
+                        raise
+                    return Verdict("crashed", self._findings() or str(error), setting=self._setting)
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        return load(self._orders.file)
+
+    @cached_property
+    def _site(self) -> Site:
+        backend = Emulator(checked=self._sanitizes) if self._emulated else open_backend("cuda")
+        return Site([], backend, self._orders.ordinal, None)
+
+    def _unit(self, variant: Variant) -> Unit:
+        unit = unit_of(variant)
+        return replace(unit, options=(*unit.options, "-lineinfo")) if self._sanitizes else unit
+
+    def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
+        require_device(variant, device)
+        with traced_errors(variant):
+            unit, shared = self._unit(variant), variant.interface.dynamic_shared
+            key = compile_ahead(unit, shared, device, self._orders.compiler, self._sanitizes).key
+        check = variant.algorithm.check
+        if check.reference is None:
+            return Verdict("skipped", f"It compiles, but {variant.family} has no 'check' with a 'reference'.")
+
+        folder = self._orders.file.parent
+        functions = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
+        digests = [digest_of(folder, function.value) for function in functions if function]
+        facts = repr((key, device, digests, self._orders.file.read_bytes()))
+        return Compiled(hashlib.sha256(facts.encode()).hexdigest() if key else None)
+
+    def _run(self, variant: Variant, site: Site) -> Verdict:
+        with traced_errors(variant):
+            unit, shared = self._unit(variant), variant.interface.dynamic_shared
+            program = site.context.load(unit, shared, self._orders.compiler)
+        if (reference := variant.algorithm.check.reference) is None:
+            raise variant.definition.place.error("the reference was removed during the sweep.")
+        self._announce("import", None)
+        for function in reference, variant.algorithm.check.inputs:
+            if function:
+                load_function(function)
+        self._announce("set-up", None)
+        return Trial(
+            variant, reference, program, site, self._orders.options, self._announce, self._findings
+        ).run()
+
+    def _announce(self, phase: Phase, setting: Setting | None) -> None:
+        self._setting = setting
+        self._connection.send(Progress(phase, setting))
+
+    def _findings(self) -> str | None:
+        return read_findings(self._orders.tool, self._orders.folder) if self._orders.tool else None
+
+    def _past_limits(self, error: LaunchLimitError, key: str) -> Verdict:
+        return Verdict(
+            "failed", f"Launch past the device's limits: {error} Mend that, or rule it out under '{key}'."
+        )
+
+
+def _listen(connection: Connection, tasks: "SimpleQueue[Any]", folder: Path) -> None:
+    """Ends this process and its compilers when the parent has gone, even in the middle of a kernel."""
+    try:
+        while True:
+            tasks.put(connection.recv())
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    # The socket comes as standard input, which any wrapper passes on.
+    connection = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    orders: Orders = connection.recv()
+    tasks: SimpleQueue[Task] = SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, tasks, orders.folder), daemon=True).start()
+    worker = _Worker(connection, orders)
+    while True:
+        task = tasks.get()
+        try:
+            connection.send(worker.do(task))
+        except KerngenError as error:
+            connection.send(error)
+
+
+if __name__ == "__main__":
+    main()
