@@ -101,8 +101,8 @@ families:
             - {when: full_tile, m: 2 * tile, n: tile, k: 2 * tile}
             # More tiles than blocks, so that the sw stepper steps.
             - when: stepper == 'sw'
-              m: tile * (2048 // threads + 1) - (not full_tile)
-              n: tile * device.multiprocessors - (not full_tile)
+              m: tile * (2048 // threads + 1) * (1 if full_tile else device.multiprocessors) - (not full_tile)
+              n: tile * device.multiprocessors if full_tile else 2
               k: tile if full_tile else 3
 
       split:

@@ -106,7 +106,8 @@ class Registry:
         from kerngen.sweep.cover import covering
         from kerngen.sweep.sweeper import Sweeper, in_order
 
-        options, matrix = Options(timeout, seed, jobs, sanitize, dict(sizes or {})), load(self.matrix.file)
+        options = Options(timeout, seed, jobs, sanitize, dict(sizes or {}))
+        matrix = load(self.matrix.renderer.folder / self.matrix.file.name)
         variants = covering(matrix.require(pattern, where or {}), cover)
         with Sweeper(matrix.file, self.target, options) as sweeper:
             return in_order(list(sweeper.results(variants, resume)), variants)

@@ -33,6 +33,10 @@ class CompileError(KerngenError):
     """The compiler refused a source."""
 
 
+class NeedsGpuError(CompileError):
+    """A source that may be right, but that the emulator cannot run."""
+
+
 class BackendError(KerngenError):
     """The device, the emulator or a tool is missing or has failed."""
 

@@ -40,6 +40,7 @@ class Diagnostics(CompileError):
     """A compiler's log of a failed build."""
 
     advice = ""
+    kind = CompileError  # to raise once the log has been traced to a template
 
     @property
     def line(self) -> int | None:

@@ -70,9 +70,9 @@ def reference(
         values = stored.astype(wide).conj() if conj else stored.astype(wide)
         return values.T if trans else values
 
-    result = np.zeros(c.shape, wide) if beta == 0 else beta * c.astype(wide)
+    result = np.zeros(c.shape, wide) if beta == 0 else np.multiply(c, beta, dtype=wide)
     if alpha != 0 and a.size:
-        result = result + alpha * (operand(a, trans_a, conj_a) @ operand(b, trans_b, conj_b))
+        result += (alpha * operand(a, trans_a, conj_a)) @ operand(b, trans_b, conj_b)
     return {"c": result}
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from kerngen.compiler.cache import build
 from kerngen.compiler.cuda import Output, cuda_toolchain
 from kerngen.compiler.unit import Binary, Diagnostics, Unit
-from kerngen.errors import CompileError
 from kerngen.spec.variant import Variant
 
 _LOG_LINES = 30
@@ -38,4 +37,4 @@ def traced_errors(variant: Variant) -> Iterator[None]:
         log = str(diagnostics).splitlines()
         report += ["The compiler says:", *log[:_LOG_LINES]]
         report += [f"... and {len(log) - _LOG_LINES} more lines."] if len(log) > _LOG_LINES else []
-        raise CompileError("\n".join([*report, diagnostics.advice]).rstrip()) from None
+        raise diagnostics.kind("\n".join([*report, diagnostics.advice]).rstrip()) from None

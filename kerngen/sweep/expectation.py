@@ -18,7 +18,7 @@ Arrays = Mapping[str, NDArray[Any]]
 _MAX_TERMS = 2**14
 
 _NUDGE, _NUDGES = 2.0**-10, 4
-_SAMPLE = 4096  # elements, for a median
+_SAMPLE, _PIECE = 2**12, 2**14  # elements
 
 
 def relative_tolerance(variant: Variant, device: Device, arguments: Mapping[str, Any]) -> float:
@@ -51,42 +51,37 @@ class Expectation:
             return f"{_element(name, at)} was never written, and should be {expected[at]!s}. {_share(missed)}"
 
         with np.errstate(all="ignore"):
-            if got.dtype.kind in "fc":
-                excess, allowed = self._excess(name, got, expected)
-            else:  # integers wrap, as they do in the kernel
-                exact = expected.astype(got.dtype) if expected.dtype.kind != "f" else expected
-                excess, allowed = (
-                    np.where(got == exact, 0, 1 + np.fmax(abs(got - expected.astype(float)), 1)),
-                    None,
-                )
+            allowed = None
+            if got.dtype.kind not in "fc":  # integers wrap, as they do in the kernel
+                differs = got != (expected if expected.dtype.kind == "f" else expected.astype(got.dtype))
+                excess = np.where(differs, 2 + np.fmax(abs(got - expected.astype(float)), 0), 0)
+            elif self._is_close(got, expected):
+                return None
+            else:
+                error = _error(got, expected)
+                scale = np.maximum(np.maximum(_size(expected), _typical(expected)), self._sensitivities[name])
+                allowed = np.asarray(self._allowance(scale, got.dtype))
+                excess = np.where(error == 0, 0, error / allowed)
         if not (wrong := (excess > 1) & counts).any():
             return None
         at = np.unravel_index(np.where(wrong, excess, 0).argmax(), got.shape)
         margin = f" ± {allowed[at]:.2g}" if allowed is not None and np.isfinite(expected[at]) else ""
         return f"{_element(name, at)} is {got[at]!s}, but should be {expected[at]!s}{margin}. {_share(wrong)}"
 
-    def _excess(
-        self, name: str, got: NDArray[Any], expected: NDArray[Any]
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each error over what is allowed, and that allowance."""
-        wide = expected.astype(np.result_type(got, np.float64), copy=False)
-        error, scale = np.asarray(abs(got - wide)), np.asarray(abs(wide))
-        if not np.isfinite(error).all():
-            rounded = wide.astype(got.dtype)
-            # Libraries differ on which parts of a complex number an Inf turns into NaN.
-            is_odd = (lambda x: ~np.isfinite(x)) if got.dtype.kind == "c" else np.isnan
-            agree = (got == rounded) | (is_odd(got) & is_odd(rounded))
-            error = np.where(agree, 0, np.where(np.isnan(error), np.inf, error))
-            scale = np.where(np.isfinite(scale), scale, 0)
+    def _is_close(self, got: NDArray[Any], expected: NDArray[Any]) -> bool:
+        """Even without the sensitivities, which are costly. In pieces, so that it takes no memory."""
+        typical = _typical(expected)
+        pieces: Any = np.nditer(
+            [got, expected], ["buffered", "external_loop", "zerosize_ok"], buffersize=_PIECE
+        )
+        return all(
+            (_error(ours, theirs) <= self._allowance(np.maximum(_size(theirs), typical), got.dtype)).all()
+            for ours, theirs in pieces
+        )
 
-        # Terms that cancel leave a result much smaller than their rounding errors warrant.
-        if scale.size:
-            scale = np.maximum(scale, np.median(scale.flat[:: scale.size // _SAMPLE | 1]))
-        floor = np.finfo(got.dtype).smallest_subnormal * 16.0 if self._tolerance else 0
-        if (error > self._tolerance * scale + floor).any():
-            scale = np.maximum(scale, self._sensitivities[name])
-        allowed = np.asarray(self._tolerance * scale + floor)
-        return np.where(error == 0, 0, error / allowed), allowed
+    def _allowance(self, scale: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Subnormal numbers are rounded as coarsely as the smallest normal one."""
+        return self._tolerance * np.maximum(scale, np.finfo(dtype).smallest_normal)  # type: ignore[no-any-return]
 
     @cached_property
     def _sensitivities(self) -> dict[str, Any]:
@@ -104,9 +99,34 @@ class Expectation:
             except CheckError:  # it may insist on a structure that nudging breaks
                 break
             for name, expected in self.outputs.items():
-                shift = abs(np.ma.getdata(moved[name]) * 1.0 - np.ma.getdata(expected)) / _NUDGE
-                found[name] = np.maximum(found[name], np.where(np.isfinite(shift), shift, 0))
+                shift = np.asarray(np.ma.getdata(moved[name]) * 1.0 - np.ma.getdata(expected))
+                found[name] = np.maximum(found[name], _size(shift) / _NUDGE)
         return found
+
+
+def _error(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
+    """Zero where the result is the nearest that its type has, and infinite where only one side is finite."""
+    rounded = expected.astype(got.dtype)
+    error = abs(got - expected.astype(np.result_type(got, np.float64)))
+    if not np.isfinite(error).all():
+        # Libraries differ on which parts of a complex number an Inf turns into NaN.
+        both = (
+            ~(np.isfinite(got) | np.isfinite(rounded))
+            if got.dtype.kind == "c"
+            else np.isnan(got) & np.isnan(rounded)
+        )
+        error = np.where(both, 0, np.where(np.isnan(error), np.inf, error))
+    return np.where(got == rounded, 0, error)
+
+
+def _size(values: NDArray[Any]) -> NDArray[Any]:
+    size = abs(values.astype(np.result_type(values, np.float64), copy=False))
+    return np.where(np.isfinite(size), size, 0)
+
+
+def _typical(values: NDArray[Any]) -> float:
+    """Terms that cancel leave some results much smaller than their rounding errors warrant."""
+    return float(np.median(_size(values.flat[:: values.size // _SAMPLE | 1]))) if values.size else 0
 
 
 def _element(name: str, at: tuple[Any, ...]) -> str:

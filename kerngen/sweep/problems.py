@@ -143,7 +143,8 @@ class Cases:
             pack_scalar(name, scalars[name], self._variant.interface.scalars[name])
         counts = [math.prod(shape) for shape in shapes.values()]
         sizes = {name: scalars[name] for name in self._names}
-        return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty=0 in counts)
+        is_empty = 0 in counts and (0 in sizes.values() or not any(counts))  # one array may be unused
+        return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty)
 
     def _add(self, case: Case) -> bool:
         if any((case.scalars, case.inputs) == (known.scalars, known.inputs) for known in self.accepted):

@@ -66,7 +66,7 @@ class Process:
             return self._lost("crashed", f"ended the worker with {self._cause_of_death()}")
         if time.monotonic() < self.deadline:
             return None
-        return self._lost("timeout", f"did not end within {self._limit():g} s")
+        return self._lost("timeout", f"did not end within {self._limit():g} s (see --timeout)")
 
     def close(self) -> None:
         if self._process.returncode is None:

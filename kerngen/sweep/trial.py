@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerngen.backends.protocol import KernelFault, Program
-from kerngen.compiler.unit import SOURCE_NAME
-from kerngen.errors import NotAcceptedError
+from kerngen.errors import BackendError, NotAcceptedError
 from kerngen.runtime.call import Call, Site
 from kerngen.runtime.launch import Launch, checked_values
 from kerngen.runtime.views import Layout, axes_in, dense_strides
@@ -25,9 +24,8 @@ from kerngen.sweep.messages import Phase
 from kerngen.sweep.options import Options
 from kerngen.sweep.problems import Case, Cases
 from kerngen.sweep.reference import expected_outputs, made_inputs
+from kerngen.sweep.tracing import trace_fault, trace_findings
 from kerngen.sweep.verdict import Setting, Verdict
-
-_MAX_CALLERS = 3
 
 
 @dataclass(frozen=True)
@@ -38,14 +36,14 @@ class Trial:
     site: Site
     options: Options
     announce: Callable[[Phase, Setting | None], None]  # before anything that may hang or crash
-    findings: Callable[[], str | None]  # of compute-sanitizer, since it was last asked
+    findings: Callable[[], str | None]  # of compute-sanitizer
 
     def run(self) -> Verdict:
         """Raises what the family's YAML or Python raises. The latest announcement says where."""
         cases = Cases(self.variant, self.site.context.device, self.options.seed, self.options.sizes)
         right, has_content = 0, False
         for case in cases.accepted:
-            self.announce("reference", _setting(case, case.scalars))
+            self.announce("reference", self._setting(case, case.scalars))
             arguments = self._arguments(case)
             scalars = {name: arguments[name] for name in case.scalars}
             try:
@@ -58,7 +56,7 @@ class Trial:
             reference = partial(expected_outputs, self.reference, self.variant)
             expectation = Expectation(reference, arguments, tolerance)
             for arrangement in arranged:
-                setting = _setting(case, scalars, arrangement)
+                setting = self._setting(case, scalars, arrangement)
                 if complaint := self._attempt(arrangement, arguments, expectation, setting):
                     return Verdict("failed", complaint, setting=setting, problems=right)
             right, has_content = right + 1, has_content or not case.is_empty
@@ -93,9 +91,12 @@ class Trial:
         try:
             self._launch(arrangement, arguments, buffers)
         except KernelFault as fault:
-            return _trace(self.variant, fault)
+            return trace_fault(self.variant, fault)
+        except BackendError:
+            if not self.findings():
+                raise
         if findings := self.findings():
-            return findings
+            return trace_findings(self.variant, findings)
 
         self.announce("reference", setting)
         for buffer in buffers.values():
@@ -157,29 +158,12 @@ class Trial:
             for buffer in buffers.values():
                 buffer.download(queue)
 
-
-def _setting(case: Case, scalars: Mapping[str, Any], arrangement: Arrangement | None = None) -> Setting:
-    values = {name: spell(v) if isinstance(v, int) else f"{v:.4g}" for name, v in scalars.items()}
-    parts = [" ".join(f"{name}={value}" for name, value in values.items())]
-    parts += [f"inputs from {case.inputs.value}"] if case.inputs else []
-    parts += [f"{arrangement.style} arrays"] if arrangement else []
-    return Setting(case.sizes, ", ".join(filter(None, parts)))
-
-
-def _trace(variant: Variant, fault: KernelFault) -> str:
-    """The fault, with each thread's emitted line and the template line behind it."""
-    source, report = variant.source.split("\n"), [str(fault)]
-    for thread, lines in fault.sites.items():
-        origins = [
-            (file, line, variant.origin(line) if file == SOURCE_NAME else None) for file, line in lines
-        ]
-        # The arithmetic of complex numbers and textures is kerngen's own, and never the culprit.
-        shown = [each for each in origins if not (each[2] and each[2].file.name == "types.cu.j2")] or origins
-        for depth, (file, line, origin) in enumerate(shown[:_MAX_CALLERS]):
-            opening = "Called from" if depth else f"{thread.capitalize()} is at"
-            if file == SOURCE_NAME:
-                report += [f"{opening} line {line} of its source{f', from {origin}' if origin else ''}:"]
-                report += [f"    {text.strip()}" for text in source[line - 1 : line]]
-            else:
-                report += [f"{opening} {file}:{line}."]
-    return "\n".join(report)
+    def _setting(
+        self, case: Case, scalars: Mapping[str, Any], arrangement: Arrangement | None = None
+    ) -> Setting:
+        values = {name: spell(v) if isinstance(v, int) else f"{v:.4g}" for name, v in scalars.items()}
+        parts = [" ".join(f"{name}={value}" for name, value in values.items())]
+        if case.inputs and case.inputs != self.variant.algorithm.check.inputs:
+            parts.append(f"inputs from {case.inputs.value}")
+        parts += [f"{arrangement.style} arrays"] if arrangement else []
+        return Setting(case.sizes, ", ".join(filter(None, parts)))

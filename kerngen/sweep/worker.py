@@ -25,6 +25,7 @@ from kerngen.errors import (
     KerngenError,
     LaunchLimitError,
     MatrixError,
+    NeedsGpuError,
     NotAcceptedError,
     VariantError,
 )
@@ -60,6 +61,8 @@ class _Worker:
                     return self._past_limits(error, "constraints")
                 except NotAcceptedError as error:
                     return Verdict("skipped", f"It {str(error).removeprefix(f'{name} ')}")
+                except NeedsGpuError:
+                    return Verdict("skipped", "It has inline PTX, which only a GPU can run.")
                 except (CompileError, MatrixError, VariantError) as error:
                     return Verdict("compile_error", str(error))
             case Run(name):
@@ -77,7 +80,7 @@ class _Worker:
                 except BackendError as error:
                     if self._emulated and not isinstance(error, DeviceMemoryError):
                         raise
-                    return Verdict("crashed", self._findings() or str(error), setting=self._setting)
+                    return Verdict("crashed", str(error), setting=self._setting)
 
     @cached_property
     def _matrix(self) -> Matrix:

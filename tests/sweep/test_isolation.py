@@ -16,7 +16,7 @@ MIDDLES = {
         "timeout",
         "The kernel did not end within 3 s",
     ),
-    "syntax": ("y[t] = x[t]", "compile_error", r"probe\.cu\.j2:\d+"),
+    "syntax": ("y[t] = x[t] +* / 2;", "compile_error", r"probe\.cu\.j2:\d+"),
     "template": ("{{ nothing }}", "compile_error", "unknown name 'nothing'"),
 }
 
@@ -129,7 +129,10 @@ def test_a_compile_that_never_ends_is_a_timeout(tmp_path, monkeypatch):
     loops = "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}"
     monkeypatch.setattr(process, "SET_UP_SECONDS", 5)
     (result,) = sweep(cases(tmp_path, {"one": loops}), timeout=1).values()
-    assert (result.status, result.detail) == ("timeout", "Compiling or setting up did not end within 5 s.")
+    assert (result.status, result.detail) == (
+        "timeout",
+        "Compiling or setting up did not end within 5 s (see --timeout).",
+    )
 
 
 def test_workers_are_replaced_before_they_grow(tmp_path, monkeypatch):
@@ -138,6 +141,11 @@ def test_workers_are_replaced_before_they_grow(tmp_path, monkeypatch):
     results = sweep(cases(tmp_path, dict.fromkeys("abcde", RIGHT), reference=reference), jobs=1)
     assert statuses(results) == ["passed"] * 5
     assert len(list(tmp_path.glob("pid*"))) == 3
+
+
+def test_inline_ptx_is_skipped_on_the_emulator_and_passes_on_a_gpu(tmp_path, backend):
+    cases(tmp_path, {"one": 'asm("mov.f32 %0, %1;" : "=f"(y[t]) : "f"(x[t]));'})
+    assert statuses(sweep(tmp_path, backend=backend)) == ["skipped" if backend == "emulator" else "passed"]
 
 
 def test_a_missing_compiler_stops_the_sweep(tmp_path, monkeypatch):

@@ -256,7 +256,7 @@ def test_on_the_gpu(name, tmp_path):
 def test_under_compute_sanitizer(name, tmp_path, sanitizer):
     bug = BUGS[name]
     results = sweep(plant(bug, tmp_path), bug.pattern, "cuda", sanitize=True)
-    assert_caught(bug, results, rf"(?s)compute-sanitizer's {bug.sanitizer} reports.*kernel\.cu:\d+")
+    assert_caught(bug, results, rf"(?s)compute-sanitizer's {bug.sanitizer} reports.*from \S+\.cu\.j2:\d+")
 
 
 @pytest.mark.gpu

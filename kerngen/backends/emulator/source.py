@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kerngen.compiler.unit import SOURCE_NAME, Diagnostics, Unit
+from kerngen.errors import NeedsGpuError
 
 _PTX_WRAPPERS = re.compile(r"^namespace ptx \{$.*?^\}  // namespace ptx$", re.M | re.S)
 _TEXT = r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
@@ -18,7 +19,11 @@ def host_source(unit: Unit, dynamic_shared: Mapping[str, int], checked: bool, in
     for match in _TEXT_OR_ASSEMBLY.finditer(source):
         if match[1]:
             line = source.count("\n", 0, match.start()) + 1
-            raise Diagnostics(f"{SOURCE_NAME}:{line}: error: the emulator cannot run inline PTX. Use a GPU.")
+            error = Diagnostics(
+                f"{SOURCE_NAME}:{line}: error: the emulator cannot run inline PTX. Use a GPU."
+            )
+            error.kind = NeedsGpuError
+            raise error
 
     lines = ['#include "kerngen_cuda.h"']
     if inlined:
