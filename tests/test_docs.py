@@ -1,6 +1,9 @@
 import re
+import shutil
+import subprocess
+import sys
 
-from tests.support import EXAMPLES, ROOT, python, script
+from tests.support import EXAMPLES, ROOT, environment, python, script
 
 
 def test_the_tour_checks_its_results_and_writes_sources(tmp_path, monkeypatch):
@@ -15,3 +18,23 @@ def test_the_api_pages_examples_run(monkeypatch):
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
     assert "cgemm_cn_split" in script("".join(blocks)).stdout
+
+
+def test_the_walk_from_a_bug_to_its_fix_goes_as_written(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/sweeps.md").read_text()
+    console = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
+    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", console, re.M)
+    assert len(steps) == 8
+    for command, shown in steps:
+        line = f'kerngen() {{ "{sys.executable}" -m kerngen "$@"; }}; {command}'
+        run = subprocess.run(["sh", "-c", line], env=environment(), capture_output=True, text=True)
+        pattern = re.escape(shown.replace("repeat: ", "repeat: ...")).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, run.stdout, re.S), run.stdout + run.stderr
+
+    *_, in_python, in_pytest = re.findall(r"```python\n(.*?)```", page, re.S)
+    script(f"import kerngen\n{in_python}")
+    (tmp_path / "mine/test_mine.py").write_text(in_pytest)
+    run = python("-m", "pytest", "-p", "kerngen.sweep.plugin", "mine", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert run.returncode == 0, run.stdout

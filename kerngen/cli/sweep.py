@@ -1,5 +1,6 @@
 """sweep: check variants against their reference."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -62,6 +63,8 @@ def sweep(
             with closing(sweeper.results(variants, resume)) as coming:
                 for result in progress(coming, len(variants), "Sweeping"):
                     results.append(result)
+                    if result.is_bad and sys.stderr.isatty():  # so that one can stop a hopeless sweep
+                        note(f"{result.name}: {result.status}")
         except KeyboardInterrupt:
             interrupted = True
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kerngen.errors import ArgumentError
 
-DEFAULT_TIMEOUT = 60.0
+DEFAULT_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
