@@ -1,5 +1,7 @@
 """sweep: check variants against their reference."""
 
+import re
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +16,10 @@ from kerngen.spec.matrix import load
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 
 _INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+# Earlier results, or nothing.
+_JSON_OPENING = re.compile(rb'\s*(\Z|\[\s*(\]\s*\Z|\{\s*"format"))')
+_JUNIT_OPENING = re.compile(rb"\s*(\Z|(<\?xml.*?\?>)?\s*<testsuite)")
 
 
 def sweep(
@@ -57,6 +63,7 @@ def sweep(
     variants = covering(matrix.require(pattern, read_where(where)), cover)
     _check_destinations(output, junit)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a CI job's time limit
     results, interrupted = [], False
     with Sweeper(matrix.file, Target.of(backend, device, compiler), options) as sweeper:
         try:
@@ -96,11 +103,11 @@ def _check_destinations(output: Path | None, junit: Path | None) -> None:
     """Before the sweep, so that a slip costs neither its results nor a file that is something else."""
     if output and junit and output.resolve() == junit.resolve():
         raise ArgumentError("--output and --junit name the same file. Give two.")
-    for path, opening in (output, b"["), (junit, b"<"):
+    for path, opening in (output, _JSON_OPENING), (junit, _JUNIT_OPENING):
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_file():
                 with path.open("rb") as existing:
-                    if existing.read(1) not in (opening, b""):
+                    if not opening.match(existing.read(200)):
                         raise ArgumentError(f"{path} holds something other than results. Name another file.")
             path.open("ab").close()

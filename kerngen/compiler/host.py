@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import shlex
 import subprocess
 import tempfile
@@ -40,9 +41,10 @@ class HostCompiler:
         macros = hashlib.sha256(_predefined_macros(self.command).encode()).hexdigest()
         return f"{self} {_OPTIONS} {linking} {macros}"
 
-    @property
-    def is_clang(self) -> bool:
-        return "#define __clang__ " in _predefined_macros(self.command)
+    def number(self, macro: str) -> int:
+        """The value of a predefined macro such as `__GNUC__`, or 0."""
+        match = re.search(rf"^#define {macro} (\d+)$", _predefined_macros(self.command), re.M)
+        return int(match[1]) if match else 0
 
     def compile(self, unit: Unit) -> Binary:
         with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:

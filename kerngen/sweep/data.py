@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kerngen.runtime.call import pack_scalar
 from kerngen.runtime.views import Shape
 from kerngen.spec.dtypes import DType
 from kerngen.spec.variant import Variant
@@ -16,19 +17,26 @@ def generator(seed: int, purpose: str, sizes: Mapping[str, int]) -> np.random.Ge
     return np.random.default_rng([seed, *purpose.encode(), *map(abs, sizes.values())])
 
 
-def draw_array(rng: np.random.Generator, dtype: DType, shape: Shape) -> NDArray[Any]:
+def draw_array(rng: np.random.Generator, dtype: DType, shape: Shape, sign: int = 0) -> NDArray[Any]:
+    """With both signs, unless one is given and the type has it."""
     if dtype.name == "bool":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.is_integer:  # small enough that sums of products seldom overflow
         limits = np.iinfo(dtype.name)
-        return np.asarray(
-            rng.integers(max(limits.min, -255), min(limits.max, 255), shape, endpoint=True), dtype.name
-        )
+        low, high = max(limits.min, -255), min(limits.max, 255)
+        low, high = (1, high) if sign > 0 else (low, -1) if sign < 0 and low else (low, high)
+        return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype.name)
     real: Any = dtype.real.name
     parts: NDArray[Any] = rng.random((*shape, 2 if dtype.is_complex else 1), real) - 0.5
     parts *= 3
     parts += np.copysign(0.5, parts)
-    return parts.view(dtype.name).reshape(shape)
+    return (np.copysign(parts, sign, out=parts) if sign else parts).view(dtype.name).reshape(shape)
+
+
+def rounded(name: str, value: Any, dtype: DType) -> Any:
+    """The scalar as a kernel will get it. Raises `ArgumentError` if it does not fit."""
+    parts = pack_scalar(name, value, dtype)
+    return np.array(complex(*parts) if dtype.is_complex else parts[0], dtype.name).item()
 
 
 def draw_scalars(variant: Variant, seed: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +13,18 @@ from kerngen.device import Device
 from kerngen.spec.variant import Variant
 from kerngen.sweep.verdict import CheckError
 
+Arguments = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
 # Longer sums are taken in pieces, which stops their errors growing. So one term shows among millions.
 _MAX_TERMS = 2**14
 
 _NUDGE, _NUDGES = 2.0**-10, 4
+_FEW, _REDRAWS = 32, 15
 _SAMPLE, _PIECE = 2**12, 2**14  # elements
 
 
-def relative_tolerance(variant: Variant, device: Device, arguments: Mapping[str, Any]) -> float:
+def relative_tolerance(variant: Variant, device: Device, arguments: Arguments) -> float:
     """Rounding errors add up as a random walk, from 16 eps for a few operations."""
     check, scope = variant.algorithm.check, {**variant.scope, **arguments, "device": device}
     if check.tolerance:
@@ -31,16 +34,27 @@ def relative_tolerance(variant: Variant, device: Device, arguments: Mapping[str,
         return tolerance
     sizes = [value.size for value in arguments.values() if isinstance(value, np.ndarray)]
     terms = check.terms.integer(scope) if check.terms else max(sizes, default=0)
-    dtypes = [np.dtype(variant.interface.arrays[name].dtype.name) for name in variant.definition.array_roles]
+    arrays = [variant.interface.arrays[name].dtype for name in variant.definition.array_roles]
+    dtypes = [np.dtype(dtype.name) for dtype in (*arrays, *variant.interface.scalars.values())]
     eps = max((float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind in "fc"), default=0)
     return eps * (16 + 4 * math.sqrt(min(max(terms, 0), _MAX_TERMS)))
 
 
 class Expectation:
     def __init__(
-        self, reference: Callable[[Mapping[str, Any]], Arrays], arguments: Mapping[str, Any], tolerance: float
+        self,
+        reference: Callable[[Arguments], Arrays],
+        arguments: Arguments,
+        tolerance: float,
+        redraw: Callable[[int], Arguments] | None = None,
     ) -> None:
-        self._reference, self._arguments, self._tolerance = reference, arguments, tolerance
+        """`redraw` gives the same problem with other data."""
+        self._reference, self._arguments, self._tolerance, self._redraw = (
+            reference,
+            arguments,
+            tolerance,
+            redraw,
+        )
         self.outputs = reference(arguments)
 
     def mismatch(self, name: str, got: NDArray[Any], unwritten: NDArray[np.bool_] | None) -> str | None:
@@ -59,7 +73,9 @@ class Expectation:
                 return None
             else:
                 error = _error(got, expected)
-                scale = np.maximum(np.maximum(_size(expected), _typical(expected)), self._sensitivities[name])
+                scale = np.maximum(
+                    np.maximum(_size(expected), self._usual_size(name)), self._sensitivities[name]
+                )
                 allowed = np.asarray(self._allowance(scale, got.dtype))
                 excess = np.where(error == 0, 0, error / allowed)
         if not (wrong := (excess > 1) & counts).any():
@@ -70,7 +86,7 @@ class Expectation:
 
     def _is_close(self, got: NDArray[Any], expected: NDArray[Any]) -> bool:
         """Even without the sensitivities, which are costly. In pieces, so that it takes no memory."""
-        typical = _typical(expected)
+        typical = _typical(_sample(expected))
         pieces: Any = np.nditer(
             [got, expected], ["buffered", "external_loop", "zerosize_ok"], buffersize=_PIECE
         )
@@ -82,6 +98,15 @@ class Expectation:
     def _allowance(self, scale: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         """Subnormal numbers are rounded as coarsely as the smallest normal one."""
         return self._tolerance * np.maximum(scale, np.finfo(dtype).smallest_normal)  # type: ignore[no-any-return]
+
+    def _usual_size(self, name: str) -> float:
+        """These results may all be small by chance, or by their data's sign, so other data has a say."""
+        samples = [_sample(self.outputs[name])]
+        if self._redraw:
+            with suppress(CheckError):
+                for draw in range(_REDRAWS if samples[0].size < _FEW else 1):
+                    samples.append(_sample(self._reference(self._redraw(draw + 1))[name]))
+        return max(_typical(samples[0]), _typical(np.concatenate(samples)))
 
     @cached_property
     def _sensitivities(self) -> dict[str, Any]:
@@ -124,9 +149,13 @@ def _size(values: NDArray[Any]) -> NDArray[Any]:
     return np.where(np.isfinite(size), size, 0)
 
 
-def _typical(values: NDArray[Any]) -> float:
+def _sample(values: NDArray[Any]) -> NDArray[Any]:
+    return _size(np.ma.getdata(values).flat[:: values.size // _SAMPLE | 1])
+
+
+def _typical(sizes: NDArray[Any]) -> float:
     """Terms that cancel leave some results much smaller than their rounding errors warrant."""
-    return float(np.median(_size(values.flat[:: values.size // _SAMPLE | 1]))) if values.size else 0
+    return float(np.quantile(sizes, 0.75)) if sizes.size else 0
 
 
 def _element(name: str, at: tuple[Any, ...]) -> str:

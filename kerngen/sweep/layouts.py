@@ -13,7 +13,7 @@ from kerngen.spec.arithmetic import round_up
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
-Style = Literal["dense", "offset", "reversed"]
+Style = Literal["dense", "offset", "reversed", "broadcast"]
 
 
 class Arrangement(NamedTuple):
@@ -27,6 +27,15 @@ def shapes_of(variant: Variant, scalars: Mapping[str, Any]) -> dict[str, Shape]:
     return {name: arrays[name].shape.integers(scope) for name in variant.definition.array_roles}
 
 
+def repeated_axes(variant: Variant) -> dict[str, int]:
+    """For each input that names a stride, the axis along which a broadcast view repeats it."""
+    return {
+        name: declared.strides.index(declared.stride_names[0])
+        for name, declared in variant.algorithm.arrays.items()
+        if declared.role == "in" and declared.strides and declared.stride_names
+    }
+
+
 def arrangements(
     variant: Variant, device: Device, scalars: Mapping[str, Any], styles: tuple[Style, ...]
 ) -> Iterator[Arrangement]:
@@ -35,8 +44,9 @@ def arrangements(
     bare = Problem((), deciding, (), device, reads_host_memory=False, results_on_host=False)
     shapes, tried, refusals = shapes_of(variant, scalars), set(), []
     for style in styles:
+        repeated = repeated_axes(variant) if style == "broadcast" else {}
         layouts = tuple(
-            (name, _layout(variant.interface.arrays[name], shape, style, position, bare))
+            (name, _layout(variant.interface.arrays[name], shape, style, position, repeated.get(name), bare))
             for position, (name, shape) in enumerate(shapes.items())
         )
         if layouts not in tried:
@@ -52,7 +62,9 @@ def arrangements(
         raise refusals[-1]
 
 
-def _layout(array: Array, shape: Shape, style: Style, position: int, problem: Problem) -> Layout:
+def _layout(
+    array: Array, shape: Shape, style: Style, position: int, repeated: int | None, problem: Problem
+) -> Layout:
     """Unless it is dense, an array has the least alignment that it declares, and gaps of its own width."""
     item, named = array.dtype.size, array.declaration.strides
     alignment = MAX_ARRAY_ALIGNMENT if style == "dense" else array.align
@@ -76,5 +88,7 @@ def _layout(array: Array, shape: Shape, style: Style, position: int, problem: Pr
             step = round_up(step, array.align) + (position + 1) * array.align
         steps[axis] = -step if named[axis] and style == "reversed" else step
         step *= shape[axis]
+    if repeated is not None:
+        steps[repeated] = 0
     strided = layout._replace(strides=tuple(steps))
     return strided if is_usable(strided) else layout

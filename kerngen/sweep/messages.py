@@ -20,6 +20,7 @@ class Orders(NamedTuple):
     options: Options
     tool: str | None  # of compute-sanitizer
     folder: Path  # the worker's own
+    started: int  # in nanoseconds since the epoch
 
 
 class Describe(NamedTuple):
@@ -40,7 +41,7 @@ class Run(NamedTuple):
 
 
 class Compiled(NamedTuple):
-    stamp: str | None  # a hash of all that a verdict would depend on, if that is known
+    stamp: str | None  # the binary's key and the device, if the key is known
 
 
 class Progress(NamedTuple):

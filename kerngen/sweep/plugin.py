@@ -76,7 +76,8 @@ def check_variant(pytestconfig: pytest.Config) -> Iterator[Callable[..., None]]:
         **keywords: Any,
     ) -> None:
         file, target = variant.definition.place.file, Target.of(backend, device, compiler)
-        options = Options(**{"sanitize": pytestconfig.getoption("kerngen_sanitize"), **keywords}, jobs=1)
+        given = {key: value for key, value in keywords.items() if value is not None}
+        options = Options(**{"sanitize": pytestconfig.getoption("kerngen_sanitize"), **given}, jobs=1)
 
         # Workers last from test to test, but only those of the latest file and options.
         for key, (old_options, sweeper) in list(sweepers.items()):

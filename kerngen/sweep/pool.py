@@ -36,6 +36,7 @@ class _Lane(NamedTuple):
 @dataclass
 class Job:
     name: str
+    family: str
     stage: int = 0
     stamp: str | None = None
     seconds: float = 0
@@ -76,11 +77,11 @@ class Pool:
         )
 
     def run(
-        self, names: Iterable[str], recall: Callable[[Job], Verdict | None]
+        self, jobs: Iterable[Job], recall: Callable[[Job], Verdict | None]
     ) -> Generator[tuple[Job, Verdict], None, None]:
         """Verdicts as they come. `recall` may know that of a compiled variant, which then does not run."""
         device, queues = self.device, [deque[Job]() for _ in self._stages]
-        queues[0].extend(map(Job, names))
+        queues[0].extend(jobs)
         try:
             while self._busy or any(queues):
                 self._dispatch(queues, device)
@@ -110,7 +111,7 @@ class Pool:
                 if Counter(self._lanes[worker] for worker in self._busy)[lane] >= lane.width:
                     break
                 job = queues[stage].popleft()
-                worker = self._idle(lane, fresh=job.is_retry)
+                worker = self._worker_for(job, lane)
                 self._busy[worker] = job
                 job.seconds -= time.monotonic()
                 worker.start(Run(job.name) if stage else Compile(job.name, device))
@@ -144,14 +145,19 @@ class Pool:
         job.stage, job.is_retry = job.stage + 1, False
         return None
 
-    def _idle(self, lane: _Lane, fresh: bool) -> Process:
-        for worker, its_lane in self._lanes.items():
-            if its_lane == lane and worker not in self._busy:
-                if not fresh:
-                    return worker
-                self._retire(worker)
-                break
-        return self._spawn(lane)
+    def _worker_for(self, job: Job, lane: _Lane) -> Process:
+        """No two families' Python shares a process, where their modules could clash."""
+        idle = [worker for worker, its in self._lanes.items() if its == lane and worker not in self._busy]
+        fit = (
+            []
+            if job.is_retry
+            else [each for each in idle if not job.stage or each.family in (None, job.family)]
+        )
+        if idle and not fit:
+            self._retire(idle[0])
+        worker = fit[0] if fit else self._spawn(lane)
+        worker.family = job.family if job.stage else worker.family
+        return worker
 
     def _spawn(self, lane: _Lane) -> Process:
         worker = Process(self._file, self._target, self._options, lane.tool)

@@ -1,7 +1,7 @@
 """The problems that a variant is tried on: those that its family lists, and edge sizes of the sweep's own."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,9 @@ from kerngen.runtime.call import pack_scalar
 from kerngen.spec.document import Node
 from kerngen.spec.family import ListedProblem
 from kerngen.spec.variant import Variant, describe
-from kerngen.sweep.data import draw_scalars
-from kerngen.sweep.layouts import Style, arrangements, shapes_of
+from kerngen.sweep.data import draw_scalars, rounded
+from kerngen.sweep.edges import edge_problems
+from kerngen.sweep.layouts import Style, arrangements, repeated_axes, shapes_of
 
 MAX_ELEMENTS = 2**28
 
@@ -28,6 +29,8 @@ class Case:
     styles: tuple[Style, ...]
     elements: int
     is_empty: bool
+    is_edge: bool = False  # of the sweep's own choosing
+    sign: int = 0  # of all its data, or 0 for both
 
 
 def size_names(variant: Variant) -> list[str]:
@@ -62,15 +65,30 @@ class Cases:
                 raise problem.place.error(f"this problem cannot be run: {error}") from None
 
         bases = [scalars for _, scalars in listed] or [drawn]
-        for candidates in self._edges(drawn, bases):
+        for candidates in edge_problems(variant, device, {name: drawn[name] for name in self._names}, bases):
             any(self._add_own(scalars) for scalars in candidates)
+        self._add_odd_data()
 
         if sizes:
             self.accepted = [case for case in self.accepted if sizes.items() <= case.sizes.items()]
             if not self.accepted:
                 self.refusals.clear()
-                self._add_given({**bases[0], **sizes}, check.inputs)
+                try:
+                    self._add_given({**bases[0], **sizes}, check.inputs)
+                except ArgumentError as error:
+                    self.refusals.append(str(error))
         self.accepted.sort(key=lambda case: (case.elements, math.prod(case.sizes.values())))
+
+    def _add_odd_data(self) -> None:
+        """One problem of middling size serves for the other views and for data of one sign."""
+        if cases := sorted(
+            (case for case in self.accepted if not case.is_empty), key=lambda case: case.elements
+        ):
+            case = cases[(len(cases) - 1) // 2]
+            self.accepted.append(replace(case, sign=-1, styles=("dense", "reversed")))
+            self.accepted.append(replace(case, sign=1, styles=("dense",)))
+            if case.inputs is None and repeated_axes(self._variant):  # it would spoil a maker's structure
+                self.accepted.append(replace(case, styles=("broadcast",)))
 
     def _values(self, problem: ListedProblem) -> dict[str, Any]:
         values = {}
@@ -81,40 +99,10 @@ class Cases:
                     f"{name} must be one number, not {value!r}. List a problem for each."
                 )
             try:
-                pack_scalar(name, value, self._variant.interface.scalars[name])
+                values[name] = rounded(name, value, self._variant.interface.scalars[name])
             except ArgumentError as error:
                 raise expression.place.error(str(error)) from None
-            values[name] = value
         return values
-
-    def _edges(self, small: Mapping[str, Any], bases: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
-        """For each edge, problems that have it, cheapest first. Other scalars are the first problem's."""
-        steps = sorted(self._steps())
-        edges = sorted({0, 1, *(edge for step in steps for edge in (step - 1, step, step + 1, 2 * step))})
-        others = [
-            bases[0] | {name: small[name] for name in self._names},
-            *(bases[0] | dict.fromkeys(self._names, step) for step in steps),
-            *bases,
-        ]
-        for edge in edges:
-            yield from ([scalars | {name: edge} for scalars in others] for name in self._names)
-            if edge <= max(steps) + 1:
-                yield [bases[0] | dict.fromkeys(self._names, edge)]
-
-    def _steps(self) -> set[int]:
-        """The tunables' values, and the constants that launches divide sizes by. Or else the block's."""
-        algorithm, scope = self._variant.algorithm, self._variant.scope
-        entries = self._variant.interface.entries.values()
-        values = [scope[name] for name in algorithm.tunables]
-        for expression in *algorithm.let.values(), *algorithm.accepts.values(), *(e.grid for e in entries):
-            for divisor in expression.divisors():
-                if divisor.names <= scope.keys():
-                    try:
-                        values.append(divisor(scope))
-                    except MatrixError:  # in a branch that this variant never takes
-                        continue
-        steps = {value for value in values if isinstance(value, int) and value > 1}
-        return steps or {2, *(entry.threads for entry in entries)}
 
     def _add_given(self, scalars: dict[str, Any], inputs: Node | None) -> None:
         case = self._case(scalars, inputs)
@@ -130,7 +118,11 @@ class Cases:
             return False
         work = math.prod(max(size, 1) for size in case.sizes.values())
         try:
-            return case.elements <= _OWN_ELEMENTS and work <= _OWN_WORK and self._add(case)
+            return (
+                case.elements <= _OWN_ELEMENTS
+                and work <= _OWN_WORK
+                and self._add(replace(case, is_edge=True))
+            )
         except ArgumentError:
             return False
 

@@ -30,10 +30,12 @@ class Process:
 
     def __init__(self, file: Path, target: Target, options: Options, tool: str | None) -> None:
         self.tasks = 0
+        self.family: str | None = None  # whose Python it has run
         self.deadline = 0.0
         self._options, self._progress = options, Progress("set-up", None)
         self._folder = Path(tempfile.mkdtemp(prefix="kerngen-"))
         self.connection, theirs = Pipe()
+        started = time.time_ns()
         wrapper = sanitizer_command(tool, self._folder) if tool else []
         with theirs, (self._folder / "output").open("ab") as output:
             self._process = subprocess.Popen(
@@ -45,7 +47,16 @@ class Process:
                 start_new_session=True,
             )
         self._send(
-            Orders(file, target.backend.name, target.ordinal, target.compiler, options, tool, self._folder)
+            Orders(
+                file,
+                target.backend.name,
+                target.ordinal,
+                target.compiler,
+                options,
+                tool,
+                self._folder,
+                started,
+            )
         )
 
     def start(self, task: Task) -> None:
@@ -94,6 +105,8 @@ class Process:
         with suppress(ProcessLookupError):  # it may leave a compiler behind
             os.killpg(self._process.pid, signal.SIGKILL)
         code = self._process.wait()
+        if code == -signal.SIGFPE:
+            return "an integer division by zero, which a GPU would not trap"
         return f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
 
     def _lost(self, status: Any, what: str) -> Verdict:

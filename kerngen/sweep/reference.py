@@ -1,15 +1,12 @@
 """Call a family's own Python, its reference and its input makers, and hold their answers to the YAML."""
 
-import hashlib
 import importlib
-import importlib.util
 import inspect
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import ArgumentError, suggest
-from kerngen.runtime.call import pack_scalar, read_number
+from kerngen.runtime.call import read_number
 from kerngen.runtime.views import Shape
 from kerngen.spec.document import Node
 from kerngen.spec.variant import Variant
+from kerngen.sweep.data import rounded
 from kerngen.sweep.layouts import shapes_of
 from kerngen.sweep.verdict import CheckError
 
 Arguments = Mapping[str, Any]
+
+_files: dict[Path, dict[str, Any]] = {}
 
 
 def load_function(node: Node) -> Callable[..., Any]:
@@ -40,20 +40,10 @@ def load_function(node: Node) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-@cache
-def digest_of(folder: Path, function: str) -> str:
-    """A hash of the function's file and of the Python files beside it, which it may import."""
-    home = function.rpartition(":")[0]
-    file = folder / home
-    if not home.endswith(".py"):
-        _search(folder)
-        with suppress(Exception):  # the function's first use reports it
-            file = Path(importlib.util.find_spec(home).origin)  # type: ignore[arg-type, union-attr]
-    digest = hashlib.sha256()
-    for neighbour in sorted(file.parent.glob("*.py")):
-        with suppress(OSError):
-            digest.update(neighbour.read_bytes())
-    return digest.hexdigest()
+def loaded_files() -> set[str]:
+    """All the Python that this process has run."""
+    modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return {file for file in modules if isinstance(file, str)} | set(map(str, _files))
 
 
 def expected_outputs(node: Node, variant: Variant, arguments: Arguments) -> dict[str, NDArray[Any]]:
@@ -80,8 +70,7 @@ def made_inputs(node: Node, variant: Variant, arguments: Arguments, rng: np.rand
     made = {**arguments, **answer}
     try:
         for name, dtype in variant.interface.scalars.items():
-            made[name] = read_number(name, made[name])
-            pack_scalar(name, made[name], dtype)
+            made[name] = rounded(name, read_number(name, made[name]), dtype)
     except ArgumentError as error:
         raise CheckError(f"{node.place}: {node.value} returned a scalar that will not do: {error}") from None
     for name, shape in shapes_of(variant, made).items():
@@ -95,10 +84,12 @@ def _call(node: Node, variant: Variant, arguments: Arguments) -> Any:
     """With copies, which the function may change. One without `**` gets only the names that it takes."""
     function = load_function(node)
     given = {**variant.params, **arguments}
+    with _blamed(node, f"cannot take its arguments by name from {', '.join(given)}"):
+        signature = inspect.signature(function)
+        if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
+            given = {name: value for name, value in given.items() if name in signature.parameters}
+        signature.bind(**given)
     with _blamed(node, "raised"), np.errstate(all="ignore"):
-        parameters = inspect.signature(function).parameters
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            given = {name: value for name, value in given.items() if name in parameters}
         return function(**{name: v.copy() if isinstance(v, np.ndarray) else v for name, v in given.items()})
 
 
@@ -117,20 +108,17 @@ def _array(node: Node, variant: Variant, name: str, value: Any, shape: Shape) ->
     return array
 
 
-@cache
 def _run_file(file: Path) -> dict[str, Any]:
-    _search(file.parent)
-    return runpy.run_path(str(file))
+    if file not in _files:
+        sys.path.insert(0, str(file.parent))  # as for a script
+        _files[file] = runpy.run_path(str(file))
+    return _files[file]
 
 
 def _import(node: Node, module: str) -> Any:
-    _search(node.place.file.parent)
-    return importlib.import_module(module)
-
-
-def _search(folder: Path) -> None:
-    if str(folder) not in sys.path:
+    if str(folder := node.place.file.parent) not in sys.path:
         sys.path.append(str(folder))
+    return importlib.import_module(module)
 
 
 @contextmanager
@@ -141,7 +129,8 @@ def _blamed(node: Node, complaint: str) -> Iterator[None]:
         frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename != __file__ and not frame.filename.startswith("<frozen")
+            if frame.filename not in (__file__, inspect.__file__) and not frame.filename.startswith("<frozen")
         ]
-        trace = "".join([*traceback.format_list(frames[:1]), *traceback.format_exception_only(error)])
+        ends = frames if len(frames) <= 3 else [*frames[:2], frames[-1]]
+        trace = "".join([*traceback.format_list(ends), *traceback.format_exception_only(error)])
         raise CheckError(f"{node.place}: {node.value} {complaint}:\n{trace.rstrip()}") from None

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from kerngen.spec.family import Value
 from kerngen.sweep.patterns import what_failures_share
-from kerngen.sweep.verdict import Blame, Status
+from kerngen.sweep.verdict import HARMLESS, Blame, Status
 
 FORMAT = 1
 
@@ -41,7 +41,7 @@ class Result:
 
     @property
     def is_bad(self) -> bool:
-        return self.status not in ("passed", "skipped")
+        return self.status not in HARMLESS
 
     def __str__(self) -> str:
         lines = [*self.detail.splitlines(), *([f"To repeat: {self.command}"] if self.command else [])]

@@ -7,7 +7,6 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from types import TracebackType
 
 from kerngen.errors import ArgumentError, suggest
 from kerngen.runtime.kernel import Target
@@ -18,7 +17,7 @@ from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 from kerngen.sweep.pool import Job, Pool
 from kerngen.sweep.problems import size_names
 from kerngen.sweep.results import Report, Result, word_detail
-from kerngen.sweep.verdict import Verdict
+from kerngen.sweep.verdict import HARMLESS, Verdict
 
 
 class Sweeper:
@@ -31,7 +30,7 @@ class Sweeper:
     def __enter__(self) -> "Sweeper":
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -43,17 +42,20 @@ class Sweeper:
         by_name = {variant.name: variant for variant in variants}
         options = replace(self._options, jobs=None)
         journal = Journal((self._file.absolute(), self._target.backend.name, options, list(by_name)))
-        passes = journal.read() if resume else {}
+        if not resume:
+            journal.discard()
+        passes = journal.read()
 
         def recall(job: Job) -> Verdict | None:
             known = (job.name, job.stamp) in passes
             return Verdict("passed", problems=passes[job.name, job.stamp]) if known else None
 
-        with closing(self._pool.run(by_name, recall)) as verdicts:
+        jobs = [Job(variant.name, variant.family) for variant in variants]
+        with closing(self._pool.run(jobs, recall)) as verdicts:
             for job, verdict in verdicts:
                 resumed = (job.name, job.stamp) in passes
-                if verdict.status == "passed" and job.stamp and not resumed:
-                    journal.add(job.name, job.stamp, verdict.problems)
+                if verdict.status == "passed" and job.stamp and not resumed and len(jobs) > 1:
+                    journal.add(job.name, job.stamp, verdict.problems, verdict.files)
                 yield self._result(by_name[job.name], verdict, job.seconds, resumed)
         journal.discard()
 
@@ -64,13 +66,15 @@ class Sweeper:
                     raise ArgumentError(f"{variant.family} has no size '{name}'. {suggest(name, known)}")
 
     def _result(self, variant: Variant, verdict: Verdict, seconds: float, resumed: bool) -> Result:
-        setting, is_bad = verdict.setting, verdict.status not in ("passed", "skipped")
+        setting, is_bad = verdict.setting, verdict.status not in HARMLESS
+        # Without their names, variants that were skipped alike are listed together.
+        complaint = verdict.detail if is_bad else verdict.detail.replace(f"{variant.name} ", "It ")
         return Result(
             name=variant.name,
             family=variant.family,
             params=variant.params,
             status=verdict.status,
-            detail=word_detail(verdict.blame, setting.text if setting else None, verdict.detail),
+            detail=word_detail(verdict.blame, setting.text if setting else None, complaint),
             blame=verdict.blame if is_bad else None,
             sizes=setting.sizes if setting else None,
             command=self._command(variant, verdict) if is_bad else None,

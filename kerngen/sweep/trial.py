@@ -1,7 +1,7 @@
 """Run one variant on its problems, smallest first, until one goes wrong."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 from kerngen.spec.variant import Variant
 from kerngen.sweep.buffers import Buffer
 from kerngen.sweep.data import draw_array, generator
-from kerngen.sweep.expectation import Expectation, relative_tolerance
-from kerngen.sweep.layouts import Arrangement, arrangements, shapes_of
+from kerngen.sweep.expectation import Arrays, Expectation, relative_tolerance
+from kerngen.sweep.layouts import Arrangement, arrangements, repeated_axes, shapes_of
 from kerngen.sweep.messages import Phase
 from kerngen.sweep.options import Options
 from kerngen.sweep.problems import Case, Cases
@@ -40,39 +40,55 @@ class Trial:
 
     def run(self) -> Verdict:
         """Raises what the family's YAML or Python raises. The latest announcement says where."""
-        cases = Cases(self.variant, self.site.context.device, self.options.seed, self.options.sizes)
+        device = self.site.context.device
+        cases = Cases(self.variant, device, self.options.seed, self.options.sizes)
         right, has_content = 0, False
         for case in cases.accepted:
             self.announce("reference", self._setting(case, case.scalars))
             arguments = self._arguments(case)
             scalars = {name: arguments[name] for name in case.scalars}
             try:
-                arranged = list(arrangements(self.variant, self.site.context.device, scalars, case.styles))
-            except NotAcceptedError as refusal:  # of the sizes that a maker chose
+                arranged = list(arrangements(self.variant, device, scalars, case.styles))
+            except NotAcceptedError as refusal:  # of this view, or of the sizes that a maker chose
                 cases.refusals.append(str(refusal))
                 continue
 
-            tolerance = relative_tolerance(self.variant, self.site.context.device, arguments)
-            reference = partial(expected_outputs, self.reference, self.variant)
-            expectation = Expectation(reference, arguments, tolerance)
+            expectation = Expectation(
+                partial(self._expected, self._setting(case, scalars)),
+                arguments,
+                relative_tolerance(self.variant, device, arguments),
+                redraw=partial(self._arguments, replace(case, sign=0)),
+            )
             for arrangement in arranged:
                 setting = self._setting(case, scalars, arrangement)
                 if complaint := self._attempt(arrangement, arguments, expectation, setting):
                     return Verdict("failed", complaint, setting=setting, problems=right)
-            right, has_content = right + 1, has_content or not case.is_empty
+            right += 1
+            has_content |= not case.is_empty and any(
+                np.ma.count(each) for each in expectation.outputs.values()
+            )
 
         if has_content:
             return Verdict("passed", problems=right)
-        reasons = [refusal.removeprefix(f"{self.variant.name} ") for refusal in cases.refusals[:1]]
-        detail = " It ".join(["It accepted no non-empty problem.", *reasons])
-        return Verdict("skipped", detail, problems=right)
+        if any(not case.is_empty for case in cases.accepted) and not cases.refusals:
+            return Verdict("skipped", "The reference gave no element to compare.", problems=right)
+        return Verdict(
+            "skipped", " ".join(["It accepted no non-empty problem.", *cases.refusals[:1]]), problems=right
+        )
 
-    def _arguments(self, case: Case) -> Mapping[str, Any]:
-        arguments, seed = dict(case.scalars), self.options.seed
+    def _expected(self, setting: Setting, arguments: Mapping[str, Any]) -> Arrays:
+        self.announce("reference", setting)
+        return expected_outputs(self.reference, self.variant, arguments)
+
+    def _arguments(self, case: Case, draw: int = 0) -> Mapping[str, Any]:
+        arguments, seed = dict(case.scalars), self.options.seed + draw
+        repeated = repeated_axes(self.variant) if "broadcast" in case.styles else {}
         for name, shape in shapes_of(self.variant, case.scalars).items():
             array = self.variant.interface.arrays[name]
             if array.declaration.role != "out":
-                arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape)
+                arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape, case.sign)
+            if name in repeated and arguments[name].size:
+                arguments[name] = np.broadcast_to(arguments[name].take([0], repeated[name]), shape)
         if case.inputs is None:
             return arguments
         return made_inputs(case.inputs, self.variant, arguments, generator(seed, "", case.sizes))
@@ -165,5 +181,6 @@ class Trial:
         parts = [" ".join(f"{name}={value}" for name, value in values.items())]
         if case.inputs and case.inputs != self.variant.algorithm.check.inputs:
             parts.append(f"inputs from {case.inputs.value}")
+        parts += [f"{'negative' if case.sign < 0 else 'positive'} data"] if case.sign else []
         parts += [f"{arrangement.style} arrays"] if arrangement else []
-        return Setting(case.sizes, ", ".join(filter(None, parts)))
+        return Setting(case.sizes, ", ".join(filter(None, parts)), case.is_edge)

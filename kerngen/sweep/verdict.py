@@ -1,11 +1,13 @@
 """What a worker finds out about one variant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Status = Literal["passed", "failed", "crashed", "timeout", "compile_error", "skipped"]
 Blame = Literal["kernel", "reference", "matrix"]
+
+HARMLESS = ("passed", "skipped")
 
 
 class Setting(NamedTuple):
@@ -13,6 +15,7 @@ class Setting(NamedTuple):
 
     sizes: Mapping[str, int]
     text: str
+    is_edge: bool
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Verdict:
     blame: Blame = "kernel"
     setting: Setting | None = None  # of the smallest problem that went wrong
     problems: int = 0  # that came out right
+    files: Mapping[str, int] = field(default_factory=dict)  # that it rests on, with their times of change
 
 
 class CheckError(Exception):

@@ -1,17 +1,17 @@
 """A worker process: it does one task at a time, and says what it is about to do, in case that kills it."""
 
-import hashlib
 import os
 import resource
 import shutil
 import signal
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from kerngen.backends import compile_ahead, open_backend
 from kerngen.backends.emulator.backend import Emulator
@@ -34,11 +34,16 @@ from kerngen.runtime.compilation import traced_errors, unit_of
 from kerngen.runtime.plan import require_device
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.sweep.journal import change_time
 from kerngen.sweep.messages import Compile, Compiled, Describe, Orders, Phase, Progress, Run, Task
-from kerngen.sweep.reference import digest_of, load_function
+from kerngen.sweep.reference import load_function, loaded_files
 from kerngen.sweep.sanitizer import read_findings
 from kerngen.sweep.trial import Trial
 from kerngen.sweep.verdict import CheckError, Setting, Verdict
+
+Built = TypeVar("Built")
+
+_EDGE_ADVICE = "These sizes are the sweep's own. If they make no sense, rule them out under 'accepts'."
 
 
 class _Worker:
@@ -47,6 +52,7 @@ class _Worker:
         self._emulated = orders.backend == "emulator"
         self._sanitizes = orders.options.sanitizes(self._emulated)
         self._setting: Setting | None = None
+        self._files: dict[str, int] = {}
 
     def do(self, task: Task) -> Device | Compiled | Verdict:
         """Raises only what would go wrong for every variant."""
@@ -60,7 +66,7 @@ class _Worker:
                 except LaunchLimitError as error:
                     return self._past_limits(error, "constraints")
                 except NotAcceptedError as error:
-                    return Verdict("skipped", f"It {str(error).removeprefix(f'{name} ')}")
+                    return Verdict("skipped", str(error))
                 except NeedsGpuError:
                     return Verdict("skipped", "It has inline PTX, which only a GPU can run.")
                 except (CompileError, MatrixError, VariantError) as error:
@@ -70,7 +76,8 @@ class _Worker:
                 try:
                     return self._run(self._matrix[name], site)
                 except CheckError as error:
-                    return Verdict("failed", str(error), "reference", self._setting)
+                    advice = f"\n{_EDGE_ADVICE}" if self._setting and self._setting.is_edge else ""
+                    return Verdict("failed", f"{error}{advice}", "reference", self._setting)
                 except LaunchLimitError as error:
                     return self._past_limits(error, "accepts")
                 except (CompileError, VariantError) as error:  # the files were edited meanwhile
@@ -91,29 +98,23 @@ class _Worker:
         backend = Emulator(checked=self._sanitizes) if self._emulated else open_backend("cuda")
         return Site([], backend, self._orders.ordinal, None)
 
-    def _unit(self, variant: Variant) -> Unit:
-        unit = unit_of(variant)
-        return replace(unit, options=(*unit.options, "-lineinfo")) if self._sanitizes else unit
+    def _build(self, variant: Variant, step: Callable[[Unit, dict[str, int]], Built]) -> Built:
+        with traced_errors(variant):
+            unit = unit_of(variant)
+            if self._sanitizes:
+                unit = replace(unit, options=(*unit.options, "-lineinfo"))
+            return step(unit, variant.interface.dynamic_shared)
 
     def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
         require_device(variant, device)
-        with traced_errors(variant):
-            unit, shared = self._unit(variant), variant.interface.dynamic_shared
-            key = compile_ahead(unit, shared, device, self._orders.compiler, self._sanitizes).key
-        check = variant.algorithm.check
-        if check.reference is None:
+        step = partial(compile_ahead, device=device, compiler=self._orders.compiler, checked=self._sanitizes)
+        key = self._build(variant, step).key
+        if variant.algorithm.check.reference is None:
             return Verdict("skipped", f"It compiles, but {variant.family} has no 'check' with a 'reference'.")
-
-        folder = self._orders.file.parent
-        functions = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
-        digests = [digest_of(folder, function.value) for function in functions if function]
-        facts = repr((key, device, digests, self._orders.file.read_bytes()))
-        return Compiled(hashlib.sha256(facts.encode()).hexdigest() if key else None)
+        return Compiled(key and f"{key} {device.name}")
 
     def _run(self, variant: Variant, site: Site) -> Verdict:
-        with traced_errors(variant):
-            unit, shared = self._unit(variant), variant.interface.dynamic_shared
-            program = site.context.load(unit, shared, self._orders.compiler)
+        program = self._build(variant, partial(site.context.load, compiler=self._orders.compiler))
         if (reference := variant.algorithm.check.reference) is None:
             raise variant.definition.place.error("the reference was removed during the sweep.")
         self._announce("import", None)
@@ -121,9 +122,14 @@ class _Worker:
             if function:
                 load_function(function)
         self._announce("set-up", None)
-        return Trial(
-            variant, reference, program, site, self._orders.options, self._announce, self._findings
-        ).run()
+        trial = Trial(variant, reference, program, site, self._orders.options, self._announce, self._findings)
+        verdict = trial.run()
+
+        # A file that was saved after this process began may not be the one that it read.
+        for file in (loaded_files() | {str(self._orders.file)}) - self._files.keys():
+            if (changed := change_time(file)) is not None:
+                self._files[file] = changed if changed < self._orders.started else -1
+        return replace(verdict, files=self._files)
 
     def _announce(self, phase: Phase, setting: Setting | None) -> None:
         self._setting = setting

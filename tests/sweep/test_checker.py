@@ -12,6 +12,7 @@ struct Padded { double wide; float value; };
 static __device__ float pick(const float* from, int i) { return from[i]; }
 static __device__ float first(float4 all) { return all.x; }
 __device__ float table[4] = {0, 1, 2, 3};
+static __device__ float* big() { __shared__ float s[20000]; return s; }
 {% if case == 'recursion' %}
 static __device__ float climb(const float* from, int i) { return i ? climb(from + 1, i - 1) : *from; }
 {% endif %}
@@ -131,6 +132,14 @@ WRONG = {
         "thread 0 and thread 1 wait for each other for ever",
         ["__syncwarp()", "__syncthreads()"],
     ),
+    "wrong_mask": ("y[t] = __shfl_sync(0xffff, x[t], t % 16);", "Wrong mask: thread 16", ["__shfl_sync"]),
+    "exited_lane": (
+        "y[t] = x[t];\nif (t % 32) return;\ny[t] += __shfl_down_sync(~0u, 0.f, 1);",
+        r"y\[0\] is nan",
+        [],
+    ),
+    "unset_local": ("float zero;\nif (t < 60) zero = 0;\ny[t] = x[t] + zero;", r"y\[6\d\] is", []),
+    "too_much_in_a_helper": ("y[t] = x[t];\nbig()[t] = 1;", "limits: .* 80,000 bytes", []),
     "too_much_shared": (
         "__shared__ float s[12289];\ns[t] = x[t];\ny[t] = s[t];",
         "Launch past the device's limits: .* 49,156 bytes of shared memory",

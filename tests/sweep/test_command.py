@@ -38,6 +38,7 @@ def test_a_failure_shows_its_smallest_problem_and_a_command_that_repeats_it(axpy
 
 
 def test_json_alone_is_on_standard_output(axpy, tmp_path):
+    (tmp_path / "results.json").write_text('[{"format": 1}]')
     run = python(*command(axpy, "--cover", "pairs", "--json", "-o", tmp_path / "results.json"))
     assert run.returncode == 0
     assert [record["status"] for record in json.loads(run.stdout)] == ["passed"] * 4
@@ -62,11 +63,15 @@ def test_checking_nothing_is_not_success(axpy):
         (["--timeout", "nan"], "timeout must be a positive number"),
         (["-j", "0"], "jobs must be a whole number from 1 up"),
         (["--device", "1"], "only device 0"),
-        (["-o", "variants.yaml"], "holds something other than results"),
+        (["-o", "pyproject.toml"], "holds something other than results"),
+        (["--junit", "index.html"], "holds something other than results"),
+        (["--size", "n=99999999999", "--json"], "over the limit of 268,435,456"),
     ],
 )
 def test_mistakes_are_refused_at_once(axpy, arguments, message, monkeypatch):
     monkeypatch.chdir(axpy)
+    (axpy / "pyproject.toml").write_text("[project]")
+    (axpy / "index.html").write_text("<html>")
     run = python(*command(".", *arguments))
     assert run.returncode == 1
     assert message in run.stderr
@@ -83,10 +88,12 @@ class Stalled:
         cases(folder, {"a": body, "b": "y[t] = 0;", "c": body, "d": body}, reference=reference)
         edit(folder / "variants.yaml", "check: {", "check: {inputs: 'reference.py:make', ")
         with (folder / "reference.py").open("a") as file:
-            file.write("import os\ndef make(x, case):\n")
+            file.write("import os, lib.far\ndef make(x, case):\n")
             file.write(f"    stall = case == 'c' and os.path.exists({str(self.hang)!r})\n")
             file.write("    return {'x': x * 0 + 7} if stall else {}\n")
         (folder / "tmp").mkdir()
+        (folder / "lib").mkdir()
+        (folder / "lib/far.py").write_text("factor = 1")
         self.command = command(folder, "-j", 1, "--json")
 
     def interrupt(self, number):
@@ -125,9 +132,10 @@ class Stalled:
         return "".join(ran)
 
 
-def test_ctrl_c_keeps_the_results_leaves_no_worker_and_resumes_once(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_keeps_the_results_leaves_no_worker_and_resumes_once(tmp_path, number):
     stalled = Stalled(tmp_path)
-    status, output, errors = stalled.interrupt(signal.SIGINT)
+    status, output, errors = stalled.interrupt(number)
     assert status == 130
     assert [record["status"] for record in json.loads(output)] == ["passed", "failed"]
     assert errors.endswith("Interrupted with 2 to go. The same command resumes.\n")
@@ -147,6 +155,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes(tmp_path):
     [
         ("probe.cu.j2", "== 7", "== 7.0"),
         ("reference.py", "return x", "return +x"),
+        ("lib/far.py", "1", "2"),
         ("variants.yaml", "grid: 1", "grid: +1"),
     ],
 )

@@ -125,6 +125,19 @@ def test_a_reference_may_import_its_neighbours_print_and_change_its_arguments(tm
     assert capfd.readouterr() == ("", "")
 
 
+def test_two_families_neighbours_of_one_name_do_not_clash(tmp_path):
+    text = (
+        cases(tmp_path, {"one": 'y[t] = x[t] * (sizeof("{{ variant }}") > 8 ? 1 : 2);'}) / "variants.yaml"
+    ).read_text()
+    for name, factor in ("probe", 1), ("two", 2):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "common.py").write_text(f"factor = {factor}")
+        (tmp_path / name / "reference.py").write_text("import common\ndef probe(x): return x * common.factor")
+    second = text.replace("families:\n  probe:", "  two:").replace("reference.py", "two/reference.py")
+    (tmp_path / "variants.yaml").write_text(text.replace("reference.py", "probe/reference.py") + second)
+    assert statuses(sweep(tmp_path, jobs=1)) == ["passed", "passed"]
+
+
 def test_a_compile_that_never_ends_is_a_timeout(tmp_path, monkeypatch):
     loops = "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}"
     monkeypatch.setattr(process, "SET_UP_SECONDS", 5)

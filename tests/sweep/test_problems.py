@@ -16,7 +16,9 @@ COPY = "for (int i = 0; i < n; ++i) y[i] = x[i];"
 
 
 def sizes_of(variant, **only):
-    return [tuple(case.sizes.values()) for case in Cases(variant, DEVICE, 0, only).accepted]
+    return list(
+        dict.fromkeys(tuple(case.sizes.values()) for case in Cases(variant, DEVICE, 0, only).accepted)
+    )
 
 
 def probe(folder, keys, body=COPY, python="def same(x): return x", **options):
@@ -28,7 +30,7 @@ def probe(folder, keys, body=COPY, python="def same(x): return x", **options):
 def test_edges_surround_each_tunable_and_come_smallest_first():
     matrix = kerngen.load(EXAMPLES / "axpy")
     assert sizes_of(matrix["axpy_float32_threads128"]) == [
-        (n,) for n in (0, 1, 127, 128, 129, 256, 1000, 1024)
+        (n,) for n in (0, 1, 127, 128, 129, 256, 257, 1000, 1024)
     ]
     assert sizes_of(matrix["axpy_float32_threads128_fulltile"]) == [(0,), (128,), (256,), (1024,)]
 
@@ -43,7 +45,62 @@ def test_each_size_meets_each_edge_even_if_the_others_must_be_whole_tiles():
 
 def test_a_constant_that_a_launch_divides_by_has_edges_too(tmp_path):
     family(tmp_path, VECTORS, "", "{block: 32, grid: (n + 99) // 100}")
-    assert sizes_of(kerngen.load(tmp_path)["probe"]) == [(0,), (1,), (99,), (100,), (101,), (200,)]
+    assert sizes_of(kerngen.load(tmp_path)["probe"]) == [(0,), (1,), (99,), (100,), (101,), (200,), (201,)]
+
+
+def test_edges_allow_for_an_array_that_is_shorter_than_its_size(tmp_path):
+    family(tmp_path, "args: {n: int64, y: {out: float32, shape: [n - 2]}}", "", "{block: 64, grid: 1}")
+    assert {(2,), (3,), (66,), (67,)} <= set(sizes_of(kerngen.load(tmp_path)["probe"]))
+
+
+def test_a_grid_that_stops_growing_is_made_to_step(tmp_path):
+    family(tmp_path, VECTORS, "", "{block: 64, grid: 'min(ceil_div(n, 64), 8)'}")
+    assert sizes_of(kerngen.load(tmp_path)["probe"])[-1] == (513,)
+
+
+@pytest.mark.parametrize(
+    ("step", "style"),
+    [("step", None), ("(unsigned)step", "reversed arrays"), ("(step ? step : 1)", "broadcast arrays")],
+)
+def test_negative_and_zero_strides_are_tried_with_no_problem_listed(step, style, tmp_path):
+    keys = (
+        VECTORS.replace("[n]}, y", "[n], strides: [step]}, y") + "\ncheck: {reference: 'reference.py:same'}"
+    )
+    result = probe(tmp_path, keys, COPY.replace("x[i]", f"x[i * {step}]"))
+    assert style in result.detail if style else result.status == "passed"
+
+
+@pytest.mark.parametrize("seed", [2, 4, 5])
+def test_a_maximum_that_starts_at_zero_fails_and_an_edge_that_has_no_answer_is_explained(seed, tmp_path):
+    keys = VECTORS.replace("shape: [n]}}", "shape: []}}") + "\ncheck: {reference: 'reference.py:top'}"
+    body, python = "*y = 0;\nfor (int i = 0; i < n; ++i) *y = max(*y, x[i]);", "def top(x): return x.max()"
+    assert "rule them out under 'accepts'" in probe(tmp_path, keys, body, python, seed=seed).detail
+    result = probe(tmp_path, keys + "\naccepts: {something: n > 0}", body, python, seed=seed)
+    assert "y is 0.0, but should be -" in result.detail
+
+
+def test_a_narrow_scalar_is_rounded_for_the_reference_and_widens_the_tolerance(tmp_path):
+    keys = VECTORS.replace("float32", "float64").replace("n: int64", "n: int64, dt: float32")
+    keys += "\ncheck: {reference: 'reference.py:scaled', problems: [{n: 9, dt: 0.1}]"
+    body, python = COPY.replace("x[i]", "dt * x[i]"), "def scaled(dt, x): return dt * x"
+    assert probe(tmp_path, keys + ", tolerance: 0}", body, python).status == "passed"
+    assert probe(tmp_path, keys + "}", body.replace("dt", "dt * dt"), python + " * dt").status == "passed"
+
+
+@pytest.mark.parametrize("seed", [0, 1, 4])
+def test_one_result_that_is_small_by_chance_raises_no_alarm(seed, tmp_path):
+    keys = VECTORS + "\ncheck: {reference: 'reference.py:slope', problems: [{n: 1000}]}"
+    python = "import numpy\ndef slope(x): return numpy.log1p(numpy.exp(4 * x.astype(float)))"
+    assert (
+        probe(tmp_path, keys, COPY.replace("x[i]", "logf(1 + expf(4 * x[i]))"), python, seed=seed).status
+        == "passed"
+    )
+
+
+def test_a_reference_that_masks_everything_has_checked_nothing(tmp_path):
+    python = "import numpy\ndef same(x): return numpy.ma.masked_all_like(x)"
+    result = probe(tmp_path, VECTORS + "\ncheck: {reference: 'reference.py:same'}", "", python)
+    assert (result.status, result.detail) == ("skipped", "The reference gave no element to compare.")
 
 
 def test_a_huge_tunable_makes_no_huge_problem(tmp_path):
@@ -209,5 +266,5 @@ def test_a_problems_keys_are_checked_on_loading(problem, complaint, tmp_path):
 
 def test_scalars_may_be_called_when_and_inputs(tmp_path):
     family(tmp_path, "args: {when: int32, inputs: int32}\ncheck: {problems: [{when: 0, inputs: 4}]}", "")
-    (case,) = Cases(kerngen.load(tmp_path)["probe"], DEVICE, 0, {}).accepted
+    case, *_ = Cases(kerngen.load(tmp_path)["probe"], DEVICE, 0, {}).accepted
     assert case.scalars == {"when": 0, "inputs": 4}

@@ -86,7 +86,7 @@ def test_records_and_junit(tmp_path):
         "blame": None,
         "sizes": None,
         "command": None,
-        "problems": 1,
+        "problems": 3,
         "device": "CPU emulator",
         "resumed": False,
     }

@@ -23,7 +23,9 @@ _BUILT_IN = re.compile(r"(threadIdx|blockIdx|blockDim|gridDim|kerngen_anchor)$|e
 _GUARD = re.compile(r"__tls_guard$|guard variable for ")
 
 
-_Kind = IntEnum("_Kind", "OUTSIDE READ_ONLY BAD_INDEX MISALIGNED RACE UNWRITTEN TWO_BARRIERS SKIPPED STUCK")
+_Kind = IntEnum(
+    "_Kind", "OUTSIDE READ_ONLY BAD_INDEX MISALIGNED RACE UNWRITTEN TWO_BARRIERS SKIPPED STUCK MASK"
+)
 
 
 class _Party(ctypes.Structure):
@@ -90,6 +92,7 @@ class _CheckedFunction:
         fault, table = _Fault(), (_Region * len(regions))(*regions)
         self.library.kerngen_watch(table, len(table), ctypes.byref(fault))
         if self.plain.finishes(grid, block, packed):
+            self._check_size(arrays, cells, shared)
             return
 
         parties = [party for party in (fault.first, fault.second) if party.thread >= 0]
@@ -105,19 +108,22 @@ class _CheckedFunction:
         )
 
     def _shared_arrays(self, dynamic: int) -> list[_Variable]:
-        """Those that this kernel may use: its own, and any that belong to no kernel."""
-        own = [each for each in self.variables if each.name.startswith(f"{self.plain.symbol}::")]
-        static = sum(each.size for each in own)
-        limit = min(MAX_STATIC_SHARED, self.device.shared_per_block - dynamic)
-        if static > limit:
-            raise KernelFault(
-                f"Launch past the device's limits: {self.plain.symbol} declares {static:,} bytes of shared "
-                f"memory, and the limit is {limit:,}. Declare its arrays under 'shared', which allows more."
-            )
         arrays = [
             each for each in self.variables if not (_BUILT_IN.match(each.name) or _GUARD.match(each.name))
         ]
         return [each._replace(size=dynamic) if each.name == _POOL else each for each in arrays]
+
+    def _check_size(self, arrays: list[_Variable], cells: list[Any], dynamic: int) -> None:
+        """Only a run shows which arrays of helper functions are this kernel's."""
+        limit = min(MAX_STATIC_SHARED, self.device.shared_per_block - dynamic)
+        static = [(array, used) for array, used in zip(arrays, cells, strict=True) if array.name != _POOL]
+        if sum(array.size for array, _ in static) <= limit:
+            return
+        if (size := sum(array.size for array, used in static if used.any())) > limit:
+            raise KernelFault(
+                f"Launch past the device's limits: {self.plain.symbol} declares {size:,} bytes of shared "
+                f"memory, and the limit is {limit:,}. Declare its arrays under 'shared', which allows more."
+            )
 
 
 def _describe(fault: _Fault, threads: list[str], place: str) -> str:
@@ -136,6 +142,7 @@ def _describe(fault: _Fault, threads: list[str], place: str) -> str:
         _Kind.TWO_BARRIERS: f"Partial barrier: {first} reaches one barrier while {second} waits at another.",
         _Kind.SKIPPED: f"Partial barrier: {first} waits at a barrier that {second} has gone round.",
         _Kind.STUCK: f"Partial barrier: {first} and {second} wait for each other for ever.",
+        _Kind.MASK: f"Wrong mask: {first} calls a warp operation whose mask leaves it out.",
     }[_Kind(fault.kind)]
 
 

@@ -37,6 +37,7 @@ _CLANG_CHECKS = (
     "-fno-sanitize-thread-func-entry-exit",
     *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
 )
+_POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
 
 _LIMITED = (
     "The emulator supplies only part of CUDA. To see whether the GPU's compiler agrees, run kerngen inspect."
@@ -67,7 +68,7 @@ class Function:
 def build_library(unit: Unit, dynamic_shared: Mapping[str, int], checked: bool) -> Binary:
     command = settings.host_compiler()
     compiler = HostCompiler(command, link_with=_runtime(command, checked))
-    options = (*_CHECKS, *(_CLANG_CHECKS if compiler.is_clang else _GCC_CHECKS)) if checked else ()
+    options = _check_options(compiler) if checked else ()
 
     def attempt(inlined: bool) -> Binary:
         source = host_source(unit, dynamic_shared, checked, inlined)
@@ -102,6 +103,12 @@ def library_file(code: bytes) -> Iterator[str]:
         file.write(code)
         file.flush()
         yield file.name
+
+
+def _check_options(compiler: HostCompiler) -> tuple[str, ...]:
+    if compiler.number("__clang__"):
+        return (*_CHECKS, *_CLANG_CHECKS, _POISON_LOCALS)
+    return (*_CHECKS, *_GCC_CHECKS, *([_POISON_LOCALS] if compiler.number("__GNUC__") >= 12 else []))
 
 
 @cache

@@ -89,10 +89,10 @@ static inline void call(void (*kernel)(Parameters...), const char* bytes)
 
 #define KERNGEN_EXPORT extern "C" __attribute__((visibility("default")))
 
-#define KERNGEN_ENTRY_POINT(symbol)                                                             \
-    KERNGEN_EXPORT int run_##symbol(                                                            \
-        const unsigned* extents, const char* arguments, char* stacks, unsigned long stack_size) \
-    {                                                                                           \
-        const auto kernel = [](const char* bytes) { emulator::call(symbol, bytes); };           \
-        return emulator::run_grid(kernel, extents, arguments, stacks, stack_size);              \
+#define KERNGEN_ENTRY_POINT(symbol)                                                               \
+    static void kerngen_call_##symbol(const char* bytes) { emulator::call(symbol, bytes); }       \
+    KERNGEN_EXPORT int run_##symbol(                                                              \
+        const unsigned* extents, const char* arguments, char* stacks, unsigned long stack_size)   \
+    {                                                                                             \
+        return emulator::run_grid(kerngen_call_##symbol, extents, arguments, stacks, stack_size); \
     }

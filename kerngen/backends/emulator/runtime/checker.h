@@ -12,7 +12,7 @@ extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 namespace emulator::checker {
 
 enum Action { READ, WRITE, VOLATILE_READ, VOLATILE_WRITE };
-enum Kind { NONE, OUTSIDE, READ_ONLY, BAD_INDEX, MISALIGNED, RACE, UNWRITTEN, TWO_BARRIERS, SKIPPED_BARRIER, STUCK };
+enum Kind { NONE, OUTSIDE, READ_ONLY, BAD_INDEX, MISALIGNED, RACE, UNWRITTEN, TWO_BARRIERS, SKIPPED_BARRIER, STUCK, NOT_IN_MASK };
 
 struct Party {
     int thread, writes;
@@ -181,6 +181,11 @@ static void pass_barrier()
     if (state.past_end >= 0) stop({SKIPPED_BARRIER, blockIdx, state.at_barrier, {state.past_end}});
     if (state.unwritten.kind) stop(state.unwritten);
     order.settled = order.now++;
+}
+
+static void meet_lanes(const void* site, bool is_in_mask)
+{
+    if (!is_in_mask) stop(finding(NOT_IN_MASK, site));
 }
 
 static void start_block()

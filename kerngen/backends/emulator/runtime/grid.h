@@ -51,6 +51,7 @@ static inline void meet(const void* site, unsigned mask, bool orders_memory = fa
 {
     Warp& w = warp();
     const unsigned self = 1u << lane();
+    KERNGEN_CHECK(meet_lanes(site, mask & self));
     w.masks[lane()] = mask;
     w.waiting |= self;
     wait_until(site, [&] {
@@ -71,7 +72,7 @@ unsigned long long shuffle(unsigned mask, unsigned long long bits, int source)
 {
     warp().values[lane()] = bits;
     meet(KERNGEN_CALLER, mask);
-    bits = warp().values[source];
+    bits = (mask & warp().live) >> source & 1 ? warp().values[source] : ~0ull;  // undefined, so NaN or -1
     meet(KERNGEN_CALLER, mask);
     return bits;
 }

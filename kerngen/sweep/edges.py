@@ -1,0 +1,70 @@
+"""The sizes at which kernels tend to break."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from kerngen.device import Device
+from kerngen.errors import KerngenError, MatrixError
+from kerngen.spec.variant import Variant
+from kerngen.sweep.layouts import arrangements, shapes_of
+
+Scalars = dict[str, Any]
+
+_MAX_DOUBLINGS = 16
+
+
+def edge_problems(
+    variant: Variant, device: Device, small: Mapping[str, int], listed: list[Scalars]
+) -> Iterator[list[Scalars]]:
+    """For each edge, problems that have it, cheapest first. Other scalars are the first listed problem's."""
+    steps = _steps(variant)
+    edges = {0, 1, *(edge for step in steps for edge in (step - 1, step, step + 1, 2 * step, 2 * step + 1))}
+    others = [{**listed[0], **small}, *(listed[0] | dict.fromkeys(small, step) for step in steps), *listed]
+
+    for name in small:
+        for shift in sorted(_shifts(variant, others[0], name)):
+            for size in sorted(edge + shift for edge in edges if edge + shift >= 0):
+                yield [scalars | {name: size} for scalars in others]
+        for scalars in others:
+            with suppress(KerngenError):  # the variant refuses these other sizes
+                if full := _saturation(variant, device, scalars, name, max(steps)):
+                    yield [scalars | {name: full + 1}, scalars | {name: 2 * full}]
+                break
+    yield from ([listed[0] | dict.fromkeys(small, edge)] for edge in sorted(edges) if edge <= max(steps) + 1)
+
+
+def _steps(variant: Variant) -> list[int]:
+    """The tunables' values, and the constants that launches divide sizes by. Or else the block's."""
+    algorithm, scope, entries = variant.algorithm, variant.scope, variant.interface.entries.values()
+    values = [scope[name] for name in algorithm.tunables]
+    for expression in *algorithm.let.values(), *algorithm.accepts.values(), *(each.grid for each in entries):
+        for divisor in expression.divisors():
+            if divisor.names <= scope.keys():
+                with suppress(MatrixError):  # in a branch that this variant never takes
+                    values.append(divisor(scope))
+    steps = {value for value in values if isinstance(value, int) and value > 1}
+    return sorted(steps or {2, *(entry.threads for entry in entries)})
+
+
+def _shifts(variant: Variant, scalars: Scalars, name: str) -> set[int]:
+    """What to add to an edge to put an extent on it: 2 for an array of n - 2 elements."""
+    size, shifts = 1000, {0}
+    with suppress(MatrixError):
+        shapes, grown = (shapes_of(variant, scalars | {name: size + more}) for more in (0, 1))
+        for array, shape in shapes.items():
+            shifts |= {size - old for old, new in zip(shape, grown[array], strict=False) if new == old + 1}
+    return shifts
+
+
+def _saturation(variant: Variant, device: Device, scalars: Scalars, name: str, size: int) -> int | None:
+    """A size at which a grid that grew has stopped, so that its blocks must step from there on."""
+    history: list[dict[str, Any]] = []
+    for doublings in range(_MAX_DOUBLINGS):
+        plan = next(arrangements(variant, device, scalars | {name: size << doublings}, ("dense",))).plan
+        history = [*history[-2:], {entry.name: grid for entry, grid in plan.launches}]
+        if len(history) == 3 and any(
+            history[0].get(kernel) != history[1].get(kernel) == grid for kernel, grid in history[2].items()
+        ):
+            return size << doublings - 1
+    return None
