@@ -70,11 +70,9 @@ class Pool:
         if isinstance(answer, Device):
             return answer
         self._retire(worker)
-        raise (
-            answer
-            if isinstance(answer, KerngenError)
-            else BackendError(f"A worker cannot start. {answer.detail}")
-        )
+        if isinstance(answer, KerngenError):
+            raise answer
+        raise BackendError(f"A worker cannot start. {answer.detail}")
 
     def run(
         self, jobs: Iterable[Job], recall: Callable[[Job], Verdict | None]
@@ -123,17 +121,13 @@ class Pool:
         if isinstance(answer, KerngenError):
             raise answer
         status = "passed" if isinstance(answer, Compiled) else answer.status
-        is_spoilt = status in ("crashed", "timeout") or (status == "failed" and self._lanes[worker].tool)
+        lane = self._stages[job.stage]
+        is_spoilt = status in ("crashed", "timeout") or (status == "failed" and lane.tool)
         if is_spoilt or worker.tasks >= TASKS_PER_WORKER:
             self._retire(worker)
 
-        # On the host, the damage may be that of an earlier variant's wild write.
-        if (
-            status == "crashed"
-            and worker.tasks > 2
-            and not job.is_retry
-            and not self._stages[job.stage].on_gpu
-        ):
+        # On the host, the damage may be that of an earlier variant's wild write. A retry gets a new worker.
+        if status == "crashed" and worker.tasks > 1 and not (job.is_retry or lane.on_gpu):
             job.is_retry = True
             return None
         if isinstance(answer, Compiled):
@@ -148,11 +142,8 @@ class Pool:
     def _worker_for(self, job: Job, lane: _Lane) -> Process:
         """No two families' Python shares a process, where their modules could clash."""
         idle = [worker for worker, its in self._lanes.items() if its == lane and worker not in self._busy]
-        fit = (
-            []
-            if job.is_retry
-            else [each for each in idle if not job.stage or each.family in (None, job.family)]
-        )
+        free = [each for each in idle if not job.stage or each.family in (None, job.family)]
+        fit = [] if job.is_retry else free
         if idle and not fit:
             self._retire(idle[0])
         worker = fit[0] if fit else self._spawn(lane)

@@ -44,7 +44,7 @@ class Cases:
     """`accepted` holds the problems, smallest first, and `refusals` the variant's reasons against others."""
 
     def __init__(self, variant: Variant, device: Device, seed: int, sizes: Mapping[str, int]) -> None:
-        self._variant, self._device, self._seed = variant, device, seed
+        self._variant, self._device = variant, device
         self._scope = {**variant.scope, "device": device}
         self._names = size_names(variant)
         self.accepted: list[Case] = []
@@ -81,9 +81,8 @@ class Cases:
 
     def _add_odd_data(self) -> None:
         """One problem of middling size serves for the other views and for data of one sign."""
-        if cases := sorted(
-            (case for case in self.accepted if not case.is_empty), key=lambda case: case.elements
-        ):
+        filled = sorted((case for case in self.accepted if not case.is_empty), key=lambda case: case.elements)
+        if cases := [case for case in filled if case.is_edge] or filled:
             case = cases[(len(cases) - 1) // 2]
             self.accepted.append(replace(case, sign=-1, styles=("dense", "reversed")))
             self.accepted.append(replace(case, sign=1, styles=("dense",)))
@@ -117,12 +116,10 @@ class Cases:
         except (ArgumentError, MatrixError):  # no arrays have these sizes
             return False
         work = math.prod(max(size, 1) for size in case.sizes.values())
+        if case.elements > _OWN_ELEMENTS or work > _OWN_WORK:
+            return False
         try:
-            return (
-                case.elements <= _OWN_ELEMENTS
-                and work <= _OWN_WORK
-                and self._add(replace(case, is_edge=True))
-            )
+            return self._add(replace(case, is_edge=True))
         except ArgumentError:
             return False
 
