@@ -27,13 +27,13 @@ def wheel(tmp_path_factory):
     return zipfile.ZipFile(file)
 
 
-def test_the_wheel_holds_exactly_the_tracked_files(wheel):
-    listing = subprocess.run(["git", "ls-files", *PACKAGED], cwd=ROOT, capture_output=True, text=True)
+def test_the_wheel_holds_exactly_the_projects_files(wheel):
+    command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *PACKAGED]
+    listing = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if not listing.stdout:
         pytest.skip("needs a git checkout")
-    expected = {
-        name if name.startswith("kerngen/") else f"kerngen/builtin/{name}" for name in listing.stdout.split()
-    }
+    names = [name for name in listing.stdout.split() if (ROOT / name).exists()]
+    expected = {name if name.startswith("kerngen/") else f"kerngen/builtin/{name}" for name in names}
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
 

@@ -22,6 +22,7 @@ from kerngen.sweep.verdict import Verdict
 # For all but kernels and references: starting, importing, rendering and compiling.
 SET_UP_SECONDS = 300.0
 
+_SANITIZER_SLOWDOWN = 10
 _LOG_BYTES = 1500
 
 
@@ -32,7 +33,8 @@ class Process:
         self.tasks = 0
         self.family: str | None = None  # whose Python it has run
         self.deadline = 0.0
-        self._options, self._progress = options, Progress("set-up", None)
+        self._timeout = options.timeout * (_SANITIZER_SLOWDOWN if tool else 1)
+        self._progress = Progress("set-up", None)
         self._folder = Path(tempfile.mkdtemp(prefix="kerngen-"))
         self.connection, theirs = Pipe()
         started = time.time_ns()
@@ -96,8 +98,8 @@ class Process:
         self.deadline = time.monotonic() + self._limit()
 
     def _limit(self) -> float:
-        timeout = self._options.timeout
-        return timeout if self._progress.phase in ("kernel", "reference") else max(timeout, SET_UP_SECONDS)
+        is_timed = self._progress.phase in ("kernel", "reference")
+        return self._timeout if is_timed else max(self._timeout, SET_UP_SECONDS)
 
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
