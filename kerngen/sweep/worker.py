@@ -1,5 +1,6 @@
 """A worker process: it does one task at a time, and says what it is about to do, in case that kills it."""
 
+import gc
 import os
 import resource
 import shutil
@@ -170,6 +171,8 @@ def main() -> None:
             connection.send(worker.do(task))
         except KerngenError as error:
             connection.send(error)
+        if isinstance(task, Run):
+            gc.collect()  # it counts objects, not bytes, so a cycle could hold large arrays for long
 
 
 if __name__ == "__main__":

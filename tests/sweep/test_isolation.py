@@ -148,6 +148,19 @@ def test_a_compile_that_never_ends_is_a_timeout(tmp_path, monkeypatch):
     )
 
 
+def test_a_variants_arrays_are_freed_before_the_next_runs(tmp_path):
+    reference = """import builtins, gc, weakref
+gc.disable()
+if case == "first":
+    cycle = [x]
+    cycle.append(cycle)
+    builtins.held = weakref.ref(x)
+assert case == "first" or builtins.held() is None
+return x"""
+    results = sweep(cases(tmp_path, {"first": RIGHT, "second": RIGHT}, reference=reference), jobs=1)
+    assert statuses(results) == ["passed", "passed"]
+
+
 def test_workers_are_replaced_before_they_grow(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "TASKS_PER_WORKER", 4)
     reference = f"open({str(tmp_path)!r} + '/pid' + str(__import__('os').getpid()), 'w').close()\nreturn x"
