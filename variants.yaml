@@ -3,6 +3,7 @@ families:
   gemm:
     summary: C = alpha op(A) op(B) + beta C, column-major
     stem: dtype.blas + 'gemm_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]
+    flops: (8 if dtype.is_complex else 2) * m * n * k
     axes:
       dtype: [complex64, float32, float64, complex128]
       trans_a: [false, true]
@@ -68,13 +69,16 @@ families:
           patch: min(tile, 64 if dtype.size == 16 else 128)
           per_thread: max(2, patch // 16)
           threads: (patch // per_thread) ** 2
-          depth: min(16, 8192 // (patch * dtype.size))
-          vector: min(per_thread, 16 // dtype.size)
+          # x & -x is the largest power of two that divides x.
+          depth: min(16 if patch * dtype.size <= 512 else 8, tile & -tile)
+          vector: min(per_thread & -per_thread, 16 // dtype.size)
           load_width: vector if full_tile and not texture else 1
           # Small tiles serve thin problems, where cuBLAS sums as a tree and so sets a higher standard.
           run: 128 if patch >= 64 else depth
         constraints:
-          the tile is a power of two from 16 to 128: tile in (16, 32, 64, 128)
+          a tile is one patch or four: tile >= 4 and tile in (patch, 2 * patch)
+          threads share a patch and its loads evenly: >
+            patch % per_thread == depth % load_width == patch * depth % (threads * load_width) == 0
           textures are kept at tile 32 only: tile == 32 or not texture
           outside complex64 at tile 32, the sw stepper and 64-bit indices go together: >
             (dtype == complex64 and tile == 32) or (stepper == 'sw') == (index_bits == 64)

@@ -88,6 +88,11 @@ class Registry:
         warnings.warn(f"{message} Its results may differ in rounding.", KerngenWarning, stacklevel=2)
         return self._kernel(frugal).prepare(call)()
 
+    def reload(self) -> None:
+        """Reads the files again. Kernels that were looked up before stay as they were."""
+        self.matrix, self._kernels = self.matrix.reloaded(), {}
+        self._best.cache_clear()
+
     def sweep(
         self,
         pattern: str | None = None,
@@ -106,8 +111,8 @@ class Registry:
         from kerngen.sweep.cover import covering
         from kerngen.sweep.sweeper import Sweeper, in_order
 
-        options = Options(timeout, seed, jobs, sanitize, dict(sizes or {}))
-        matrix = load(self.matrix.renderer.folder / self.matrix.file.name)
+        matrix = self.matrix.reloaded()
+        options = Options(timeout, seed, jobs, sanitize, dict(sizes or {}), matrix.overrides)
         variants = covering(matrix.require(pattern, where or {}), cover)
         with Sweeper(matrix.file, self.target, options) as sweeper:
             return in_order(list(sweeper.results(variants, resume)), variants)

@@ -40,6 +40,17 @@ def family(folder, keys, body, kernel="{block: 1, grid: 1}"):
     return folder
 
 
+def existing(
+    folder, text, keys="", kernels="run: {block: 1, grid: 1}", args="args: {y: {out: int32, shape: []}}"
+):
+    """Writes a family `probe` of an existing file with this text, and returns its folder."""
+    kernels = textwrap.indent(textwrap.dedent(kernels), "  ")
+    body = textwrap.indent(f"source: probe.cu\n{keys}\n{args}\nkernels:\n{kernels}", "    ")
+    (folder / "variants.yaml").write_text(f"families:\n  probe:\n{body}\n")
+    (folder / "probe.cu").write_text(textwrap.dedent(text))
+    return folder
+
+
 def cases(folder, bodies, kernel="{block: 64, grid: 1}", keys="", reference="return {'y': x}", preamble=""):
     """Writes a family that should copy 64 floats from x to y, with a variant `probe_NAME` for each body."""
     declarations = f"""

@@ -20,20 +20,30 @@ def test_the_api_pages_examples_run(monkeypatch):
     assert "cgemm_cn_split" in script("".join(blocks)).stdout
 
 
-def test_the_walk_from_a_bug_to_its_fix_goes_as_written(tmp_path, monkeypatch):
-    shutil.copytree(EXAMPLES, tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/sweeps.md").read_text()
-    console = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
+def follow(page):
+    """Runs a page's console sessions, in which "..." stands for any text. Returns its blocks of Python."""
+    text = (ROOT / "docs" / page).read_text()
+    console = "".join(re.findall(r"```console\n(.*?)```", text, re.S))
     steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", console, re.M)
-    assert len(steps) == 8
+    assert len(steps) >= 8
     for command, shown in steps:
         line = f'kerngen() {{ "{sys.executable}" -m kerngen "$@"; }}; {command}'
         run = subprocess.run(["sh", "-c", line], env=environment(), capture_output=True, text=True)
-        pattern = re.escape(shown.replace("repeat: ", "repeat: ...")).replace(re.escape("..."), ".*")
-        assert re.fullmatch(pattern, run.stdout, re.S), run.stdout + run.stderr
+        shown = re.sub(" +", " ", shown.replace("repeat: ", "repeat: ..."))
+        pattern = re.escape(shown).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, re.sub(" +", " ", run.stdout), re.S), run.stdout + run.stderr
+    return re.findall(r"```python\n(.*?)```", text, re.S)
 
-    *_, in_python, in_pytest = re.findall(r"```python\n(.*?)```", page, re.S)
+
+def test_the_tutorial_goes_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script("".join(follow("tutorial.md")))
+
+
+def test_the_walk_from_a_bug_to_its_fix_goes_as_written(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    *_, in_python, in_pytest = follow("sweeps.md")
     script(f"import kerngen\n{in_python}")
     (tmp_path / "mine/test_mine.py").write_text(in_pytest)
     run = python("-m", "pytest", "-p", "kerngen.sweep.plugin", "mine", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")

@@ -26,3 +26,13 @@ def test_total(variant, backend, check_variant):
 @pytest.mark.kerngen(file=EXAMPLES / "transpose", cover="pairs")
 def test_transpose(variant, backend, check_variant):
     check_variant(variant, backend=backend)
+
+
+@pytest.mark.kerngen(file=EXAMPLES / "macros", cover="pairs")
+def test_macros(variant, backend, check_variant):
+    check_variant(variant, backend=backend)
+
+
+@pytest.mark.kerngen(file=EXAMPLES / "classic", cover="pairs")
+def test_classic(variant, backend, check_variant):
+    check_variant(variant, backend=backend)

@@ -1,11 +1,10 @@
 """Where kernels run: on a GPU through PyCUDA, or on the CPU through the emulator."""
 
 import logging
-from collections.abc import Mapping
 from functools import cache
 
 from kerngen.backends.protocol import Backend
-from kerngen.compiler.unit import Binary, Unit
+from kerngen.compiler.unit import Binary, Exports, Unit
 from kerngen.device import Device
 
 
@@ -32,13 +31,13 @@ def open_backend(name: str | None) -> Backend:
 
 
 def compile_ahead(
-    unit: Unit, dynamic_shared: Mapping[str, int], device: Device, compiler: str | None, checked: bool
+    unit: Unit, exports: Exports, device: Device, compiler: str | None, checked: bool
 ) -> Binary:
     """Leaves in the cache what a context on this device will load. Touches no GPU."""
     if device.emulated:
         from kerngen.backends.emulator.program import build_library
 
-        return build_library(unit, dynamic_shared, checked)
+        return build_library(unit, exports, checked)
     from kerngen.compiler.cache import build
     from kerngen.compiler.cuda import cuda_toolchain
 

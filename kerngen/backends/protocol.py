@@ -1,14 +1,15 @@
 """What the runtime needs of a back end. Memory is plain addresses, and kernel arguments are packed bytes."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.compiler.unit import Unit
+from kerngen.compiler.unit import Exports, Unit
 from kerngen.device import Device
 from kerngen.errors import BackendError
 
@@ -21,12 +22,22 @@ class Stream(NamedTuple):
     owner: Any = None  # the object that the caller passed, if any
 
 
+@dataclass(eq=False)
+class Constant:
+    """A module's `__constant__` array. All calls share it, so they take turns."""
+
+    address: int
+    lock: "threading.RLock" = field(default_factory=threading.RLock)
+    last_use: Any = None  # the back end's event
+
+
 @dataclass(frozen=True)
 class Program:
     """A loaded binary. `module` and `functions` are the back end's own objects, for users."""
 
     module: Any
     functions: Mapping[str, Any]
+    constants: Mapping[str, Constant]
 
 
 class Bounds(NamedTuple):
@@ -63,6 +74,12 @@ class Queue(Protocol):
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int: ...
 
+    def fill(self, constant: Constant, address: int, size: int) -> None:
+        """Copies an array there, where it stays until this queue's work has ended."""
+
+    def time(self, work: Callable[[], object]) -> float:
+        """The seconds that the device spends on what `work` puts on this queue's stream. Waits for it."""
+
     def watch(self, bounds: Bounds) -> None:
         """A checking back end lets kernels touch only the arrays that it is given here."""
 
@@ -76,8 +93,8 @@ class Context(Hashable, Protocol):
     ordinal: int
     reads_host_memory: bool
 
-    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
-        """Compiles the unit and loads these symbols, each with its bytes of dynamic shared memory."""
+    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
+        """Compiles the unit and loads it."""
 
     def current(self) -> AbstractContextManager[None]:
         """While another library allocates in this context."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from kerngen.cli import browse, generate, inspection, sweep, upkeep
+from kerngen.cli import browse, generate, inspection, new, run, sweep, upkeep
 from kerngen.errors import KerngenError
 
 app = typer.Typer(
@@ -21,6 +21,9 @@ app.command()(browse.show)
 app.command()(browse.diff)
 app.command()(generate.generate)
 app.command()(inspection.inspect)
+app.command()(new.new)
+app.command()(new.schema)
+app.command()(run.run)
 app.command()(sweep.sweep)
 app.command()(upkeep.cache)
 app.command()(upkeep.doctor)

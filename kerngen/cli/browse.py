@@ -5,25 +5,30 @@ from typing import Annotated
 
 import typer
 
-from kerngen.cli.options import Arch, File, Json, Pattern, Where, pick, read_where
+from kerngen.cli.options import Arch, File, Json, Pattern, Set, Where, open_matrix, read_where
 from kerngen.cli.output import note, print_code, print_json, print_table
 from kerngen.device import nominal_device
 from kerngen.errors import ArgumentError
-from kerngen.spec.matrix import load
 from kerngen.spec.variant import describe
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A variant's name, as kerngen list prints it.")]
+Resolve = Annotated[
+    bool,
+    typer.Option("--resolve", help="Put an existing file's headers in place, and drop its dead branches."),
+]
 
 
 def list_variants(
     pattern: Pattern = None,
     where: Where = None,
     file: File = None,
+    settings: Set = None,
     pruned: Annotated[bool, typer.Option("--pruned", help="List what constraints remove, and why.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the variants."""
-    variants = load(file).pruned(pattern, **read_where(where)) if pruned else pick(file, pattern, where)
+    matrix, flags = open_matrix(file, settings), read_where(where)
+    variants = matrix.pruned(pattern, **flags) if pruned else matrix.require(pattern, flags)
     if as_json:
         records = [{"name": each.name, "family": each.family, "params": each.params} for each in variants]
         if pruned:
@@ -46,14 +51,16 @@ def list_variants(
 def show(
     name: Name,
     file: File = None,
+    settings: Set = None,
+    resolve: Resolve = False,
     ptx: Annotated[bool, typer.Option("--ptx", help="Show the PTX.")] = False,
     sass: Annotated[bool, typer.Option("--sass", help="Show the machine code.")] = False,
     arch: Arch = "sm_90",
 ) -> None:
     """Show one variant's CUDA source."""
-    variant = load(file)[name]
+    variant = open_matrix(file, settings)[name]
     if not (ptx or sass):
-        print_code(variant.source, "cuda")
+        print_code(variant.resolved_source if resolve else variant.source, "cuda")
         return
     if ptx and sass:
         raise ArgumentError("Give either --ptx or --sass, not both.")
@@ -68,8 +75,13 @@ def show(
     print_code(binary.code.rstrip(b"\0").decode() if ptx else disassemble(binary), "ptx")
 
 
-def diff(first: Name, second: Name, file: File = None) -> None:
+def diff(
+    first: Name, second: Name, file: File = None, settings: Set = None, resolve: Resolve = False
+) -> None:
     """Show what differs between two variants' sources."""
-    matrix = load(file)
-    sources = [matrix[name].source.splitlines(keepends=True) for name in (first, second)]
+    matrix = open_matrix(file, settings)
+    variants = matrix[first], matrix[second]
+    sources = [
+        (each.resolved_source if resolve else each.source).splitlines(keepends=True) for each in variants
+    ]
     print_code("".join(difflib.unified_diff(sources[0], sources[1], first, second)), "diff")

@@ -1,12 +1,13 @@
 """generate: sources to read, or to build without kerngen."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from kerngen.cli.options import File, Json, Pattern, Where, pick
+from kerngen.cli.options import File, Json, Pattern, Set, Where, pick
 from kerngen.cli.output import note, print_json, progress
 from kerngen.errors import ArgumentError
 from kerngen.spec.declarations import GENERATED_MARK
@@ -20,10 +21,11 @@ def generate(
     pattern: Pattern = None,
     where: Where = None,
     file: File = None,
+    settings: Set = None,
     as_json: Json = False,
 ) -> None:
     """Write one .cu file per variant, and an index.json with signatures and launch geometry."""
-    variants = pick(file, pattern, where)
+    variants = pick(file, settings, pattern, where)
 
     # Nothing is written unless everything can be.
     earlier = _earlier_records(output)
@@ -31,7 +33,7 @@ def generate(
         if target.exists() and GENERATED_MARK.encode() not in target.read_bytes():
             raise _in_the_way(target)
     sources = [variant.source for variant in progress(variants, len(variants), "Rendering")]
-    records = {variant.name: _record(variant) for variant in variants}
+    records = {variant.name: _record(variant, output) for variant in variants}
 
     output.mkdir(parents=True, exist_ok=True)
     for variant, source in zip(variants, sources, strict=True):
@@ -63,7 +65,7 @@ def _in_the_way(file: Path) -> ArgumentError:
     return ArgumentError(f"{file} was not written by kerngen. Move it, or choose another folder.")
 
 
-def _record(variant: Variant) -> dict[str, Any]:
+def _record(variant: Variant, output: Path) -> dict[str, Any]:
     """Geometry that depends on the problem is given as expressions, with the values that they use."""
     algorithm, interface = variant.algorithm, variant.interface
     arrays = {
@@ -74,6 +76,7 @@ def _record(variant: Variant) -> dict[str, Any]:
             "layout": [name or 1 for name in array.declaration.strides or ()] or array.declaration.order,
             "align": array.align,
             "zero": array.declaration.zero,
+            "constant": array.symbol if array.constant else None,
         }
         for name, array in interface.arrays.items()
     }
@@ -81,11 +84,14 @@ def _record(variant: Variant) -> dict[str, Any]:
         {
             "name": entry.name,
             "symbol": entry.symbol,
+            "function": variant.functions.get(entry.symbol, entry.symbol),
             "signature": entry.signature,
             "block": entry.block,
             "grid": entry.grid.text,
             "when": entry.when.text,
-            "dynamic_shared_bytes": entry.dynamic_shared_bytes,
+            "dynamic_shared_bytes": entry.extern_shared.text
+            if entry.extern_shared
+            else entry.dynamic_shared_bytes,
         }
         for entry in interface.entries.values()
     ]
@@ -95,6 +101,9 @@ def _record(variant: Variant) -> dict[str, Any]:
         "params": variant.params,
         "file": f"{variant.name}.cu",
         "options": variant.options,
+        "include_dirs": [os.path.relpath(folder, output) for folder in variant.include_dirs]
+        if "#include" in variant.source
+        else [],
         "derived": {
             name: json.loads(json.dumps(variant.scope[name], default=repr)) for name in algorithm.derived
         },

@@ -7,29 +7,31 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from kerngen.cli.options import Arch, File, Json, Pattern, Where, pick
+from kerngen.cli.options import Arch, File, Json, Pattern, Set, Where, open_matrix, pick
 from kerngen.cli.output import note, print_json, print_table, progress
 from kerngen.device import MULTIPROCESSORS, nominal_device
 from kerngen.errors import CompileError
-from kerngen.spec.matrix import load
 from kerngen.spec.variant import Variant
 
 _VARIANTS_PER_WORKER = 4  # fewer do not repay starting a process
 
-_load_once = cache(load)
+_load_once = cache(open_matrix)
 
 
 def inspect(
     pattern: Pattern = None,
     where: Where = None,
     file: File = None,
+    settings: Set = None,
     arch: Arch = "sm_90",
     as_json: Json = False,
 ) -> None:
     """Compile variants, and report registers, spills, shared memory and occupancy. Needs no GPU."""
     nominal_device(arch)
-    variants = pick(file, pattern, where)
-    records = list(progress(_reports(variants, file, arch), len(variants), "Compiling"))
+    variants = pick(file, settings, pattern, where)
+    records = list(
+        progress(_reports(variants, file, tuple(settings or ()), arch), len(variants), "Compiling")
+    )
     if as_json:
         print_json(records)
         return
@@ -46,7 +48,9 @@ def inspect(
             note(f"Skipped {record['name']}: {record['skipped']}.")
 
 
-def _reports(variants: list[Variant], file: Path | None, arch: str) -> Iterator[dict[str, Any]]:
+def _reports(
+    variants: list[Variant], file: Path | None, settings: tuple[str, ...], arch: str
+) -> Iterator[dict[str, Any]]:
     workers = min(os.cpu_count() or 1, len(variants) // _VARIANTS_PER_WORKER)
     if workers < 2:
         yield from (_report(variant, arch) for variant in variants)
@@ -55,23 +59,27 @@ def _reports(variants: list[Variant], file: Path | None, arch: str) -> Iterator[
     from multiprocessing import get_context
 
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        yield from pool.map(partial(_report_by_name, file, arch), [variant.name for variant in variants])
+        yield from pool.map(
+            partial(_report_by_name, file, settings, arch), [variant.name for variant in variants]
+        )
 
 
-def _report_by_name(file: Path | None, arch: str, name: str) -> dict[str, Any]:
-    return _report(_load_once(file)[name], arch)
+def _report_by_name(file: Path | None, settings: tuple[str, ...], arch: str, name: str) -> dict[str, Any]:
+    return _report(_load_once(file, settings)[name], arch)
 
 
 def _report(variant: Variant, arch: str) -> dict[str, Any]:
     from kerngen.compiler.reports import occupancy, resources
-    from kerngen.runtime.compilation import compile_for
+    from kerngen.compiler.symbols import binary_symbols
+    from kerngen.runtime.compilation import compile_for, exports_of
     from kerngen.runtime.plan import device_obstacle
 
     device, kernels = nominal_device(arch), []
     if not (obstacle := device_obstacle(variant, device)):
-        by_symbol = resources(compile_for(variant, device.arch))
+        binary = compile_for(variant, device.arch)
+        by_symbol, symbols = resources(binary), binary_symbols(binary, exports_of(variant))
         for entry in variant.interface.entries.values():
-            if (used := by_symbol.get(entry.symbol)) is None:
+            if (used := by_symbol.get(symbols[entry.symbol])) is None:
                 raise CompileError(
                     f"The compiler made no machine code for {entry.symbol}. Check its options."
                 )

@@ -1,12 +1,14 @@
 """The arguments that commands share, and the variants that they pick."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from kerngen.errors import VariantError
-from kerngen.spec.matrix import load
+from kerngen.errors import ArgumentError, VariantError
+from kerngen.spec.document import read_scalar
+from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
 
 Pattern = Annotated[
@@ -20,6 +22,17 @@ Where = Annotated[
 File = Annotated[
     Path | None, typer.Option("--file", "-f", help="A matrix file, in place of the built-in one.")
 ]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="FLAG=A,B", help="Give a flag these values in place of its own. Repeatable."
+    ),
+]
+Size = Annotated[list[str] | None, typer.Option(metavar="NAME=N,...", help="The problem's sizes.")]
+Seed = Annotated[int, typer.Option(help="The seed of the data.")]
+Backend = Annotated[str | None, typer.Option(help="cuda or emulator.")]
+Device = Annotated[int | None, typer.Option(help="The GPU's number.")]
+Compiler = Annotated[str | None, typer.Option(help="pycuda or nvrtc.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON list.")]
 Arch = Annotated[str, typer.Option(help="The GPU architecture to compile for.")]
 
@@ -35,5 +48,29 @@ def read_where(conditions: list[str] | None) -> dict[str, str]:
     return where
 
 
-def pick(file: Path | None, pattern: str | None, conditions: list[str] | None) -> list[Variant]:
-    return load(file).require(pattern, read_where(conditions))
+def read_sizes(texts: list[str] | None) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for part in (part for text in texts or () for part in text.split(",")):
+        name, _, value = (word.strip() for word in part.partition("="))
+        if not (value.isascii() and value.isdecimal() and len(value) < 20):
+            raise ArgumentError(f"--size takes whole numbers, as in m=100,n=7, not '{part}'.")
+        if sizes.setdefault(name, int(value)) != int(value):
+            raise ArgumentError(f"--size gives {name} two values. Give one.")
+    return sizes
+
+
+def open_matrix(file: Path | None, settings: Sequence[str] | None) -> Matrix:
+    overrides: dict[str, list[Any]] = {}
+    for setting in settings or ():
+        flag, _, text = setting.partition("=")
+        values = [value.strip() for value in text.strip().removeprefix("[").removesuffix("]").split(",")]
+        if not all(values) or "=" in text:
+            raise VariantError(f"--set takes one flag and its values, as in tile=8,48, not '{setting}'.")
+        overrides.setdefault(flag.strip(), []).extend(map(read_scalar, values))
+    return load(file, overrides=overrides)
+
+
+def pick(
+    file: Path | None, settings: list[str] | None, pattern: str | None, where: list[str] | None
+) -> list[Variant]:
+    return open_matrix(file, settings).require(pattern, read_where(where))

@@ -9,10 +9,23 @@ from typing import Annotated
 
 import typer
 
-from kerngen.cli.options import File, Json, Pattern, Where, read_where
+from kerngen.cli.options import (
+    Backend,
+    Compiler,
+    Device,
+    File,
+    Json,
+    Pattern,
+    Seed,
+    Set,
+    Size,
+    Where,
+    open_matrix,
+    read_sizes,
+    read_where,
+)
 from kerngen.cli.output import json_list, note, print_json, progress
 from kerngen.errors import ArgumentError
-from kerngen.spec.matrix import load
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 
 _INTERRUPTED = 130  # what a shell reports for Ctrl-C
@@ -26,13 +39,12 @@ def sweep(
     pattern: Pattern = None,
     where: Where = None,
     file: File = None,
+    settings: Set = None,
     cover: Annotated[
         str, typer.Option(help="all, or pairs: few variants with every pair of flag values.")
     ] = "all",
-    size: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=N,...", help="Run only problems with these sizes.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="The seed of the data.")] = 0,
+    size: Size = None,
+    seed: Seed = 0,
     timeout: Annotated[float, typer.Option(help="Seconds for one run of one problem.")] = DEFAULT_TIMEOUT,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", help="Busy workers. Default: one a core.")
@@ -45,9 +57,9 @@ def sweep(
         ),
     ] = None,
     resume: Annotated[bool, typer.Option(help="Go on from where the same sweep was interrupted.")] = True,
-    backend: Annotated[str | None, typer.Option(help="cuda or emulator.")] = None,
-    device: Annotated[int | None, typer.Option(help="The GPU's number.")] = None,
-    compiler: Annotated[str | None, typer.Option(help="pycuda or nvrtc.")] = None,
+    backend: Backend = None,
+    device: Device = None,
+    compiler: Compiler = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the JSON list to a file.")
     ] = None,
@@ -59,7 +71,8 @@ def sweep(
     from kerngen.sweep.cover import covering
     from kerngen.sweep.sweeper import Sweeper, in_order
 
-    options, matrix = Options(timeout, seed, jobs, sanitize, _read_sizes(size)), load(file)
+    matrix = open_matrix(file, settings)
+    options = Options(timeout, seed, jobs, sanitize, read_sizes(size), matrix.overrides)
     variants = covering(matrix.require(pattern, read_where(where)), cover)
     _check_destinations(output, junit)
 
@@ -86,17 +99,6 @@ def sweep(
     if interrupted:
         note(f"Interrupted with {len(variants) - len(report):,} to go. The same command resumes.")
     raise typer.Exit(_INTERRUPTED if interrupted else int(not report.ok))
-
-
-def _read_sizes(texts: list[str] | None) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for part in (part for text in texts or () for part in text.split(",")):
-        name, _, value = (word.strip() for word in part.partition("="))
-        if not (value.isascii() and value.isdecimal() and len(value) < 20):
-            raise ArgumentError(f"--size takes whole numbers, as in m=100,n=7, not '{part}'.")
-        if sizes.setdefault(name, int(value)) != int(value):
-            raise ArgumentError(f"--size gives {name} two values. Give one.")
-    return sizes
 
 
 def _check_destinations(output: Path | None, junit: Path | None) -> None:

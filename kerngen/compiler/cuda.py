@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from kerngen import settings
+from kerngen.compiler.headers import digest, nvrtc_headers
+from kerngen.compiler.outline import without_host_code
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Toolchain, Unit
 from kerngen.errors import BackendError
 
@@ -21,6 +23,7 @@ INSTALL_PYCUDA = "Install kerngen's gpu extra: pip install '.[gpu]' in its check
 
 _OPTIONS = ("-std=c++17", "--ptxas-options=-v")
 _SUCCESS_PREFIX = "The CUDA compiler succeeded, but said the following:\n"
+_HOST_CODE = "NVRTC has few headers, and no host code. The compiler 'pycuda' runs nvcc, which has both."
 _warnings_lock = threading.Lock()
 
 
@@ -111,7 +114,7 @@ class Nvrtc:
 
     @property
     def identity(self) -> str:
-        return f"{self} {_OPTIONS} {nvrtc_version()}"
+        return f"{self} {_OPTIONS} {nvrtc_version()} {digest(nvrtc_headers())}"
 
     def compile(self, unit: Unit) -> Binary:
         nvrtc = _nvrtc()
@@ -121,12 +124,22 @@ class Nvrtc:
         # Without the second, the driver's own cache would answer with an empty log.
         own = ["--no-source-include", "--no-cache", f"--gpu-architecture={self.arch}"]
         options = [option.encode() for option in (*own, *_OPTIONS, *includes, *unit.options)]
-        _, program = nvrtc.nvrtcCreateProgram(unit.source.encode(), SOURCE_NAME.encode(), 0, [], [])
+        headers = {
+            name.encode(): text.encode()
+            for name, text in nvrtc_headers().items()
+            if not any((folder / name).is_file() for folder in unit.include_dirs)
+        }
+        source = without_host_code(unit.source) if unit.has_host_code else unit.source
+        _, program = nvrtc.nvrtcCreateProgram(
+            source.encode(), SOURCE_NAME.encode(), len(headers), list(headers.values()), list(headers)
+        )
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
             log = _fetch(nvrtc, "ProgramLog", program).rstrip(b"\0").decode(errors="replace")
             if status:
-                raise Diagnostics(log.strip() or status.name)
+                error = Diagnostics(log.strip() or status.name)
+                error.advice = _HOST_CODE if re.search("host function|could not open source", log) else ""
+                raise error
             return Binary(_fetch(nvrtc, self.output.upper(), program), log)
         finally:
             nvrtc.nvrtcDestroyProgram(program)

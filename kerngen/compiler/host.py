@@ -7,12 +7,16 @@ import re
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from kerngen.compiler.headers import cuda_headers, digest
 from kerngen.compiler.unit import Binary, Diagnostics, Unit
 from kerngen.errors import BackendError
+
+STAND_INS = "kerngen_stand_ins"  # the folder of CUDA's headers
 
 _OPTIONS = (
     *("-std=c++17", "-O2", "-w", "-fPIC", "-fvisibility=hidden"),
@@ -34,12 +38,13 @@ class HostCompiler:
 
     command: str
     link_with: bytes | None = field(default=None, repr=False)
+    translate: Callable[[str], str] = str  # the preprocessed text. Its repr must tell what it does
 
     @property
     def identity(self) -> str:
         linking = self.link_with and (_LINK_OPTIONS, hashlib.sha256(self.link_with).hexdigest())
         macros = hashlib.sha256(_predefined_macros(self.command).encode()).hexdigest()
-        return f"{self} {_OPTIONS} {linking} {macros}"
+        return f"{self} {_OPTIONS} {linking} {macros} {digest(cuda_headers())}"
 
     def number(self, macro: str) -> int:
         """The value of a predefined macro such as `__GNUC__`, or 0."""
@@ -47,20 +52,31 @@ class HostCompiler:
         return int(match[1]) if match else 0
 
     def compile(self, unit: Unit) -> Binary:
-        with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
-            Path(folder, "main.cpp").write_text(unit.source, encoding="utf-8")
-            includes = [f"-I{path}" for path in unit.include_dirs]
-            steps = [[*includes, *unit.options, "-c", "main.cpp", "-o", "main.o"]]
-            if self.link_with:  # apart, or -fsanitize among the options would bring its own runtime
-                Path(folder, "other.o").write_bytes(self.link_with)
-                steps.append([*_LINK_OPTIONS, "main.o", "other.o", "-o", "kernel.so"])
-            log = ""
-            for arguments in steps:
-                run = _run(self.command, arguments, folder)
-                log += run.stderr
+        with tempfile.TemporaryDirectory(prefix="kerngen-") as name:
+            folder, logs = Path(name), []
+
+            def step(*arguments: str) -> Path:
+                run = _run(self.command, [*arguments[:-1], "-o", arguments[-1]], name)
+                logs.append(run.stderr)
                 if run.returncode:
-                    raise Diagnostics(log.strip())
-            return Binary(Path(folder, steps[-1][-1]).read_bytes(), log)
+                    raise Diagnostics("".join(logs).strip())
+                return folder / arguments[-1]
+
+            (folder / STAND_INS).mkdir()
+            for header, text in cuda_headers().items():
+                (folder / STAND_INS / header).write_text(text, encoding="utf-8")
+            (folder / "main.cpp").write_text(unit.source, encoding="utf-8")
+            includes = [f"-I{path}" for path in (STAND_INS, *unit.include_dirs)]
+
+            expanded = step(*includes, *unit.options, "-E", "main.cpp", "main.ii")
+            expanded.write_text(
+                self.translate(expanded.read_text("latin-1")), "latin-1"
+            )  # any bytes, unchanged
+            output = step(*unit.options, "-c", "main.ii", "main.o")
+            if self.link_with:  # apart, or -fsanitize among the options would bring its own runtime
+                (folder / "other.o").write_bytes(self.link_with)
+                output = step(*_LINK_OPTIONS, "main.o", "other.o", "kernel.so")
+            return Binary(output.read_bytes(), "".join(logs))
 
 
 @cache

@@ -1,6 +1,7 @@
 """What goes into a compiler and what comes out."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +17,16 @@ class Unit:
     source: str
     options: tuple[str, ...] = ()
     include_dirs: tuple[Path, ...] = ()
+    has_host_code: bool = False  # perhaps, being an existing file. Only nvcc can compile that
+
+
+@dataclass(frozen=True)
+class Exports:
+    """What a program takes from a binary."""
+
+    dynamic_shared: Mapping[str, int]  # by each kernel's symbol, the most bytes that it is launched with
+    functions: Mapping[str, str] = field(default_factory=dict)  # by symbol, an existing file's C++ name
+    constants: tuple[str, ...] = ()  # the symbols of __constant__ arrays
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,33 @@ from contextlib import contextmanager
 
 from kerngen.compiler.cache import build
 from kerngen.compiler.cuda import Output, cuda_toolchain
-from kerngen.compiler.unit import Binary, Diagnostics, Unit
+from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Unit
+from kerngen.device import MULTIPROCESSORS
+from kerngen.spec.signature import preamble
 from kerngen.spec.variant import Variant
 
 _LOG_LINES = 30
+_MOST_SHARED = max(limits.shared for limits in MULTIPROCESSORS.values())
 
 
 def unit_of(variant: Variant) -> Unit:
-    return Unit(variant.source, variant.options, variant.include_dirs)
+    source = variant.source
+    if variant.requirements:
+        checks = "".join(f"{requirement.code}\n" for requirement in variant.requirements)
+        source = f'#line 1 "signature.h"\n{preamble()}#line 1 "{SOURCE_NAME}"\n{source}{checks}'
+    return Unit(source, variant.options, variant.include_dirs, has_host_code=bool(variant.functions))
+
+
+def exports_of(variant: Variant) -> Exports:
+    entries, arrays = variant.interface.entries.values(), variant.interface.arrays.values()
+    return Exports(
+        {
+            entry.symbol: _MOST_SHARED if entry.extern_shared else entry.dynamic_shared_bytes
+            for entry in entries
+        },
+        variant.functions,
+        tuple(array.symbol for array in arrays if array.constant),
+    )
 
 
 def compile_for(variant: Variant, arch: str, compiler: str | None = None, output: Output = "cubin") -> Binary:
@@ -27,13 +46,17 @@ def traced_errors(variant: Variant) -> Iterator[None]:
         yield
     except Diagnostics as diagnostics:
         source, line = variant.source.split("\n"), diagnostics.line
-        template = variant.renderer.locate(variant.algorithm.template)
+        if line and 0 <= line - len(source) < len(variant.requirements):
+            _, place, complaint = variant.requirements[line - len(source)]
+            said = next(text for text in str(diagnostics).splitlines() if "error" in text)
+            raise place.error(f"in {variant.name}, {complaint}\nThe compiler says: {said}") from None
+
         report = [f"{variant.name} does not compile."]
         if line and line <= len(source):
-            report += [f"Line {line} of its source, from {variant.origin(line) or template}:"]
+            report += [f"Line {line} of its source, from {variant.origin(line) or variant.file}:"]
             report += [f"    {source[line - 1].strip()}"]
         else:
-            report += [f"Its template is {template}."]
+            report += [f"It comes from {variant.file}."]
         log = str(diagnostics).splitlines()
         report += ["The compiler says:", *log[:_LOG_LINES]]
         report += [f"... and {len(log) - _LOG_LINES} more lines."] if len(log) > _LOG_LINES else []

@@ -10,7 +10,7 @@ from kerngen.backends import open_backend
 from kerngen.backends.protocol import Backend, Context, Program
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, read_call
-from kerngen.runtime.compilation import traced_errors, unit_of
+from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
 from kerngen.runtime.launch import Launch, checked_values
 from kerngen.runtime.plan import make_plan
 from kerngen.spec.variant import Variant
@@ -51,6 +51,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<Kernel {self.variant.name}>"
 
+    def _repr_html_(self) -> str:
+        return self.variant._repr_html_()
+
     def __call__(self, /, *, stream: Any = None, **arguments: Any) -> Any:
         """Runs the kernels, and returns the one output, or several as a named tuple."""
         return self.bind(stream=stream, **arguments)()
@@ -86,6 +89,6 @@ class Kernel:
         if context not in self._programs:
             with self._lock, traced_errors(self.variant):
                 if context not in self._programs:
-                    unit, shared = unit_of(self.variant), self.variant.interface.dynamic_shared
-                    self._programs[context] = context.load(unit, shared, self._target.compiler)
+                    unit, exports = unit_of(self.variant), exports_of(self.variant)
+                    self._programs[context] = context.load(unit, exports, self._target.compiler)
         return self._programs[context]

@@ -60,6 +60,7 @@ class Launch:
                 self._stagers[name] = Stager(view, placement.layout, call.site.context, compiler)
             values[name] = (view.address,)
             needs_queue |= placement.offset is not None or array.texture or array.declaration.zero
+            needs_queue |= array.constant > 0
 
         self._result = _result(variant.family, results)
         self._packed = None if needs_queue else self._pack(values)
@@ -89,7 +90,7 @@ class Launch:
                 stager.copy_out(queue, workspace + (self._plan.arrays[name].offset or 0))
 
     def _prepare(self, queue: Queue, workspace: int) -> Values:
-        """Fills temporaries, clears arrays and makes textures."""
+        """Fills temporaries, clears arrays, and makes textures and constants."""
         values = dict(self._values)
         for name, placement in self._plan.arrays.items():
             array, view = self._arrays[name], self._views[name]
@@ -100,15 +101,19 @@ class Launch:
             elif placement.offset is not None and not view.fresh:
                 # Outputs too, so that what a kernel leaves unwritten stays as it was.
                 self._stagers[name].copy_in(queue, address)
-            values[name] = _texture(queue, address, placement.layout) if array.texture else (address,)
+            values[name] = (address,)
+            if array.texture:
+                values[name] = _texture(queue, address, placement.layout)[: 1 if array.starts_texture else 2]
+            elif array.constant and placement.layout.size:
+                queue.fill(self._program.constants[array.symbol], address, placement.layout.reach[1])
         return values
 
     def _pack(self, values: Values) -> list[tuple[Any, ...]]:
         launches = []
-        for entry, grid in self._plan.launches:
+        for entry, grid, shared in self._plan.launches:
             arguments = entry.packer.pack(*[part for each in entry.parameters for part in values[each.name]])
             function = self._program.functions[entry.symbol]
-            launches.append((function, grid, entry.block, entry.dynamic_shared_bytes, arguments))
+            launches.append((function, grid, entry.block, shared, arguments))
         return launches
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides
@@ -81,6 +82,8 @@ def temporary_for(array: Array, layout: Layout, problem: Problem, aliased: bool)
     if layout.size == 0:
         return None
     if aliased or (layout.on_host and not problem.reads_host_memory):
+        return temporary
+    if array.starts_texture and (layout.alignment < TEXTURE_ALIGNMENT or layout.reach[0] < 0):
         return temporary
     if declared.strides is None or declared.zero:
         fits = layout.is_laid_out_as(temporary) and layout.alignment >= array.align

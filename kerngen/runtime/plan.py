@@ -40,7 +40,7 @@ class Plan:
     cleared_bytes: int  # at its start
     scratch_bytes: int
     workspace_bytes: int
-    launches: tuple[tuple[Entry, Shape], ...]  # each with its grid
+    launches: tuple[tuple[Entry, Shape, int], ...]  # each with its grid and its dynamic shared bytes
 
 
 def device_obstacle(variant: Variant, device: Device) -> str | None:
@@ -93,6 +93,8 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
         for axis, stride in enumerate(array.declaration.strides or ()):
             if stride:
                 scope[stride] = layout.strides[axis] // layout.item_size
+        if 0 < array.constant < layout.size:
+            raise refusal(f"{name} has more than the {array.constant:,} elements of its __constant__ array")
         if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > problem.device.texture_elements:
             raise refusal(
                 f"{name} spans more than the {problem.device.texture_elements:,} elements of a texture"
@@ -113,7 +115,11 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
             if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
                 reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
                 raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
-            launches.append((entry, grid))
+            shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
+            if entry.extern_shared and not 0 <= shared <= (limit := problem.device.shared_per_block):
+                reason = f"{shared:,} bytes of shared memory are past the limit of {limit:,}"
+                raise refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
+            launches.append((entry, grid, shared))
 
     workspace = _Workspace()
     scratch, cleared_bytes = _place_scratch(variant, scope, workspace)

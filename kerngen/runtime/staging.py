@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.backends.protocol import Context, Queue
-from kerngen.compiler.unit import Unit
+from kerngen.compiler.unit import Exports, Unit
 from kerngen.errors import ArgumentError
 from kerngen.runtime.views import Layout, View
 from kerngen.spec.arithmetic import ceil_div
@@ -98,4 +98,4 @@ class Stager:
 @cache
 def _relayout(context: Context, compiler: str | None) -> Any:
     unit = Unit(Path(__file__).with_name("relayout.cu").read_text(encoding="utf-8"))
-    return context.load(unit, {_SYMBOL: 0}, compiler).functions[_SYMBOL]
+    return context.load(unit, Exports({_SYMBOL: 0}), compiler).functions[_SYMBOL]

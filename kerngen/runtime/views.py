@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.spec.family import ArrayFacts
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
         steps = [step for extent, step in zip(self.shape, self.strides, strict=True) if extent > 1]
         if self.item_size in steps:  # one axis may run along a vector, but only one
             steps.remove(self.item_size)
-        alignment = math.gcd(self.alignment, *steps)
+        alignment = math.gcd(self.alignment, MAX_ARRAY_ALIGNMENT, *steps)
         return ArrayFacts(self.size, (high - low) // self.item_size, alignment)
 
     def is_unit(self, axis: int) -> bool:
@@ -99,7 +100,7 @@ class _Exported:
 
 
 def alignment_of(address: int) -> int:
-    return math.gcd(address, MAX_ARRAY_ALIGNMENT)
+    return math.gcd(address, TEXTURE_ALIGNMENT)
 
 
 def dense_strides(shape: Shape, item_size: int, fastest_first: list[int], pitch: int = 1) -> Shape:

@@ -104,7 +104,7 @@ def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> MatrixE
     return Place(file, line).error(f"{error.problem}{start}. {advice}")
 
 
-def _scalar(text: str) -> Any:
+def read_scalar(text: str) -> Any:
     """Unlike YAML 1.1, reads 1e-5 as a number, 010 as ten, and 1:30 or a date as text."""
     if text in ("", "~", "null"):
         return None
@@ -154,7 +154,7 @@ class _Builder:
             raise place.error("YAML tags ('!...') are not supported. To negate a condition, write 'not'.")
 
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value if event.style else _scalar(event.value), place)
+            node = Node(event.value if event.style else read_scalar(event.value), place)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = self.sequence(bool(event.flow_style), depth)
             node = self.collection(items, items, place)

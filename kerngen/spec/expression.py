@@ -140,6 +140,10 @@ def parse_expression(node: Node, names: Names) -> Expression:
         raise node.place.error("the expression is nested past the limit. Split it.") from None
 
 
+def parse_optional(node: Node, names: Names) -> Expression | None:
+    return None if node.value is None else parse_expression(node, names)
+
+
 def _check(tree: ast.expr, names: Names, place: Place) -> None:
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     for node in ast.walk(tree):

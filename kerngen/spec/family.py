@@ -67,6 +67,7 @@ class ArrayDeclaration:
     order: str = "C"
     strides: tuple[str | None, ...] | None = None  # None within: a unit stride
     texture: Expression | None = None
+    constant: Expression | None = None  # the elements of __constant__ memory, or 0
     align: Expression | None = None
     zero: bool = False
 
@@ -84,12 +85,16 @@ class SharedDeclaration:
 
 @dataclass(frozen=True)
 class KernelDeclaration:
-    args: tuple[str, ...]
+    place: Place
+    args: tuple[str | tuple[str, ...], ...]  # a tuple within is a struct
+    types: Mapping[str, Expression]  # of the strides and `let` values that are not int64
+    entry: Node  # in an existing file, the function's name
     block: Expression
     grid: Expression
     when: Expression
     min_blocks: Expression | None
     shared: Mapping[str, SharedDeclaration]
+    dynamic_shared: Expression | None  # bytes, for `extern __shared__`
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,8 @@ class Algorithm:
     label: str
     summary: str
     pinned_only: bool
-    template: Node
+    template: Node  # or the existing file
+    defines: Mapping[str, Expression] | None  # None for a template
     options: tuple[Node, ...]
     include_dirs: tuple[Node, ...]
     tunables: Mapping[str, Flag]
@@ -132,6 +138,7 @@ class Algorithm:
     requires: Mapping[str, Expression]
     kernels: Mapping[str, KernelDeclaration]
     check: Check
+    flops: Expression | None
 
     def names_behind(self, names: Iterable[str]) -> set[str]:
         """These names, and all that their values depend on."""
@@ -197,7 +204,10 @@ class Family:
             expressions += [*algorithm.let.values(), *algorithm.accepts.values()]
             expressions += [array.shape for array in algorithm.arrays.values()]
             expressions += [
-                part for kernel in algorithm.kernels.values() for part in (kernel.grid, kernel.when)
+                part
+                for kernel in algorithm.kernels.values()
+                for part in (kernel.grid, kernel.when, kernel.dynamic_shared)
+                if part
             ]
         return frozenset().union(*(expression.names for expression in expressions))
 

@@ -5,18 +5,20 @@ The emitted source and the host's argument packing both come from here, so they 
 
 import math
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from kerngen.device import MAX_BLOCK, MAX_STATIC_SHARED, MAX_THREADS
 from kerngen.spec.arithmetic import round_up
+from kerngen.spec.document import Place
 from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.family import Algorithm, ArrayDeclaration, KernelDeclaration
 
 MAX_ARRAY_ALIGNMENT = 256
+MAX_CONSTANT_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Array:
     declaration: ArrayDeclaration
     dtype: DType
     texture: bool
+    starts_texture: bool  # an existing kernel takes the texture alone, with no offset into it
+    constant: int  # the elements of __constant__ memory that stand for it, or 0
+    symbol: str  # of that memory
     align: int
     sizes: tuple[str | None, ...]  # for each dimension, the scalar that it alone determines
 
@@ -31,7 +36,7 @@ class Array:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: Literal["scalar", "input", "output", "texture"]
+    kind: Literal["scalar", "input", "output", "texture", "object"]
     dtype: DType
 
     @property
@@ -41,7 +46,43 @@ class Parameter:
             "input": f"const {self.dtype}* __restrict__",
             "output": f"{self.dtype}* __restrict__",
             "texture": f"texture_{self.dtype.name}",
+            "object": "cudaTextureObject_t",
         }[self.kind]
+
+    @property
+    def code(self) -> str:
+        """For the struct module. A complex number and a texture take two values each."""
+        return {"scalar": self.dtype.code, "texture": "Qq"}.get(self.kind, "Q")
+
+    @property
+    def align(self) -> int:
+        return self.dtype.size if self.kind == "scalar" else 8
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: tuple[Parameter, ...]
+
+    @property
+    def code(self) -> str:
+        code = _laid_out(self.members)
+        return code + "x" * (-struct.calcsize(f"={code}") % self.align)
+
+    @property
+    def align(self) -> int:
+        return max((member.align for member in self.members), default=1)
+
+    @property
+    def size(self) -> int:
+        return struct.calcsize(f"={self.code}")
+
+
+def _laid_out(items: Iterable[Parameter | Struct]) -> str:
+    """As C does."""
+    code = ""
+    for item in items:
+        code += "x" * (-struct.calcsize(f"={code}") % item.align) + item.code
+    return code
 
 
 @dataclass(frozen=True)
@@ -59,13 +100,22 @@ class Entry:
 
     name: str
     symbol: str
-    parameters: tuple[Parameter, ...]
+    place: Place
+    arguments: tuple[Parameter | Struct, ...]
+    constants: tuple[str, ...]  # the arrays that reach it in __constant__ memory instead
     block: tuple[int, ...]
     min_blocks: int | None
     shared: tuple[SharedArray, ...]
     shared_bytes: int
     grid: Expression
     when: Expression
+    extern_shared: Expression | None  # bytes, which may depend on the problem
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """With each struct's members in its place."""
+        groups = (each.members if isinstance(each, Struct) else (each,) for each in self.arguments)
+        return tuple(parameter for group in groups for parameter in group)
 
     @property
     def threads(self) -> int:
@@ -77,7 +127,12 @@ class Entry:
 
     @property
     def signature(self) -> str:
-        return f"void {self.symbol}({', '.join(f'{p.c_type} {p.name}' for p in self.parameters)})"
+        def declared(each: Parameter | Struct) -> str:
+            if isinstance(each, Parameter):
+                return f"{each.c_type} {each.name}"
+            return f"struct {{ {''.join(f'{declared(member)}; ' for member in each.members)}}}"
+
+        return f"void {self.symbol}({', '.join(map(declared, self.arguments))})"
 
     @property
     def block_fits(self) -> bool:
@@ -86,14 +141,7 @@ class Entry:
 
     @cached_property
     def packer(self) -> struct.Struct:
-        """Lays the parameters out as C does. A complex number and a texture take two values each."""
-        layout = "="
-        for parameter in self.parameters:
-            code, align = ("Qq" if parameter.kind == "texture" else "Q"), 8
-            if parameter.kind == "scalar":
-                code, align = parameter.dtype.code, parameter.dtype.size
-            layout += "x" * (-struct.calcsize(layout) % align) + code
-        return struct.Struct(layout)
+        return struct.Struct(f"={_laid_out(self.arguments)}")
 
 
 @dataclass(frozen=True)
@@ -104,27 +152,25 @@ class Interface:
     entries: Mapping[str, Entry]  # without the kernels that this variant never launches
     omitted: frozenset[str]
 
-    @property
-    def dynamic_shared(self) -> dict[str, int]:
-        """Each kernel's bytes of dynamic shared memory, by its symbol."""
-        return {entry.symbol: entry.dynamic_shared_bytes for entry in self.entries.values()}
-
 
 def resolve_interface(name: str, algorithm: Algorithm, scope: Scope) -> Interface:
     scalars = {key: dtype.dtype(scope) for key, dtype in algorithm.scalars.items()}
-    arrays = {key: _array(declared, scalars, scope) for key, declared in algorithm.arrays.items()}
+    is_existing = algorithm.defines is not None
+    arrays = {
+        key: _array(declared, key if is_existing else f"{name}_{key}", is_existing, scalars, scope)
+        for key, declared in algorithm.arrays.items()
+    }
 
     strides = [stride for declared in algorithm.arrays.values() for stride in declared.stride_names]
     whole = dict.fromkeys([*strides, *algorithm.let], DTYPES["int64"])
     parameters = {key: Parameter(key, "scalar", dtype) for key, dtype in (scalars | whole).items()}
     for key, array in arrays.items():
-        read_only = array.declaration.role == "in"
-        parameters[key] = Parameter(
-            key, "texture" if array.texture else "input" if read_only else "output", array.dtype
-        )
+        parameters[key] = Parameter(key, "input" if array.declaration.role == "in" else "output", array.dtype)
+        if array.texture:
+            parameters[key] = Parameter(key, "object" if is_existing else "texture", array.dtype)
 
     entries = {
-        key: _entry(key, f"{name}_{key}", kernel, parameters, scope)
+        key: _entry(key, f"{name}_{key}", kernel, parameters, arrays, scope)
         for key, kernel in algorithm.kernels.items()
         if not kernel.when.names <= scope.keys() or kernel.when.holds(scope)
     }
@@ -138,13 +184,23 @@ def three_dimensions(extents: Expression, scope: Scope) -> tuple[int, ...]:
     return (*values, 1, 1)[:3]
 
 
-def _array(declared: ArrayDeclaration, scalars: Mapping[str, DType], scope: Scope) -> Array:
+def _array(
+    declared: ArrayDeclaration, symbol: str, is_existing: bool, scalars: Mapping[str, DType], scope: Scope
+) -> Array:
     dtype = declared.dtype.dtype(scope)
     align = _alignment(declared.align, MAX_ARRAY_ALIGNMENT, scope) if declared.align else 1
     texts = [item.text for item in declared.shape.items(scope) or ()]
     sizes = tuple(text if text in scalars and scalars[text].is_integer else None for text in texts)
     texture = declared.texture is not None and declared.texture.holds(scope)
-    return Array(declared, dtype, texture, max(align, dtype.size), sizes)
+    constant = 0
+    if declared.constant:
+        constant, most = declared.constant.integer(scope), MAX_CONSTANT_BYTES // dtype.size
+        if declared.constant(scope) is True or not 0 <= constant <= most or (constant and texture):
+            advice = f"a number of elements up to {most:,}, or 0 where the array is a pointer or a texture"
+            raise declared.constant.place.error(f"'constant' must be {advice}.")
+    return Array(
+        declared, dtype, texture, texture and is_existing, constant, symbol, max(align, dtype.size), sizes
+    )
 
 
 def _alignment(expression: Expression, limit: int, scope: Scope) -> int:
@@ -161,8 +217,23 @@ def _positive(expression: Expression, values: tuple[int, ...]) -> tuple[int, ...
 
 
 def _entry(
-    name: str, symbol: str, kernel: KernelDeclaration, parameters: Mapping[str, Parameter], scope: Scope
+    name: str,
+    symbol: str,
+    kernel: KernelDeclaration,
+    parameters: Mapping[str, Parameter],
+    arrays: Mapping[str, Array],
+    scope: Scope,
 ) -> Entry:
+    names = [key for each in kernel.args for key in ([each] if isinstance(each, str) else each)]
+    constants = tuple(key for key in names if key in arrays and arrays[key].constant)
+    passed = {key: parameters[key] for key in names if key not in constants}
+    passed |= {key: replace(passed[key], dtype=dtype.dtype(scope)) for key, dtype in kernel.types.items()}
+    arguments = tuple(
+        passed[each] if isinstance(each, str) else Struct(tuple(passed[key] for key in each if key in passed))
+        for each in kernel.args
+        if each not in constants
+    )
+
     shared, end = [], 0
     for key, declared in kernel.shared.items():
         dtype, shape = declared.dtype.dtype(scope), _positive(declared.shape, declared.shape.integers(scope))
@@ -172,11 +243,14 @@ def _entry(
     return Entry(
         name=name,
         symbol=symbol,
-        parameters=tuple(parameters[key] for key in kernel.args),
+        place=kernel.place,
+        arguments=arguments,
+        constants=constants,
         block=_positive(kernel.block, three_dimensions(kernel.block, scope)),
         min_blocks=kernel.min_blocks.integer(scope) if kernel.min_blocks else None,
         shared=tuple(shared),
         shared_bytes=end,
         grid=kernel.grid,
         when=kernel.when,
+        extern_shared=kernel.dynamic_shared,
     )

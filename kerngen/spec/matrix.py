@@ -7,29 +7,40 @@ from pathlib import Path
 from typing import Any
 
 from kerngen.errors import VariantError, suggest
-from kerngen.spec.document import builtin_folder, read_document
+from kerngen.spec.document import builtin_folder
+from kerngen.spec.extend import Families, Overrides, with_overrides
 from kerngen.spec.family import Family, Value, spell
 from kerngen.spec.naming import parse_name
 from kerngen.spec.parse import parse_family
 from kerngen.spec.render import Renderer
-from kerngen.spec.schema import validate
 from kerngen.spec.variant import Variant, describe
 from kerngen.spec.walk import Walk, allowed
 
 
-def load(path: str | os.PathLike[str] | None = None) -> "Matrix":
-    """Read and check a matrix file, or a folder's `variants.yaml`. With no path, the built-in one."""
+def load(path: str | os.PathLike[str] | None = None, *, overrides: Overrides | None = None) -> "Matrix":
+    """Read and check a matrix file, or a folder's `variants.yaml`. With no path, the built-in one.
+
+    `overrides` gives flags other values, as in `{"tile": [8, 48]}`.
+    """
     file = builtin_folder() if path is None else Path(path)
-    return Matrix(file / "variants.yaml" if file.is_dir() else file)
+    return Matrix(file / "variants.yaml" if file.is_dir() else file, overrides or {})
 
 
 class Matrix:
-    def __init__(self, file: Path) -> None:
-        root = read_document(file)
-        validate(root)
-        self.file = file
-        self.families = {name: parse_family(name, node) for name, node in root.get("families").value.items()}
-        self.renderer = Renderer(file.absolute().parent)
+    def __init__(self, file: Path, overrides: Overrides) -> None:
+        self.file, self.renderer = file, Renderer(file.parent)
+        self.overrides = {
+            flag: list(values) if isinstance(values, list | tuple | range) else [values]
+            for flag, values in overrides.items()
+        }
+        reader = Families()
+        nodes = with_overrides(reader.of(file), self.overrides)
+        self.families = {name: parse_family(name, node) for name, node in nodes.items()}
+        self.files = list(reader.files)  # with those that it extends
+
+    def reloaded(self) -> "Matrix":
+        """The files as they are now."""
+        return Matrix(self.renderer.folder / self.file.name, self.overrides)
 
     def __repr__(self) -> str:
         return f"<Matrix {self.file}: {', '.join(self.families)}>"

@@ -10,7 +10,7 @@ from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
 from kerngen.spec.dtypes import DTYPES, suggest_name
-from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression
+from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression, parse_optional
 from kerngen.spec.family import (
     Algorithm,
     ArrayDeclaration,
@@ -18,14 +18,13 @@ from kerngen.spec.family import (
     Check,
     Family,
     Flag,
-    KernelDeclaration,
     ListedProblem,
     Preference,
     Role,
-    SharedDeclaration,
     Value,
     spell,
 )
+from kerngen.spec.launches import Surroundings, parse_kernel
 
 MAX_COMBINATIONS = 1_000_000
 
@@ -47,7 +46,7 @@ def parse_family(name: str, node: Node) -> Family:
         limit = f"over the limit of {MAX_COMBINATIONS:,}"
         raise node.place.error(f"{name} has {count:,} combinations, {limit}. List fewer values.")
 
-    stem = _optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
+    stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
     summary, args = node.get("summary", "").value, tuple(node.get("args").value)
     family = Family(name, node.place, summary, stem, axes, args, tuple(algorithms), prefers=())
     return replace(
@@ -66,6 +65,16 @@ class _Keys:
 
     def elements(self, key: str) -> tuple[Node, ...]:
         return (*self.family.get(key).elements(), *self.own.get(key).elements())
+
+    def code(self) -> tuple[str, Node]:
+        """Its `template` or its `source`, and which of them it is."""
+        for holder in self.own, self.family:
+            given = [key for key in ("template", "source") if key in holder.value]
+            if len(given) > 1:
+                raise holder.get("source").place.error("give either 'template' or 'source', not both.")
+            if given:
+                return given[0], holder.get(given[0])
+        raise self.own.place.error("this needs the key 'template', or 'source' for an existing file.")
 
     def required(self, key: str) -> Node:
         for node in self.own.get(key), self.family.get(key):
@@ -94,10 +103,16 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         dtype, shape = parse_expression(node.get("type"), fixed), parse_expression(node.get("shape"), called)
         arrays[key] = ArrayDeclaration("scratch", dtype, shape, zero=node.get("zero", False).value)
 
-    usual, passable = [*args, *keys.entries("scratch")], [*scalars, *arrays, *strides, *let]
+    kind, code = keys.code()
+    defines = keys.entries("defines")
+    if defines and kind == "template" and "source" not in keys.family.value:
+        raise code.place.error(
+            "'defines' is for an existing file, under 'source'. A template reads flags itself."
+        )
+    usual = [*args, *keys.entries("scratch")]
+    around = Surroundings(usual, list(scalars), arrays, [*strides, *let], fixed, called, kind == "source")
     kernels = {
-        key: _kernel(node, _kernel_args(node.get("args"), usual, passable, arrays), fixed, called)
-        for key, node in keys.required("kernels").entries().items()
+        key: parse_kernel(key, node, around) for key, node in keys.required("kernels").entries().items()
     }
     with_device = fixed.plus(["device"], Device._fields)
     return Algorithm(
@@ -105,7 +120,8 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         label=keys.own.get("label", name or "").value,
         summary=keys.own.get("summary", "").value,
         pinned_only=keys.own.get("pinned_only", False).value,
-        template=keys.required("template"),
+        template=code,
+        defines=_expressions(defines, fixed) if kind == "source" else None,
         options=keys.elements("options"),
         include_dirs=keys.elements("include_dirs"),
         tunables=tunables,
@@ -118,6 +134,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         requires=_expressions(keys.entries("requires"), with_device),
         kernels=kernels,
         check=_check(keys, list(scalars), with_device),
+        flops=parse_optional(keys.family.get("flops"), sized),
     )
 
 
@@ -178,10 +195,6 @@ def _expressions(entries: Mapping[str, Node], names: Names) -> dict[str, Express
     return {key: parse_expression(node, names) for key, node in entries.items()}
 
 
-def _optional(node: Node, names: Names) -> Expression | None:
-    return None if node.value is None else parse_expression(node, names)
-
-
 def _in_order(entries: Mapping[str, Node], names: Names) -> tuple[dict[str, Expression], Names]:
     """Named values, each of which may use those above it."""
     values = {}
@@ -196,11 +209,12 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
     if len(roles) != 1:
         raise node.place.error("an array needs exactly one of 'in', 'out' and 'inout', with its type.")
     role = roles[0]
-    for key, only in ("texture", "in"), ("zero", "out"):
+    for key, only in ("texture", "in"), ("constant", "in"), ("zero", "out"):
         if key in node.value and role != only:
             raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
-    if "order" in node.value and "strides" in node.value:
-        raise node.place.error("give either 'order' or 'strides', not both.")
+    for key in "order", "constant":
+        if key in node.value and "strides" in node.value:
+            raise node.place.error(f"give either '{key}' or 'strides', not both.")
 
     strides = tuple(None if item.value == 1 else item.value for item in node.get("strides").elements())
     if strides.count(None) > 1:
@@ -211,44 +225,10 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
         shape=parse_expression(node.get("shape"), sized),
         order=node.get("order", "C").value,
         strides=strides or None,
-        texture=_optional(node.get("texture"), fixed),
-        align=_optional(node.get("align"), fixed),
+        texture=parse_optional(node.get("texture"), fixed),
+        constant=parse_optional(node.get("constant"), fixed),
+        align=parse_optional(node.get("align"), fixed),
         zero=node.get("zero", False).value,
-    )
-
-
-def _kernel_args(
-    node: Node, usual: list[str], passable: list[str], arrays: Mapping[str, ArrayDeclaration]
-) -> tuple[str, ...]:
-    """The kernel's parameters. An array brings its strides, unless they are listed themselves."""
-    for item in node.elements():
-        if item.value not in passable:
-            raise item.place.error(f"unknown argument '{item.value}'. {suggest(item.value, passable)}")
-    listed = usual if node.value is None else [item.value for item in node.elements()]
-    if len(set(listed)) < len(listed):
-        raise node.place.error("'args' lists a name twice. Remove one.")
-
-    names = []
-    for name in listed:
-        strides = arrays[name].stride_names if name in arrays else []
-        names += [name, *(stride for stride in strides if stride not in listed)]
-    return tuple(names)
-
-
-def _kernel(node: Node, args: tuple[str, ...], fixed: Names, called: Names) -> KernelDeclaration:
-    shared = {}
-    for name, array in node.get("shared").entries().items():
-        if name in args:
-            raise array.place.error(f"'{name}' is also an argument of this kernel. Rename one.")
-        parts = array.get("type"), array.get("shape"), array.get("align", 16)
-        shared[name] = SharedDeclaration(*(parse_expression(part, fixed) for part in parts))
-    return KernelDeclaration(
-        args=args,
-        block=parse_expression(node.get("block"), fixed),
-        grid=parse_expression(node.get("grid"), called),
-        when=parse_expression(node.get("when", True), called),
-        min_blocks=_optional(node.get("min_blocks"), fixed),
-        shared=shared,
     )
 
 
@@ -261,8 +241,8 @@ def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
         reference=check.entries().get("reference"),
         inputs=inputs,
         problems=tuple(_problem(node, scalars, names, inputs) for node in listed),
-        terms=_optional(check.get("terms"), sized),
-        tolerance=_optional(check.get("tolerance"), sized),
+        terms=parse_optional(check.get("terms"), sized),
+        tolerance=parse_optional(check.get("tolerance"), sized),
     )
 
 

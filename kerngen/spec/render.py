@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kerngen.errors import MatrixError, suggest
-from kerngen.spec.declarations import GENERATED_MARK, comment, kernel_definition, tidy
+from kerngen.spec.declarations import GENERATED_MARK, comment, constant_definitions, kernel_definition, tidy
 from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES
 from kerngen.spec.expression import FUNCTIONS, Scope
 from kerngen.spec.family import Value, spell
 from kerngen.spec.interface import Interface, Parameter
+from kerngen.spec.preprocess import Files
 from kerngen.spec.traps import unmarked
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ class Subject:
     template: Node
     scope: Scope
     interface: Interface
+
+    @property
+    def header(self) -> str:
+        params = " ".join(f"{name}={spell(value)}" for name, value in self.params.items())
+        options = f"Compile with: {' '.join(self.options)}" if self.options else ""
+        origin = f"{GENERATED_MARK} from {self.template.value}. Edit that, not this file."
+        return "//\n".join([comment([self.name, *self.summaries]), comment([params, options, origin])])
 
 
 class _Helpers:
@@ -52,7 +60,7 @@ class _Helpers:
         if name in self.emitted:
             raise ValueError(f"kernel '{name}' is emitted twice")
         self.emitted.append(name)
-        return kernel_definition(self.interface.entries[name], caller())
+        return kernel_definition(self.interface.entries[name], self.interface.arrays, caller())
 
     def load(self, array: str, index: Any) -> str:
         is_texture = self._parameter(array, self.interface.arrays).kind == "texture"
@@ -71,7 +79,15 @@ class Renderer:
     """Renders the templates beside one matrix file. Each is read once."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder.absolute()
+        self._named = folder  # as places have it, which may be relative to an earlier working directory
+        self.files = Files()
+        self._others: dict[Path, Renderer] = {}
+
+    def beside(self, node: Node) -> "Renderer":
+        """For the file in which this was written, which is another if a family was extended."""
+        folder = node.place.file.parent
+        return self if folder == self._named else self._others.setdefault(folder, Renderer(folder))
 
     @cached_property
     def _environment(self) -> "Environment":
@@ -114,6 +130,8 @@ def _render(environment: "Environment", subject: Subject) -> str:
         if not environment.traced:
             environment.finder.guard.check(body)
         body = unmarked(body)
+        if constants := constant_definitions(subject.interface.arrays.values()):
+            body = f"{constants}\n{body}"
         used = set(re.findall(r"\w+", re.sub(r"//.*", "", body)))
         textures = [dtype for name, dtype in DTYPES.items() if f"texture_{name}" in used]
         fetched = {dtype.name for dtype in textures}
@@ -125,11 +143,7 @@ def _render(environment: "Environment", subject: Subject) -> str:
             advice = f'Add {{% call kernel("{name}") %}} ... {{% endcall %}} to it.'
             raise subject.template.place.error(f"{subject.template.value} emits no kernel '{name}'. {advice}")
 
-    params = " ".join(f"{name}={spell(value)}" for name, value in subject.params.items())
-    options = f"Compile with: {' '.join(subject.options)}" if subject.options else ""
-    origin = f"{GENERATED_MARK} from {subject.template.value}. Edit that, not this file."
-    paragraphs = [comment([subject.name, *subject.summaries]), comment([params, options, origin])]
-    return "\n".join(["//\n".join(paragraphs), unmarked(types), body])
+    return "\n".join([subject.header, unmarked(types), body])
 
 
 @contextmanager

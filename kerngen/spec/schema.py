@@ -11,9 +11,13 @@ from kerngen.errors import MatrixError, suggest
 from kerngen.spec.document import Node
 
 
+def schema_text() -> str:
+    return Path(__file__).with_name("schema.json").read_text(encoding="utf-8")
+
+
 @cache
 def _validator() -> jsonschema.Draft202012Validator:
-    return jsonschema.Draft202012Validator(json.loads(Path(__file__).with_name("schema.json").read_bytes()))
+    return jsonschema.Draft202012Validator(json.loads(schema_text()))
 
 
 def validate(root: Node) -> None:

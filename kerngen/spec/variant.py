@@ -1,20 +1,24 @@
-"""One point of the matrix, and the walk over a family's points."""
+"""One point of the matrix."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from kerngen.errors import VariantError
+from kerngen.errors import VariantError, suggest
 from kerngen.spec.document import Place
-from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.dtypes import DTYPES, DType
+from kerngen.spec.existing import Existing, c_type
 from kerngen.spec.expression import Expression
 from kerngen.spec.family import Algorithm, Family, Value, spell
 from kerngen.spec.interface import Interface, resolve_interface
 from kerngen.spec.naming import name_of
+from kerngen.spec.preprocess import without_text
 from kerngen.spec.render import Renderer, Subject
+from kerngen.spec.signature import Requirement, requirements
+from kerngen.spec.textures import has_texture_reference, refuse_texture_references
 
 
 class _LazyScope(dict[str, Any]):
@@ -77,25 +81,89 @@ class Variant:
         return tuple(word for text in texts for word in text.split())
 
     @cached_property
+    def file(self) -> Path:
+        """The template, or the existing file."""
+        template = self.algorithm.template
+        if self.algorithm.defines is None:
+            return self._renderer.locate(template)
+        if not (file := self._renderer.folder / str(template.value)).is_file():
+            beside = [each.name for each in file.parent.glob("*.cu")]
+            raise template.place.error(f"there is no file {file}. {suggest(file.name, beside)}")
+        return file
+
+    @cached_property
     def include_dirs(self) -> tuple[Path, ...]:
         """Where `#include` looks: beside the template, beside the matrix file, then in `include_dirs`."""
-        folder = self.renderer.folder
-        listed = [folder / self.renderer.fill(item, self.scope) for item in self.algorithm.include_dirs]
-        beside_template = self.renderer.locate(self.algorithm.template).parent
-        return tuple(dict.fromkeys([beside_template, folder, *listed]))
+        listed = [
+            self.renderer.beside(item).folder / self.renderer.fill(item, self.scope)
+            for item in self.algorithm.include_dirs
+        ]
+        return tuple(dict.fromkeys([self.file.parent, self._renderer.folder, *listed]))
 
     @cached_property
     def source(self) -> str:
-        return self.renderer.source(self._subject())
+        if self._existing:
+            return self._existing.source()
+        source = self._renderer.source(self._subject())
+        if has_texture_reference(source):
+            lines = enumerate(without_text(source).split("\n"), 1)
+            found = [(number, code) for number, code in lines if has_texture_reference(code)]
+            place = self.algorithm.template.place
+            refuse_texture_references(
+                (self._renderer.origin(self._subject(), n) or place, c) for n, c in found
+            )
+        return source
+
+    @property
+    def resolved_source(self) -> str:
+        """An existing file with its own headers in place, and without the branches that are not taken."""
+        return self._existing.source(resolved=True) if self._existing else self.source
+
+    @cached_property
+    def functions(self) -> dict[str, str]:
+        """The C++ name of each kernel of an existing file, by its symbol."""
+        if not self._existing:
+            return {}
+        types = {name: replace(v, c_type=c_type(v)) for name, v in self.scope.items() if isinstance(v, DType)}
+        return {
+            entry.symbol: " ".join(
+                self.renderer.fill(self.algorithm.kernels[name].entry, {**self.scope, **types}).split()
+            )
+            for name, entry in self.interface.entries.items()
+        }
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """What must compile after an existing file, if its kernels are as the YAML says."""
+        return requirements(self._existing, self.interface, self.functions) if self._existing else []
 
     def origin(self, line: int) -> Place | None:
-        """The template line that emitted this line of `source`."""
-        return self.renderer.origin(self._subject(), line)
+        """The line of the template or existing file behind this line of `source`."""
+        return self._existing.origin(line) if self._existing else self._renderer.origin(self._subject(), line)
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        from pygments import highlight
+        from pygments.formatters import HtmlFormatter
+        from pygments.lexers import get_lexer_by_name
+
+        return highlight(self.source, get_lexer_by_name("cuda"), HtmlFormatter(noclasses=True))
 
     def unless_pruned(self) -> "Variant":
         if why := self.pruned_by:
             raise VariantError(f"{self.family} has no variant with {describe(self.params)}: {why}.")
         return self
+
+    @property
+    def _renderer(self) -> Renderer:
+        return self.renderer.beside(self.algorithm.template)
+
+    @cached_property
+    def _existing(self) -> Existing | None:
+        if (defines := self.algorithm.defines) is None:
+            return None
+        files, header = self._renderer.files, self._subject().header
+        return Existing(self.file, files, self.include_dirs, defines, self.scope, self.options, header)
 
     def _subject(self) -> Subject:
         summaries = self.definition.summary, self.algorithm.summary

@@ -51,7 +51,7 @@ class Buffer:
         return View(self._address + self._origin, self.layout, None)
 
     def upload(self, queue: Queue) -> None:
-        self._address = queue.allocate(self._before.size)
+        self._address = self._address or queue.allocate(self._before.size)
         queue.upload(self._address, self._before)
 
     def download(self, queue: Queue) -> None:

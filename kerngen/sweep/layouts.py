@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from kerngen.device import Device
+from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import NotAcceptedError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.placement import temporary_for
@@ -68,6 +68,7 @@ def _layout(
     """Unless it is dense, an array has the least alignment that it declares, and gaps of its own width."""
     item, named = array.dtype.size, array.declaration.strides
     alignment = MAX_ARRAY_ALIGNMENT if style == "dense" else array.align
+    alignment = TEXTURE_ALIGNMENT if array.starts_texture else alignment
     strides = (0,) * len(shape)
 
     def is_usable(layout: Layout) -> bool:

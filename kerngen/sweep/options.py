@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from kerngen.errors import ArgumentError
 
@@ -17,6 +18,7 @@ class Options:
     jobs: int | None = None  # by default, one for each core
     sanitize: bool | None = None  # by default, on the emulator alone
     sizes: Mapping[str, int] = field(default_factory=dict)  # only the problems that have these
+    overrides: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # with which the matrix was loaded
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):

@@ -1,12 +1,12 @@
 """The problems that a variant is tried on: those that its family lists, and edge sizes of the sweep's own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from kerngen.device import Device
-from kerngen.errors import ArgumentError, LaunchLimitError, MatrixError, NotAcceptedError
+from kerngen.errors import ArgumentError, LaunchLimitError, MatrixError, NotAcceptedError, suggest
 from kerngen.runtime.call import pack_scalar
 from kerngen.spec.document import Node
 from kerngen.spec.family import ListedProblem
@@ -40,13 +40,20 @@ def size_names(variant: Variant) -> list[str]:
     return [name for name, dtype in variant.interface.scalars.items() if name in used and dtype.is_integer]
 
 
+def require_sizes(variants: Iterable[Variant], names: Iterable[str]) -> None:
+    for variant in {variant.definition: variant for variant in variants}.values():
+        for name in names:
+            if name not in (known := size_names(variant)):
+                raise ArgumentError(f"{variant.family} has no size '{name}'. {suggest(name, known)}")
+
+
 class Cases:
     """`accepted` holds the problems, smallest first, and `refusals` the variant's reasons against others."""
 
     def __init__(self, variant: Variant, device: Device, seed: int, sizes: Mapping[str, int]) -> None:
         self._variant, self._device = variant, device
         self._scope = {**variant.scope, "device": device}
-        self._names = size_names(variant)
+        self._names, self._inputs = size_names(variant), variant.algorithm.check.inputs
         self.accepted: list[Case] = []
         self.refusals: list[str] = []
 
@@ -74,10 +81,20 @@ class Cases:
             if not self.accepted:
                 self.refusals.clear()
                 try:
-                    self._add_given({**bases[0], **sizes}, check.inputs)
+                    self._add_given({**bases[0], **sizes}, self._inputs)
                 except ArgumentError as error:
                     self.refusals.append(str(error))
         self.accepted.sort(key=lambda case: (case.elements, math.prod(case.sizes.values())))
+
+    def largest(self, sizes: Mapping[str, int]) -> Case:
+        """The largest of the listed problems, or else of the edges, at these sizes and on dense arrays."""
+        usual = [case for case in self.accepted if not case.sign and case.inputs == self._inputs]
+        base = max(usual or self.accepted, key=lambda case: (not case.is_edge, case.elements), default=None)
+        if base is None:
+            raise NotAcceptedError(self.refusals[0] if self.refusals else "It accepts no problem.")
+        case = replace(self._limited(self._case({**base.scalars, **sizes}, base.inputs)), styles=("dense",))
+        next(arrangements(self._variant, self._device, case.scalars, case.styles))
+        return case
 
     def _add_odd_data(self) -> None:
         """One problem of middling size serves for the other views and for data of one sign."""
@@ -104,15 +121,18 @@ class Cases:
         return values
 
     def _add_given(self, scalars: dict[str, Any], inputs: Node | None) -> None:
-        case = self._case(scalars, inputs)
+        case = self._limited(self._case(scalars, inputs))
+        self._add(replace(case, styles=(*case.styles, "reversed")))
+
+    def _limited(self, case: Case) -> Case:
         if case.elements > MAX_ELEMENTS:
             limit = f"over the limit of {MAX_ELEMENTS:,}"
             raise ArgumentError(f"{describe(case.sizes)} has {case.elements:,} elements, {limit}.")
-        self._add(replace(case, styles=(*case.styles, "reversed")))
+        return case
 
     def _add_own(self, scalars: dict[str, Any]) -> bool:
         try:
-            case = self._case(scalars, self._variant.algorithm.check.inputs)
+            case = self._case(scalars, self._inputs)
         except (ArgumentError, MatrixError):  # no arrays have these sizes
             return False
         work = math.prod(max(size, 1) for size in case.sizes.values())

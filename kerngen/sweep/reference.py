@@ -46,7 +46,9 @@ def loaded_files() -> set[str]:
     return {file for file in modules if isinstance(file, str)} | set(map(str, _files))
 
 
-def expected_outputs(node: Node, variant: Variant, arguments: Arguments) -> dict[str, NDArray[Any]]:
+def expected_outputs(variant: Variant, arguments: Arguments) -> dict[str, NDArray[Any]]:
+    if (node := variant.algorithm.check.reference) is None:
+        raise CheckError(f"{variant.family} has no reference.")
     roles, shapes = variant.definition.array_roles, shapes_of(variant, arguments)
     outputs = [name for name, role in roles.items() if role != "in"]
     answer = _call(node, variant, arguments)

@@ -8,14 +8,14 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from kerngen.errors import ArgumentError, suggest
 from kerngen.runtime.kernel import Target
 from kerngen.spec.document import builtin_folder
+from kerngen.spec.family import spell
 from kerngen.spec.variant import Variant
 from kerngen.sweep.journal import Journal
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 from kerngen.sweep.pool import Job, Pool
-from kerngen.sweep.problems import size_names
+from kerngen.sweep.problems import require_sizes
 from kerngen.sweep.results import Report, Result, word_detail
 from kerngen.sweep.verdict import HARMLESS, Verdict
 
@@ -38,7 +38,7 @@ class Sweeper:
 
     def results(self, variants: Sequence[Variant], resume: bool) -> Generator[Result, None, None]:
         """As they come. If this is not run to its end, the same sweep can later resume."""
-        self._check_sizes(variants)
+        require_sizes(variants, self._options.sizes)
         by_name = {variant.name: variant for variant in variants}
         options = replace(self._options, jobs=None)
         journal = Journal((self._file.absolute(), self._target.backend.name, options, list(by_name)))
@@ -58,12 +58,6 @@ class Sweeper:
                     journal.add(job.name, job.stamp, verdict.problems, verdict.files)
                 yield self._result(by_name[job.name], verdict, job.seconds, resumed)
         journal.discard()
-
-    def _check_sizes(self, variants: Sequence[Variant]) -> None:
-        for variant in {variant.definition: variant for variant in variants}.values():
-            for name in self._options.sizes:
-                if name not in (known := size_names(variant)):
-                    raise ArgumentError(f"{variant.family} has no size '{name}'. {suggest(name, known)}")
 
     def _result(self, variant: Variant, verdict: Verdict, seconds: float, resumed: bool) -> Result:
         setting, is_bad = verdict.setting, verdict.status not in HARMLESS
@@ -92,6 +86,8 @@ class Sweeper:
             words += ["-f", str(self._file)]
 
         options, target = self._options, self._target
+        for flag, values in options.overrides.items():
+            words += ["--set", f"{flag}={','.join(map(spell, values))}"]
         sizes = verdict.setting.sizes if verdict.setting else options.sizes
         for option, value, default in (
             ("--size", ",".join(f"{name}={size}" for name, size in sizes.items()), ""),

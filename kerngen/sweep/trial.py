@@ -1,6 +1,6 @@
 """Run one variant on its problems, smallest first, until one goes wrong."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +12,6 @@ from kerngen.errors import BackendError, NotAcceptedError
 from kerngen.runtime.call import Call, Site
 from kerngen.runtime.launch import Launch, checked_values
 from kerngen.runtime.views import Layout, axes_in, dense_strides
-from kerngen.spec.document import Node
 from kerngen.spec.family import spell
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 from kerngen.spec.variant import Variant
@@ -22,7 +21,7 @@ from kerngen.sweep.expectation import Arrays, Expectation, relative_tolerance
 from kerngen.sweep.layouts import Arrangement, arrangements, repeated_axes, shapes_of
 from kerngen.sweep.messages import Phase
 from kerngen.sweep.options import Options
-from kerngen.sweep.problems import Case, Cases
+from kerngen.sweep.problems import Case
 from kerngen.sweep.reference import expected_outputs, made_inputs
 from kerngen.sweep.tracing import trace_fault, trace_findings
 from kerngen.sweep.verdict import Setting, Verdict
@@ -31,33 +30,31 @@ from kerngen.sweep.verdict import Setting, Verdict
 @dataclass(frozen=True)
 class Trial:
     variant: Variant
-    reference: Node
     program: Program
     site: Site
     options: Options
     announce: Callable[[Phase, Setting | None], None]  # before anything that may hang or crash
     findings: Callable[[], str | None]  # of compute-sanitizer
 
-    def run(self) -> Verdict:
+    def run(self, cases: Sequence[Case], refusals: list[str]) -> Verdict:
         """Raises what the family's YAML or Python raises. The latest announcement says where."""
         device = self.site.context.device
-        cases = Cases(self.variant, device, self.options.seed, self.options.sizes)
         right, has_content = 0, False
-        for case in cases.accepted:
+        for case in cases:
             self.announce("reference", self._setting(case, case.scalars))
-            arguments = self._arguments(case)
+            arguments = self.arguments(case)
             scalars = {name: arguments[name] for name in case.scalars}
             try:
                 arranged = list(arrangements(self.variant, device, scalars, case.styles))
             except NotAcceptedError as refusal:  # of this view, or of the sizes that a maker chose
-                cases.refusals.append(str(refusal))
+                refusals.append(str(refusal))
                 continue
 
             expectation = Expectation(
                 partial(self._expected, self._setting(case, scalars)),
                 arguments,
                 relative_tolerance(self.variant, device, arguments),
-                redraw=partial(self._arguments, replace(case, sign=0)),
+                redraw=partial(self.arguments, replace(case, sign=0)),
             )
             for arrangement in arranged:
                 setting = self._setting(case, scalars, arrangement)
@@ -70,17 +67,17 @@ class Trial:
 
         if has_content:
             return Verdict("passed", problems=right)
-        if any(not case.is_empty for case in cases.accepted) and not cases.refusals:
+        if any(not case.is_empty for case in cases) and not refusals:
             return Verdict("skipped", "The reference gave no element to compare.", problems=right)
         return Verdict(
-            "skipped", " ".join(["It accepted no non-empty problem.", *cases.refusals[:1]]), problems=right
+            "skipped", " ".join(["It accepted no non-empty problem.", *refusals[:1]]), problems=right
         )
 
     def _expected(self, setting: Setting, arguments: Mapping[str, Any]) -> Arrays:
         self.announce("reference", setting)
-        return expected_outputs(self.reference, self.variant, arguments)
+        return expected_outputs(self.variant, arguments)
 
-    def _arguments(self, case: Case, draw: int = 0) -> Mapping[str, Any]:
+    def arguments(self, case: Case, draw: int = 0) -> Mapping[str, Any]:
         arguments, seed = dict(case.scalars), self.options.seed + draw
         repeated = repeated_axes(self.variant) if "broadcast" in case.styles else {}
         for name, shape in shapes_of(self.variant, case.scalars).items():
@@ -102,10 +99,11 @@ class Trial:
     ) -> str | None:
         """One run on fresh memory, and what was wrong with it."""
         self.announce("set-up", setting)
-        buffers = self._buffers(arrangement, arguments, expectation)
+        buffers = self.buffers(arrangement, arguments)
+        _avoid_answers(buffers, expectation.outputs, arguments)
         self.announce("kernel", setting)
         try:
-            self._launch(arrangement, arguments, buffers)
+            self._run_once(arrangement, arguments, buffers)
         except KernelFault as fault:
             return trace_fault(self.variant, fault)
         except BackendError:
@@ -127,9 +125,7 @@ class Trial:
                 return complaint
         return None
 
-    def _buffers(
-        self, arrangement: Arrangement, arguments: Mapping[str, Any], expectation: Expectation
-    ) -> dict[str, Buffer]:
+    def buffers(self, arrangement: Arrangement, arguments: Mapping[str, Any]) -> dict[str, Buffer]:
         arrays, layouts = self.variant.interface.arrays, dict(arrangement.problem.layouts)
         for name, scratch in arrangement.plan.scratch.items():
             dtype, shape = arrays[name].dtype, scratch.shape
@@ -147,30 +143,27 @@ class Trial:
                 buffer.initial[...] = arguments[name]
             elif declared.role == "scratch" and declared.zero:
                 buffer.initial[...] = 0
-            elif declared.role == "out" and arrays[name].dtype.is_integer:  # the poison could be the answer
-                with np.errstate(invalid="ignore"):
-                    is_answer = buffer.initial == np.ma.getdata(expectation.outputs[name]).astype(
-                        layout.dtype
-                    )
-                buffer.initial[...] ^= is_answer
         return buffers
 
-    def _launch(
+    def launch(
+        self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
+    ) -> Launch:
+        """On buffers that have been uploaded."""
+        _, problem, plan = arrangement
+        call = Call({name: buffers[name].view for name in plan.arrays}, dict(arguments), self.site, problem)
+        return Launch(self.variant, self.program, plan, call, checked_values(self.variant, plan, call), None)
+
+    def _run_once(
         self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
     ) -> None:
-        context, (_, problem, plan) = self.site.context, arrangement
+        context = self.site.context
         with context.queue(self.site.streams()) as queue:
             for buffer in buffers.values():
                 buffer.upload(queue)
                 if context.device.emulated:
                     queue.watch(buffer.bounds())
-            call = Call(
-                {name: buffers[name].view for name in plan.arrays}, dict(arguments), self.site, problem
-            )
-            launch = Launch(
-                self.variant, self.program, plan, call, checked_values(self.variant, plan, call), None
-            )
-            launch.enqueue(queue, {name: buffers[name].view.address for name in plan.scratch})
+            scratch = {name: buffers[name].view.address for name in arrangement.plan.scratch}
+            self.launch(arrangement, arguments, buffers).enqueue(queue, scratch)
             for buffer in buffers.values():
                 buffer.download(queue)
 
@@ -184,3 +177,11 @@ class Trial:
         parts += [f"{'negative' if case.sign < 0 else 'positive'} data"] if case.sign else []
         parts += [f"{arrangement.style} arrays"] if arrangement else []
         return Setting(case.sizes, ", ".join(filter(None, parts)), case.is_edge)
+
+
+def _avoid_answers(buffers: Mapping[str, Buffer], outputs: Arrays, arguments: Mapping[str, Any]) -> None:
+    """An integer's poison could be the right answer."""
+    for name, expected in outputs.items():
+        if name not in arguments and (poison := buffers[name].initial).dtype.kind in "iu":
+            with np.errstate(invalid="ignore"):
+                poison ^= poison == np.ma.getdata(expected).astype(poison.dtype)

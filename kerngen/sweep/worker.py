@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from kerngen.backends import compile_ahead, open_backend
 from kerngen.backends.emulator.backend import Emulator
-from kerngen.compiler.unit import Unit
+from kerngen.compiler.unit import Exports, Unit
 from kerngen.device import Device
 from kerngen.errors import (
     ArgumentError,
@@ -31,12 +31,13 @@ from kerngen.errors import (
     VariantError,
 )
 from kerngen.runtime.call import Site
-from kerngen.runtime.compilation import traced_errors, unit_of
+from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
 from kerngen.runtime.plan import require_device
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
 from kerngen.sweep.journal import change_time
 from kerngen.sweep.messages import Compile, Compiled, Describe, Orders, Phase, Progress, Run, Task
+from kerngen.sweep.problems import Cases
 from kerngen.sweep.reference import load_function, loaded_files
 from kerngen.sweep.sanitizer import read_findings
 from kerngen.sweep.trial import Trial
@@ -68,8 +69,8 @@ class _Worker:
                     return self._past_limits(error, "constraints")
                 except NotAcceptedError as error:
                     return Verdict("skipped", str(error))
-                except NeedsGpuError:
-                    return Verdict("skipped", "It has inline PTX, which only a GPU can run.")
+                except NeedsGpuError as error:
+                    return Verdict("skipped", str(error).splitlines()[-1])
                 except (CompileError, MatrixError, VariantError) as error:
                     return Verdict("compile_error", str(error))
             case Run(name):
@@ -92,19 +93,19 @@ class _Worker:
 
     @cached_property
     def _matrix(self) -> Matrix:
-        return load(self._orders.file)
+        return load(self._orders.file, overrides=self._orders.options.overrides)
 
     @cached_property
     def _site(self) -> Site:
         backend = Emulator(checked=self._sanitizes) if self._emulated else open_backend("cuda")
         return Site([], backend, self._orders.ordinal, None)
 
-    def _build(self, variant: Variant, step: Callable[[Unit, dict[str, int]], Built]) -> Built:
+    def _build(self, variant: Variant, step: Callable[[Unit, Exports], Built]) -> Built:
         with traced_errors(variant):
             unit = unit_of(variant)
             if self._sanitizes:
                 unit = replace(unit, options=(*unit.options, "-lineinfo"))
-            return step(unit, variant.interface.dynamic_shared)
+            return step(unit, exports_of(variant))
 
     def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
         require_device(variant, device)
@@ -116,18 +117,18 @@ class _Worker:
 
     def _run(self, variant: Variant, site: Site) -> Verdict:
         program = self._build(variant, partial(site.context.load, compiler=self._orders.compiler))
-        if (reference := variant.algorithm.check.reference) is None:
-            raise variant.definition.place.error("the reference was removed during the sweep.")
         self._announce("import", None)
-        for function in reference, variant.algorithm.check.inputs:
+        for function in variant.algorithm.check.reference, variant.algorithm.check.inputs:
             if function:
                 load_function(function)
         self._announce("set-up", None)
-        trial = Trial(variant, reference, program, site, self._orders.options, self._announce, self._findings)
-        verdict = trial.run()
+        options = self._orders.options
+        cases = Cases(variant, site.context.device, options.seed, options.sizes)
+        trial = Trial(variant, program, site, options, self._announce, self._findings)
+        verdict = trial.run(cases.accepted, cases.refusals)
 
         # A file that was saved after this process began may not be the one that it read.
-        for file in (loaded_files() | {str(self._orders.file)}) - self._files.keys():
+        for file in (loaded_files() | set(map(str, self._matrix.files))) - self._files.keys():
             if (changed := change_time(file)) is not None:
                 self._files[file] = changed if changed < self._orders.started else -1
         return replace(verdict, files=self._files)

@@ -26,8 +26,14 @@ def test_inline_ptx_is_named(tmp_path):
 
 
 def test_what_the_emulator_lacks_is_a_compile_error_that_says_so(tmp_path):
-    family(tmp_path, ONE_INT, "extern __shared__ int mine[];\n*y = mine[0];")
+    family(tmp_path, ONE_INT, "*y = mine();")
     with pytest.raises(kerngen.CompileError, match=r"(?s)probe does not compile.*mine.*only part of CUDA"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+
+
+def test_an_extern_shared_array_needs_a_size(tmp_path):
+    family(tmp_path, ONE_INT, "extern __shared__ int mine[];\n*y = mine[0];")
+    with pytest.raises(kerngen.CompileError, match="dynamic_shared"):
         kerngen.Registry(tmp_path, backend="emulator")["probe"]()
 
 

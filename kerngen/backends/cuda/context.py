@@ -1,7 +1,7 @@
 """One CUDA context: its modules, its scratch pool, and the streams that stand in for foreign ones."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,11 @@ from cuda.bindings import driver
 from kerngen.backends.cuda.driver import checked, refuse_if_forked
 from kerngen.backends.cuda.queue import CudaQueue, Relay, is_capturing
 from kerngen.backends.cuda.textures import Textures
-from kerngen.backends.protocol import Program, Stream
+from kerngen.backends.protocol import Constant, Program, Stream
 from kerngen.compiler.cache import build
 from kerngen.compiler.cuda import cuda_toolchain
-from kerngen.compiler.unit import Unit
+from kerngen.compiler.symbols import binary_symbols
+from kerngen.compiler.unit import Exports, Unit
 from kerngen.device import Device
 from kerngen.errors import BackendError
 
@@ -34,7 +35,7 @@ class CudaContext:
         self.handle = handle
         self.textures = Textures()
         self._lock = threading.RLock()
-        self._modules: dict[bytes, Any] = {}
+        self._modules: dict[bytes, tuple[Any, dict[str, Constant]]] = {}
         self._relays: dict[tuple[int, int], Relay] = {}
 
         entered = self.enter()
@@ -76,19 +77,22 @@ class CudaContext:
             pycuda.Context.pop()
             driver.cuCtxSetCurrent(before)
 
-    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
-        code = build(unit, cuda_toolchain(self.device.arch, compiler)).code
+    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
+        binary = build(unit, cuda_toolchain(self.device.arch, compiler))
+        symbols, code = binary_symbols(binary, exports), binary.code
         with self._lock, self.current():
             if code not in self._modules:
-                self._modules[code] = pycuda.module_from_buffer(code)
-            module = self._modules[code]
-            functions = {symbol: module.get_function(symbol) for symbol in dynamic_shared}
-            for symbol, size in dynamic_shared.items():
+                self._modules[code] = pycuda.module_from_buffer(code), {}
+            module, constants = self._modules[code]
+            functions = {symbol: module.get_function(name) for symbol, name in symbols.items()}
+            for symbol, size in exports.dynamic_shared.items():
                 if size:
-                    functions[symbol].set_attribute(
-                        pycuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, size
-                    )
-        return Program(module, functions)
+                    room = self.device.shared_per_block - functions[symbol].shared_size_bytes
+                    attribute = pycuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    functions[symbol].set_attribute(attribute, min(size, room))
+            for name in exports.constants:
+                constants.setdefault(name, Constant(module.get_global(name)[0]))
+        return Program(module, functions, constants)
 
     def queue(self, streams: Sequence[Stream]) -> CudaQueue:
         return CudaQueue(self, streams)

@@ -1,6 +1,6 @@
 """The work of one call, in the order of the caller's stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kerngen.backends.cuda.driver import checked
-from kerngen.backends.protocol import Bounds, Extents, Stream
+from kerngen.backends.protocol import Bounds, Constant, Extents, Stream
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class CudaQueue:
         self._relay: Relay | None = None
         self._allocations: list[Any] = []
         self._textures: list[int] = []
+        self._constants: list[Constant] = []
 
     def __enter__(self) -> "CudaQueue":
         self._entered = self._context.enter()
@@ -66,11 +67,16 @@ class CudaQueue:
     def __exit__(self, *_: object) -> None:
         try:
             self._join()
+            for constant in self._constants:
+                if constant.last_use is not None and not is_capturing(self._handle):
+                    checked(driver.cuEventRecord(constant.last_use, self._handle))
             if self._textures:
                 self._context.textures.retire(self._textures, self._handle)
             for other in self._others:
                 _order(self._handle, other.handle)
         finally:
+            for constant in self._constants:
+                constant.lock.release()
             for allocation in self._allocations:
                 driver.cuMemFreeAsync(allocation, self._handle)
             self._context.leave(self._entered)
@@ -105,6 +111,28 @@ class CudaQueue:
             return self._context.textures.for_graph(address, elements, dtype)
         self._textures.append(self._context.textures.create(address, elements, dtype))
         return self._textures[-1]
+
+    def fill(self, constant: Constant, address: int, size: int) -> None:
+        self._join()
+        constant.lock.acquire()
+        self._constants.append(constant)
+        if not is_capturing(self._handle):  # a graph cannot wait for work outside it
+            if constant.last_use is None:
+                constant.last_use = checked(driver.cuEventCreate(_UNTIMED))
+            checked(driver.cuStreamWaitEvent(self._handle, constant.last_use, 0))
+        checked(driver.cuMemcpyDtoDAsync(constant.address, address, size, self._handle))
+
+    def time(self, work: Callable[[], object]) -> float:
+        before, after = (checked(driver.cuEventCreate(0)) for _ in range(2))
+        try:
+            checked(driver.cuEventRecord(before, self._handle))
+            work()
+            checked(driver.cuEventRecord(after, self._handle))
+            checked(driver.cuEventSynchronize(after))
+            return float(checked(driver.cuEventElapsedTime(before, after))) / 1e3
+        finally:
+            driver.cuEventDestroy(before)
+            driver.cuEventDestroy(after)
 
     def watch(self, bounds: Bounds) -> None:
         pass

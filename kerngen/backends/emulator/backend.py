@@ -1,16 +1,17 @@
 """The emulated device. It is its own context, its memory is the host's, and work runs at once."""
 
 import ctypes
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.backends.emulator.program import Function, build_library, load_program
-from kerngen.backends.protocol import Bounds, Extents, Program, Stream
-from kerngen.compiler.unit import Unit
+from kerngen.backends.protocol import Bounds, Constant, Extents, Program, Stream
+from kerngen.compiler.unit import Exports, Unit
 from kerngen.device import TEXTURE_ALIGNMENT, nominal_device
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
@@ -35,9 +36,9 @@ class Emulator:
             "The emulator cannot reach device arrays. Pass NumPy arrays, or use the cuda back end."
         )
 
-    def load(self, unit: Unit, dynamic_shared: Mapping[str, int], compiler: str | None) -> Program:
-        code = build_library(unit, dynamic_shared, self._checked).code
-        program = load_program(code, dynamic_shared)
+    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
+        code = build_library(unit, exports, self._checked).code
+        program = load_program(code, exports)
         if not self._checked:
             return program
         from kerngen.backends.emulator.checker import with_checks
@@ -49,11 +50,13 @@ class Emulator:
 
     @contextmanager
     def queue(self, streams: Sequence[Stream]) -> Iterator["_Queue"]:
-        yield _Queue()
+        with ExitStack() as held:
+            yield _Queue(held)
 
 
 class _Queue:
-    def __init__(self) -> None:
+    def __init__(self, locks: ExitStack) -> None:
+        self._locks = locks
         self._held: list[NDArray[Any]] = []
         self._watched: list[Bounds] = []
 
@@ -78,6 +81,15 @@ class _Queue:
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
         self._held.append(np.array([address, elements], np.uint64))  # emulator::Texture
         return self._held[-1].ctypes.data
+
+    def fill(self, constant: Constant, address: int, size: int) -> None:
+        self._locks.enter_context(constant.lock)
+        ctypes.memmove(constant.address, address, size)
+
+    def time(self, work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
 
     def watch(self, bounds: Bounds) -> None:
         self._watched.append(bounds)

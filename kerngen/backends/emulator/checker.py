@@ -62,7 +62,7 @@ def with_checks(program: Program, code: bytes, device: Device) -> Program:
         symbol: _CheckedFunction(function, library, code, variables, device)
         for symbol, function in program.functions.items()
     }
-    return Program(library, functions)
+    return Program(library, functions, program.constants)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import ctypes
 import mmap
+import re
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -13,10 +14,11 @@ from typing import Any
 
 from kerngen import settings
 from kerngen.backends.emulator.source import host_source
-from kerngen.backends.protocol import Bounds, Extents, KernelFault, Program
+from kerngen.backends.emulator.translate import Translator, needs_gpu
+from kerngen.backends.protocol import Bounds, Constant, Extents, KernelFault, Program
 from kerngen.compiler.cache import build
 from kerngen.compiler.host import HostCompiler
-from kerngen.compiler.unit import Binary, Diagnostics, Unit
+from kerngen.compiler.unit import Binary, Diagnostics, Exports, Unit
 from kerngen.device import MAX_THREADS
 from kerngen.errors import BackendError
 
@@ -39,6 +41,12 @@ _CLANG_CHECKS = (
 )
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
 
+# The headers and names of CUDA that the emulator is known to lack.
+_LACKING = re.compile(
+    r"\b(?:(?:cuda_(?:fp|bf|pipeline|awbarrier)\w*|mma|cooperative_groups[\w/]*|cu(?:rand|blas|fft|sparse)\w*)\.h"
+    r"|(?:cub|thrust|cuda|cute|cutlass)/[\w/.]+|tex(?:1D|2D|3D|Cubemap)(?!fetch)\w*|surf[123]D\w+|clock64"
+    r"|erfc?invf?|normcdfinvf?|__(?:\w+_r[zud]|dp[24]a\w*|v[a-z]+[24]|cvta_\w+|match_all_sync|trap|brkpt))\b"
+)
 _LIMITED = (
     "The emulator supplies only part of CUDA. To see whether the GPU's compiler agrees, run kerngen inspect."
 )
@@ -65,14 +73,14 @@ class Function:
         return bool(self.entry_point(extents, arguments, _stacks(), ctypes.c_size_t(_STACK_BYTES)))
 
 
-def build_library(unit: Unit, dynamic_shared: Mapping[str, int], checked: bool) -> Binary:
+def build_library(unit: Unit, exports: Exports, checked: bool) -> Binary:
     command = settings.host_compiler()
-    compiler = HostCompiler(command, link_with=_runtime(command, checked))
-    options = _check_options(compiler) if checked else ()
+    options = _check_options(HostCompiler(command)) if checked else ()
+    wrapped = Unit(host_source(unit, exports), options, (HEADERS, *unit.include_dirs))
 
     def attempt(inlined: bool) -> Binary:
-        source = host_source(unit, dynamic_shared, checked, inlined)
-        return build(Unit(source, options, (HEADERS, *unit.include_dirs)), compiler)
+        translator = Translator(checked, inlined, unit.has_host_code)
+        return build(wrapped, HostCompiler(command, _runtime(command, checked), translator))
 
     try:
         try:
@@ -83,18 +91,22 @@ def build_library(unit: Unit, dynamic_shared: Mapping[str, int], checked: bool) 
                 raise
             return attempt(inlined=False)  # a recursive function cannot be
     except Diagnostics as diagnostics:
-        diagnostics.advice = _LIMITED
-        raise
+        raise _explained(diagnostics) from None
 
 
-def load_program(code: bytes, symbols: Iterable[str]) -> Program:
+def load_program(code: bytes, exports: Exports) -> Program:
     # A private copy of the verified bytes: the cache's file could change while it is mapped.
     with library_file(code) as file:
         try:
             library = ctypes.CDLL(file)
         except OSError as error:
             raise BackendError(f"The emulator cannot load the kernel: {error}") from None
-    return Program(library, {symbol: Function(symbol, library[f"run_{symbol}"]) for symbol in symbols})
+    functions = {symbol: Function(symbol, library[f"run_{symbol}"]) for symbol in exports.dynamic_shared}
+    addresses = ctypes.CFUNCTYPE(ctypes.c_void_p)
+    constants = {
+        name: Constant(addresses((f"kerngen_constant_{name}", library))()) for name in exports.constants
+    }
+    return Program(library, functions, constants)
 
 
 @contextmanager
@@ -103,6 +115,16 @@ def library_file(code: bytes) -> Iterator[str]:
         file.write(code)
         file.flush()
         yield file.name
+
+
+def _explained(diagnostics: Diagnostics) -> Diagnostics:
+    log = str(diagnostics)
+    if lacking := _LACKING.search("".join(re.findall(r"error: .*", log)[:1])):
+        return needs_gpu(log, lacking[0])
+    if re.search(r"undefined (reference|symbol).*shared_memory", log):
+        diagnostics.advice = "An extern __shared__ array needs its bytes under the kernel's 'dynamic_shared'."
+    diagnostics.advice = diagnostics.advice or _LIMITED
+    return diagnostics
 
 
 def _check_options(compiler: HostCompiler) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kerngen.backends.emulator.program import HEADERS, library_file
 from kerngen.backends.protocol import SourceLine
+from kerngen.compiler.host import STAND_INS
 from kerngen.compiler.unit import SOURCE_NAME
 from kerngen.errors import BackendError
 
@@ -34,7 +35,7 @@ def lines_behind(code: bytes, return_address: int) -> list[SourceLine]:
     return [
         (SOURCE_NAME if Path(file).name == SOURCE_NAME else file, int(line))
         for file, line in found
-        if Path(file).parent.name != HEADERS.name or not Path(file).name.startswith("kerngen_")
+        if not (Path(file).match(f"{HEADERS.name}/kerngen_*.h") or Path(file).parent.name == STAND_INS)
     ]
 
 

@@ -1,80 +1,71 @@
 // CUDA's qualifiers, types and built-in functions, for the host's compiler.
 #pragma once
 
-#define _GLIBCXX_BITS_SPECFUN_H  // leaves out Bessel functions and their kin, most of <math.h>'s compile time
-#include <math.h>
+#include "kerngen_math.h"
+
+#include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kerngen_threads.h"
-
 #ifdef KERNGEN_CHECKED
-#define __shared__ thread_local __attribute__((aligned(65536)))  // so that no overrun lands in a neighbour
+#define KERNGEN_SHARED thread_local __attribute__((aligned(65536)))  // so that no overrun lands in a neighbour
 // Under the names that newer compilers call. Clang copies structs with these, so a macro would not do.
 __asm__(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, __tsan_memset");
 #else
-#define __shared__ thread_local
+#define KERNGEN_SHARED thread_local
 #endif
 
-#define __global__
-#define __device__
-#define __host__
+// These pass through the preprocessor for translate.py, which needs to see them.
+#define __global__ __global__
+#define __device__ __device__
+#define __host__ __host__
+#define __shared__ __shared__
+#define __constant__ __constant__
+
 #define __forceinline__ KERNGEN_INLINE
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 900
+
+extern "C" thread_local unsigned char shared_memory[];
+
+// For the declarations of host code, whose bodies are left out.
+enum cudaError_t { cudaSuccess };
+using cudaError = cudaError_t;
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
 
 constexpr int warpSize = 32;
 
 // Vector types.
 
-#define KERNGEN_VECTORS(name, T)                                                   \
-    struct alignas(2 * sizeof(T)) name##2 { T x, y; };                             \
-    struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };  \
-    static KERNGEN_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }      \
+#define KERNGEN_VECTORS(name, T)                                                            \
+    struct name##1 { T x; };                                                                \
+    struct alignas(2 * sizeof(T)) name##2 { T x, y; };                                      \
+    struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };           \
+    static KERNGEN_INLINE name##1 make_##name##1(T x) { return {x}; }                       \
+    static KERNGEN_INLINE name##2 make_##name##2(T x, T y) { return {x, y}; }               \
+    static KERNGEN_INLINE name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }       \
     static KERNGEN_INLINE name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
-KERNGEN_VECTORS(char, signed char)
-KERNGEN_VECTORS(uchar, unsigned char)
-KERNGEN_VECTORS(short, short)
-KERNGEN_VECTORS(ushort, unsigned short)
-KERNGEN_VECTORS(int, int)
+#define KERNGEN_ALL_VECTORS(name, T) \
+    struct name##3 { T x, y, z; };   \
+    KERNGEN_VECTORS(name, T)
+
+KERNGEN_ALL_VECTORS(char, signed char)
+KERNGEN_ALL_VECTORS(uchar, unsigned char)
+KERNGEN_ALL_VECTORS(short, short)
+KERNGEN_ALL_VECTORS(ushort, unsigned short)
+KERNGEN_ALL_VECTORS(int, int)
 KERNGEN_VECTORS(uint, unsigned)
-KERNGEN_VECTORS(longlong, long long)
-KERNGEN_VECTORS(ulonglong, unsigned long long)
-KERNGEN_VECTORS(float, float)
-KERNGEN_VECTORS(double, double)
-
-// Bits and arithmetic.
-
-namespace emulator {
-
-template <class T>
-struct Same {
-    using type = T;
-};
-
-}  // namespace emulator
-
-static inline int __float_as_int(float x) { return emulator::bits_as<int>(x); }
-static inline unsigned __float_as_uint(float x) { return emulator::bits_as<unsigned>(x); }
-static inline float __int_as_float(int x) { return emulator::bits_as<float>(x); }
-static inline float __uint_as_float(unsigned x) { return emulator::bits_as<float>(x); }
-static inline long long __double_as_longlong(double x) { return emulator::bits_as<long long>(x); }
-static inline double __longlong_as_double(long long x) { return emulator::bits_as<double>(x); }
-static inline double __hiloint2double(int high, int low) { return emulator::bits_as<double>(int2{low, high}); }
-
-static inline int __popc(unsigned x) { return __builtin_popcount(x); }
-static inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
-static inline int __ffs(int x) { return __builtin_ffs(x); }
-static inline int __ffsll(long long x) { return __builtin_ffsll(x); }
-static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-static inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-
-// As on the GPU, a NaN loses to a number.
-template <class A, class B>
-static inline auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; }
-template <class A, class B>
-static inline auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
+KERNGEN_ALL_VECTORS(long, long)
+KERNGEN_ALL_VECTORS(ulong, unsigned long)
+KERNGEN_ALL_VECTORS(longlong, long long)
+KERNGEN_ALL_VECTORS(ulonglong, unsigned long long)
+KERNGEN_ALL_VECTORS(float, float)
+KERNGEN_ALL_VECTORS(double, double)
 
 // Barriers and fences.
 
@@ -85,6 +76,7 @@ static KERNGEN_INLINE int __syncthreads_and(int vote) { return emulator::barrier
 static KERNGEN_INLINE void __syncwarp(unsigned mask = ~0u) { emulator::sync_warp(mask); }
 static inline void __threadfence() { emulator::fence(); }
 static inline void __threadfence_block() { emulator::fence(); }
+static inline void __threadfence_system() { emulator::fence(); }
 static inline void __nanosleep(unsigned) { emulator::pause(); }
 
 // Shuffles and votes.
@@ -131,12 +123,45 @@ static KERNGEN_INLINE unsigned __ballot_sync(unsigned mask, int vote) { return e
 static KERNGEN_INLINE int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 static KERNGEN_INLINE int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
+template <class T>
+static KERNGEN_INLINE unsigned __match_any_sync(unsigned mask, T value)
+{
+    unsigned alike = 0;
+    for (int lane = 0; lane < 32; ++lane) alike |= unsigned(emulator::from_lane(mask, value, lane) == value) << lane;
+    return alike & __ballot_sync(mask, 1);
+}
+
+#define KERNGEN_REDUCTION(name, joined)                                              \
+    template <class T>                                                               \
+    static KERNGEN_INLINE T __reduce_##name##_sync(unsigned mask, T own)             \
+    {                                                                                \
+        unsigned lanes = __ballot_sync(mask, 1);                                     \
+        T result = emulator::from_lane(mask, own, __ffs(lanes) - 1);                 \
+        while (lanes &= lanes - 1) {                                                 \
+            const T value = emulator::from_lane(mask, own, __ffs(lanes) - 1);        \
+            result = joined;                                                         \
+        }                                                                            \
+        return result;                                                               \
+    }
+
+KERNGEN_REDUCTION(add, result + value)
+KERNGEN_REDUCTION(min, min(result, value))
+KERNGEN_REDUCTION(max, max(result, value))
+KERNGEN_REDUCTION(and, result & value)
+KERNGEN_REDUCTION(or, result | value)
+KERNGEN_REDUCTION(xor, result ^ value)
+
 // Lanes never run in step here, which CUDA permits.
 static inline unsigned __activemask() { return 1u << emulator::lane(); }
 
 // Atomics. One that changes nothing may be a spin, so it gives way.
 
 namespace emulator {
+
+template <class T>
+struct Same {
+    using type = T;
+};
 
 template <class T, class Next>
 static KERNGEN_INLINE T update(T* address, Next next)
@@ -159,6 +184,7 @@ static KERNGEN_INLINE T update(T* address, Next next)
     }
 
 KERNGEN_ATOMIC(atomicAdd, old + value)
+KERNGEN_ATOMIC(atomicAdd_block, old + value)
 KERNGEN_ATOMIC(atomicSub, old - value)
 KERNGEN_ATOMIC(atomicExch, value)
 KERNGEN_ATOMIC(atomicMin, min(old, value))
@@ -188,3 +214,13 @@ static KERNGEN_INLINE T tex1Dfetch(cudaTextureObject_t texture, int index)
 
 template <class T>
 static KERNGEN_INLINE T __ldg(const T* address) { return *address; }
+
+#define __ldca __ldg
+#define __ldcg __ldg
+#define __ldcs __ldg
+
+template <class T>
+static KERNGEN_INLINE void __stwb(T* address, typename emulator::Same<T>::type value) { *address = value; }
+
+#define __stcg __stwb
+#define __stcs __stwb

@@ -3,8 +3,6 @@
 
 #include "kerngen_cuda.h"
 
-extern "C" thread_local unsigned char shared_memory[];
-
 namespace ptx {
 
 float from_half(unsigned short half);

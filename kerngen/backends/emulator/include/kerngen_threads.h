@@ -6,7 +6,11 @@ struct uint3 {
 };
 
 struct dim3 {
-    unsigned x = 1, y = 1, z = 1;
+    unsigned x, y, z;
+
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+    constexpr dim3(uint3 other) : dim3(other.x, other.y, other.z) {}
+    constexpr operator uint3() const { return {x, y, z}; }
 };
 
 // Inlined even in a checked build, so that a fault can be traced to the kernel's own line.
@@ -73,26 +77,35 @@ struct Arguments {
     }
 };
 
-template <class... Parameters>
-static inline void call(void (*kernel)(Parameters...), const char* bytes)
-{
-    struct InOrder {  // braces fix the order of evaluation, which a plain call does not
-        InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
-    };
-    Arguments arguments{bytes};
-    InOrder{kernel, arguments.next<Parameters>()...};
-}
-
 }  // namespace emulator
 
 #pragma GCC visibility pop
 
+constexpr auto kerngen_run = emulator::run_grid;
+
+template <class... Parameters>
+static inline void kerngen_call(void (*kernel)(Parameters...), const char* bytes)
+{
+    struct InOrder {  // braces fix the order of evaluation, which a plain call does not
+        InOrder(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+    };
+    emulator::Arguments arguments{bytes};
+    InOrder{kernel, arguments.next<Parameters>()...};
+}
+
 #define KERNGEN_EXPORT extern "C" __attribute__((visibility("default")))
 
-#define KERNGEN_ENTRY_POINT(symbol)                                                               \
-    static void kerngen_call_##symbol(const char* bytes) { emulator::call(symbol, bytes); }       \
-    KERNGEN_EXPORT int run_##symbol(                                                              \
-        const unsigned* extents, const char* arguments, char* stacks, unsigned long stack_size)   \
-    {                                                                                             \
-        return emulator::run_grid(kerngen_call_##symbol, extents, arguments, stacks, stack_size); \
+// These come after the user's macros, so they spell no name that one could be.
+#define KERNGEN_ENTRY_POINT(symbol, ...)                                                              \
+    static void kerngen_call_##symbol(const char* kerngen_bytes)                                      \
+    {                                                                                                 \
+        kerngen_call(__VA_ARGS__, kerngen_bytes);                                                     \
+    }                                                                                                 \
+    KERNGEN_EXPORT int run_##symbol(const unsigned* kerngen_extents, const char* kerngen_bytes,       \
+                                    char* kerngen_stacks, unsigned long kerngen_stack_size)           \
+    {                                                                                                 \
+        return kerngen_run(kerngen_call_##symbol, kerngen_extents, kerngen_bytes, kerngen_stacks,     \
+                           kerngen_stack_size);                                                       \
     }
+
+#define KERNGEN_CONSTANT(symbol) KERNGEN_EXPORT void* kerngen_constant_##symbol() { return &symbol; }

@@ -1,6 +1,8 @@
 // Runs a grid: blocks one after another, with their barriers and warp operations.
 #pragma once
 
+#include <stdio.h>
+
 #include "fibers.h"
 
 #ifdef KERNGEN_CHECKED
@@ -151,11 +153,12 @@ bool run_grid(void (*kernel)(const char*), const unsigned* extents, const char* 
     b.arguments = arguments;
     block = &b;
 
-    for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
-        for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-            for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x)
-                if (!run_block(b, stacks, stack_size)) return false;
-    return true;
+    bool going = true;
+    for (blockIdx.z = 0; going && blockIdx.z < gridDim.z; ++blockIdx.z)
+        for (blockIdx.y = 0; going && blockIdx.y < gridDim.y; ++blockIdx.y)
+            for (blockIdx.x = 0; going && blockIdx.x < gridDim.x; ++blockIdx.x) going = run_block(b, stacks, stack_size);
+    fflush(stdout);
+    return going;
 }
 
 }  // namespace emulator

@@ -1,0 +1,82 @@
+"""run: check and time variants in this process."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from kerngen.cli.options import (
+    Backend,
+    Compiler,
+    Device,
+    File,
+    Json,
+    Pattern,
+    Seed,
+    Set,
+    Size,
+    Where,
+    pick,
+    read_sizes,
+)
+from kerngen.cli.output import note, print_json, print_table, progress
+from kerngen.spec.variant import describe
+from kerngen.sweep.options import Options
+
+
+def run(
+    pattern: Pattern = None,
+    where: Where = None,
+    file: File = None,
+    settings: Set = None,
+    size: Size = None,
+    repeats: Annotated[int, typer.Option(min=0, help="Timed calls. With 0, only the checked one runs.")] = 9,
+    seed: Seed = 0,
+    backend: Backend = None,
+    device: Device = None,
+    compiler: Compiler = None,
+    as_json: Json = False,
+) -> None:
+    """Check and time variants on one problem, in this process, so that ncu or a debugger can wrap it."""
+    from kerngen.runtime.kernel import Target
+    from kerngen.sweep.problems import require_sizes
+    from kerngen.sweep.timing import measure
+
+    options, target = Options(seed=seed, sizes=read_sizes(size)), Target.of(backend, device, compiler)
+    variants = pick(file, settings, pattern, where)
+    require_sizes(variants, options.sizes)
+    results = [
+        (each, measure(each, target, options, repeats))
+        for each in progress(variants, len(variants), "Running")
+    ]
+
+    where_run = target.backend.context(target.ordinal).device.name
+    if as_json:
+        print_json(
+            {"format": 1, "name": variant.name, "family": variant.family, "params": variant.params}
+            | {**asdict(found), "device": where_run}
+            for variant, found in results
+        )
+    else:
+        rows = [
+            [
+                *(variant.name, describe(found.sizes or {}), found.status, _figure(found.seconds, 1e-6)),
+                *(
+                    _figure(found.bytes_per_second, 1e9),
+                    _figure(found.flops_per_second, 1e9),
+                    found.registers or "-",
+                ),
+            ]
+            for variant, found in results
+        ]
+        print_table(["name", "problem", "status", "time (µs)", "GB/s", "GFLOP/s", "registers"], rows)
+    for variant, found in results:
+        if found.detail:
+            note(f"{variant.name}: {found.detail}")
+    note(f"On {where_run}.")
+    statuses = {found.status for _, found in results} - {"skipped"}
+    raise typer.Exit(0 if statuses and statuses <= {"passed", "unchecked"} else 1)
+
+
+def _figure(value: float | None, unit: float) -> str:
+    return "-" if value is None else f"{value / unit:,.{1 if value >= 10 * unit else 3}f}"

@@ -1,0 +1,81 @@
+"""The top-level declarations of C++ text, as far as braces and a few words can tell them apart."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+ATTRIBUTE = re.compile(r"\b(?:__attribute__|__align__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+
+_NOT_CODE = re.compile(
+    r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'"""
+    r"|//[^\n]*|/\*.*?\*/|^[ \t]*#(?:\\\n|[^\n])*",
+    re.M | re.S,
+)
+_OPEN_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*"\?*"\s*)')
+_FUNCTION = re.compile(r"\)\s*(?:const\s*|noexcept\s*)*(?:->[^()]*)?$")
+_ON_DEVICE = re.compile(r"\b(?:__device__|__global__|constexpr)\b|\]\s*\(")
+_INSTANTIATION = re.compile(r"\s*template\s+(?![\s<]|class\b|struct\b)")
+
+
+class Declaration(NamedTuple):
+    start: int
+    opening: int  # of its braces, or else its end
+    end: int
+    head: str  # what comes before that, without attributes
+
+    @property
+    def is_function(self) -> bool:
+        return self.opening < self.end and bool(_FUNCTION.search(self.head))
+
+    @property
+    def is_host_code(self) -> bool:
+        """It may launch kernels and call CUDA's runtime, and no kernel can call it."""
+        return bool(self.is_function or _INSTANTIATION.match(self.head)) and not _ON_DEVICE.search(self.head)
+
+
+def only_code(text: str) -> str:
+    """Character for character, with spaces for comments and directives, and question marks in literals."""
+
+    def blanked(match: re.Match[str]) -> str:
+        if match[0].lstrip()[0] in "#/":
+            return " " * len(match[0])
+        return '"' + re.sub(r"\S", "?", match[0][1:-1]) + '"'
+
+    return _NOT_CODE.sub(blanked, text)
+
+
+def declarations(code: str) -> Iterator[Declaration]:
+    """Those at namespace scope, in text from `only_code`."""
+    start = opening = depth = 0
+    for match in re.finditer(r"[{}();]", code):
+        sign, at = match[0], match.start()
+        if depth == 0 and (sign == "}" or (sign == "{" and _OPEN_SCOPE.fullmatch(code, start, at))):
+            start = at + 1
+        elif sign in "{(":
+            opening, depth = at if depth == 0 else opening, depth + 1
+        else:
+            depth = max(depth - (sign != ";"), 0)
+            if depth == 0 and sign != ")":
+                opening = opening if sign == "}" else at + 1
+                yield Declaration(start, opening, at + 1, ATTRIBUTE.sub("", code[start:opening]))
+                start = at + 1
+    yield Declaration(start, len(code), len(code), "")
+
+
+def erased(text: str, code: str, start: int, end: int) -> str:
+    """That part of the text, with spaces for its code. Line ends, directives and comments stay."""
+    pairs = zip(text[start:end], code[start:end], strict=True)
+    return "".join(own if seen.isspace() else " " for own, seen in pairs)
+
+
+def without_host_code(source: str) -> str:
+    """For text that still has its macros. A function stays if a word in capitals may mean `__device__`."""
+    code, pieces = only_code(source), []
+    position = 0
+    for each in declarations(code):
+        if each.is_host_code and not re.search(
+            r"\b[A-Z_][A-Z_0-9]+\b", each.head.partition("(")[0].split(">")[-1]
+        ):
+            pieces += [source[position : each.start], erased(source, code, each.start, each.end)]
+            position = each.end
+    return "".join([*pieces, source[position:]])

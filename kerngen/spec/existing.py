@@ -1,0 +1,97 @@
+"""A variant of an existing `.cu` file: its text, under the macros that the YAML gives it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kerngen.errors import suggest
+from kerngen.spec.document import Place
+from kerngen.spec.dtypes import DType
+from kerngen.spec.expression import Expression, Scope
+from kerngen.spec.preprocess import Files, Line
+from kerngen.spec.textures import refuse_texture_references
+
+_OPTION = re.compile(r"(?:^|\s)-([DU])\s*(\w+)(?:=(\S*))?")
+
+
+@dataclass(frozen=True)
+class Existing:
+    file: Path
+    files: Files
+    include_dirs: Sequence[Path]
+    defines: Mapping[str, Expression]
+    scope: Scope
+    options: Sequence[str]
+    header: str  # the comment on top
+
+    @cached_property
+    def macros(self) -> dict[str, str | None]:
+        """Each one's text. A false one stays undefined if the file only asks whether it is defined."""
+        usage, macros = self.files.usage(self.file, self.include_dirs), {}
+        for name, expression in self.defines.items():
+            if usage.is_complete and name not in usage.read | usage.tested:
+                capitals = [word for word in usage.read | usage.tested if word.isupper()]
+                advice = (
+                    f"{suggest(name, sorted(capitals))} If a system header reads it, pass -D under 'options'."
+                )
+                raise expression.place.error(f"{self.file.name} never reads the macro {name}. {advice}")
+            value = expression(self.scope)
+            is_switch = name in usage.tested and name not in usage.read
+            macros[name] = None if value is False and is_switch else _as_c(expression, value)
+        return macros
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """With the branches resolved. Raises if the file cannot be what the YAML says."""
+        own = {
+            name: None for name in self.files.usage(self.file, self.include_dirs).defined if name[0] != "_"
+        }
+        given = {
+            name: (value or "1") if action == "D" else None
+            for action, name, value in _OPTION.findall(" ".join(self.options))
+        }
+        lines = self.files.resolve(self.file, self.include_dirs, {**own, **given, **self.macros})
+        for line in lines:
+            name = "".join(re.findall(r"\w+", line.rest)[:1])
+            if line.is_certain and line.directive in ("define", "undef") and name in self.macros:
+                advice = f"Put that line inside #ifndef {name} ... #endif, or take {name} out of 'defines'."
+                raise line.place.error(
+                    f"this redefines {name}, which {self.defines[name].place} maps. {advice}"
+                )
+        refuse_texture_references((line.place, line.code) for line in lines if line.is_certain)
+        return lines
+
+    def source(self, resolved: bool = False) -> str:
+        lines = self.lines  # for its checks
+        return self._opening + "".join(
+            line.text for line in (lines if resolved else self.files.lines(self.file))
+        )
+
+    def origin(self, line: int) -> Place | None:
+        line -= self._opening.count("\n")
+        return Place(self.file, line) if line > 0 else None
+
+    @property
+    def _opening(self) -> str:
+        lines = [
+            f"// {name} is not defined." if text is None else f"#define {name} {text}"
+            for name, text in self.macros.items()
+        ]
+        return "\n".join([self.header, *lines, *([""] if lines else []), ""])
+
+
+def c_type(dtype: DType) -> str:
+    """An existing file knows CUDA's complex types, not kerngen's. `cuComplex` is `float2`."""
+    return f"{dtype.real}2" if dtype.is_complex else str(dtype)
+
+
+def _as_c(expression: Expression, value: Any) -> str:
+    if isinstance(value, DType):
+        return c_type(value)
+    text = str(int(value) if isinstance(value, bool) else value)
+    if not isinstance(value, int | float | str) or not text.isprintable() or text.endswith("\\"):
+        raise expression.place.error(f"a macro must be a number, a type or one line of text, not {value!r}.")
+    return text

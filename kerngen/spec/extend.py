@@ -1,0 +1,165 @@
+"""Change a family without copying it: `extends` in a file, and other flag values from the caller."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kerngen.errors import VariantError, suggest
+from kerngen.spec.document import Node, builtin_folder, read_document
+from kerngen.spec.schema import validate
+
+Overrides = Mapping[str, Sequence[Any]]
+
+_APPENDED = ("options", "include_dirs", "problems")
+_MERGED = ("derived", "constraints", "args", "let", "scratch", "accepts", "requires", "defines", "kernels")
+
+
+class Families:
+    """The families of matrix files, each with its ancestors merged in."""
+
+    def __init__(self) -> None:
+        self.files: dict[Path, dict[str, Node]] = {}
+
+    def of(self, file: Path) -> dict[str, Node]:
+        return {name: self._merged(file, name, ()) for name in self._declared(file)}
+
+    def _declared(self, file: Path) -> dict[str, Node]:
+        if (key := file.resolve()) not in self.files:
+            validate(root := read_document(file))
+            self.files[key] = root.get("families").entries()
+        return self.files[key]
+
+    def _merged(self, file: Path, name: str, descendants: tuple[tuple[Path, str], ...]) -> Node:
+        node = self._declared(file)[name]
+        if (extends := node.get("extends")).value is None:
+            return node
+        if (file.resolve(), name) in descendants or len(descendants) > 20:
+            raise extends.place.error(f"{name} extends itself by way of others, or is over 20 levels deep.")
+
+        other, _, parent = extends.value.rpartition(":")
+        homes = (
+            [file.absolute().parent / other]
+            if other
+            else [file] * (parent != name) + [builtin_folder() / "variants.yaml"]
+        )
+        if other and not homes[0].is_file():
+            raise extends.place.error(f"there is no file {homes[0]}.")
+        home = next((home for home in homes if parent in self._declared(home)), None)
+        if home is None:
+            known = [family for home in homes for family in self._declared(home)]
+            raise extends.place.error(f"there is no family '{parent}' to extend. {suggest(parent, known)}")
+        return _extended(self._merged(home, parent, (*descendants, (file.resolve(), name))), node)
+
+
+def with_overrides(families: Mapping[str, Node], overrides: Overrides) -> dict[str, Node]:
+    families = dict(families)
+    for flag, values in overrides.items():
+        if not (having := [name for name, node in families.items() if flag in _flags(node)]):
+            known = dict.fromkeys(each for node in families.values() for each in _flags(node))
+            raise VariantError(f"No family has a flag '{flag}' to set. {suggest(flag, known)}")
+        if not values or not all(isinstance(value, bool | int | float | str) for value in values):
+            raise VariantError(
+                f"{flag} must be set to one or more numbers, words or booleans, not {values!r}."
+            )
+        for name in having:
+            place = _flags(families[name])[flag].place
+            families[name] = _with_flag(families[name], flag, Node([Node(v, place) for v in values], place))
+    return families
+
+
+def _extended(base: Node, child: Node) -> Node:
+    own = child.entries()
+    del own["extends"]
+
+    # A flag is changed wherever the base has it, which may be in its algorithms.
+    for section in "axes", "tunables":
+        flags = child.get(section).entries()
+        for name in flags.keys() & _flags(base).keys():
+            base = _with_flag(base, name, flags.pop(name))
+        own[section] = Node(flags, child.place)
+
+    if "algorithms" in own and not base.get("algorithms").value:  # the base's way stays, under its old names
+        base = _with(
+            base, algorithms=Node({"base": Node({"label": Node("", base.place)}, base.place)}, base.place)
+        )
+    merged = _merge(base, Node(own, child.place))
+    inherited = [_without_lost_values(rule, merged) for rule in base.get("prefers").elements()]
+    return _with(merged, prefers=Node([*child.get("prefers").elements(), *inherited], child.place))
+
+
+def _merge(base: Node, child: Node) -> Node:
+    entries = base.entries()
+    if "template" in child.value or "source" in child.value:
+        entries = {key: node for key, node in entries.items() if key not in ("template", "source")}
+    for key, node in child.entries().items():
+        old = base.get(key)
+        if key in _APPENDED:
+            node = replace(node, value=[*old.elements(), *node.elements()])
+        elif key in _MERGED:
+            node = replace(node, value=old.entries() | node.entries())
+        elif key in ("axes", "tunables"):
+            flags = {name: _flag(old.get(name), flag) for name, flag in node.entries().items()}
+            node = replace(node, value=old.entries() | flags)
+        elif key == "algorithms":
+            algorithms = {name: _merge(old.get(name), each) for name, each in node.entries().items()}
+            node = replace(node, value=old.entries() | algorithms)
+        elif key == "check":
+            node = _merge(old, node)
+        entries[key] = node
+    return replace(child, value=entries)
+
+
+def _flags(family: Node) -> dict[str, Node]:
+    holders = [family, *family.get("algorithms").entries().values()]
+    return {
+        name: flag
+        for holder in holders
+        for section in ("axes", "tunables")
+        for name, flag in holder.get(section).entries().items()
+    }
+
+
+def _with_flag(family: Node, name: str, new: Node) -> Node:
+    def changed(holder: Node) -> Node:
+        for section in "axes", "tunables":
+            if name in (flags := holder.get(section).entries()):
+                holder = _with(
+                    holder, **{section: _with(holder.get(section), **{name: _flag(flags[name], new)})}
+                )
+        return holder
+
+    if algorithms := family.get("algorithms").entries():
+        each = {key: changed(algorithm) for key, algorithm in algorithms.items()}
+        family = _with(family, algorithms=replace(family.get("algorithms"), value=each))
+    family = changed(family)
+    rules = [_without_lost_values(rule, family) for rule in family.get("prefers").elements()]
+    return _with(family, prefers=Node(rules, family.place))
+
+
+def _flag(old: Node, new: Node) -> Node:
+    """The label stays, and so does a default that is still a value, so that no variant is renamed."""
+    entries = new.entries() if isinstance(new.value, dict) else {"values": new}
+    kept = old.entries() if isinstance(old.value, dict) else {}
+    if "default" in kept and kept["default"].value not in [
+        item.value for item in entries["values"].elements()
+    ]:
+        del kept["default"]
+    return replace(new, value=kept | entries)
+
+
+def _without_lost_values(rule: Node, family: Node) -> Node:
+    """A preference may name a value that the flag no longer has."""
+    holders = [family, *family.get("algorithms").entries().values()]
+    use = rule.get("use").entries()
+    for name, wanted in use.items():
+        flags = [flag for holder in holders if (flag := holder.get("tunables").get(name)).value is not None]
+        if flags:
+            lists = [flag.get("values") if isinstance(flag.value, dict) else flag for flag in flags]
+            values = [item.value for each in lists for item in each.elements()]
+            use[name] = replace(wanted, value=[item for item in wanted.elements() if item.value in values])
+    return _with(rule, use=replace(rule.get("use"), value=use))
+
+
+def _with(node: Node, /, **entries: Node) -> Node:
+    return replace(node, value=node.entries() | entries)

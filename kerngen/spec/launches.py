@@ -1,0 +1,102 @@
+"""Read one entry under `kernels`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kerngen.errors import suggest
+from kerngen.spec.document import Node
+from kerngen.spec.expression import Expression, Names, parse_expression, parse_optional
+from kerngen.spec.family import ArrayDeclaration, KernelDeclaration, SharedDeclaration
+
+_ONLY_IN_A_TEMPLATE = {
+    "shared": "An existing file declares its own, and 'dynamic_shared' sizes an extern array.",
+    "min_blocks": "An existing file has its own launch bounds.",
+}
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a kernel's algorithm has declared."""
+
+    usual: Sequence[str]  # the arguments, then the scratch
+    scalars: Sequence[str]
+    arrays: Mapping[str, ArrayDeclaration]
+    wholes: Sequence[str]  # strides and `let` values
+    fixed: Names
+    called: Names
+    is_existing: bool
+
+
+def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclaration:
+    for key, advice in _ONLY_IN_A_TEMPLATE.items():
+        if around.is_existing and key in node.value:
+            raise node.get(key).place.error(f"'{key}' applies only to a template. {advice}")
+    if "entry" in node.value and not around.is_existing:
+        raise node.get("entry").place.error(
+            "'entry' names a function in an existing file, so it needs 'source'."
+        )
+    if "shared" in node.value and "dynamic_shared" in node.value:
+        raise node.place.error("give either 'shared' or 'dynamic_shared', not both.")
+
+    args, types = _arguments(node.get("args"), around)
+    shared = {}
+    for key, array in node.get("shared").entries().items():
+        if key in args:
+            raise array.place.error(f"'{key}' is also an argument of this kernel. Rename one.")
+        parts = array.get("type"), array.get("shape"), array.get("align", 16)
+        shared[key] = SharedDeclaration(*(parse_expression(part, around.fixed) for part in parts))
+    return KernelDeclaration(
+        place=node.get("args").place,
+        args=args,
+        types=types,
+        entry=node.get("entry", name),
+        block=parse_expression(node.get("block"), around.fixed),
+        grid=parse_expression(node.get("grid"), around.called),
+        when=parse_expression(node.get("when", True), around.called),
+        min_blocks=parse_optional(node.get("min_blocks"), around.fixed),
+        shared=shared,
+        dynamic_shared=parse_optional(node.get("dynamic_shared"), around.called),
+    )
+
+
+def _arguments(
+    node: Node, around: Surroundings
+) -> tuple[tuple[str | tuple[str, ...], ...], dict[str, Expression]]:
+    """The kernel's parameters. An array brings its strides, unless they are listed themselves."""
+    passable, types, listed = [*around.scalars, *around.arrays, *around.wholes], {}, []
+
+    def read(item: Node) -> str:
+        name, typed = next(iter(item.value.items())) if isinstance(item.value, dict) else (item.value, None)
+        if name not in passable:
+            raise item.place.error(f"unknown argument '{name}'. {suggest(name, passable)}")
+        if name in listed:
+            raise node.place.error("'args' lists a name twice. Remove one.")
+        if typed and name not in around.wholes:
+            raise item.place.error(
+                f"'{name}' has its type already. Only a stride or a 'let' value takes one here."
+            )
+        if typed:
+            types[name] = parse_expression(typed, around.fixed)
+        listed.append(name)
+        return str(name)
+
+    def with_strides(name: str) -> list[str]:
+        strides = around.arrays[name].stride_names if name in around.arrays else []
+        return [name, *(stride for stride in strides if stride not in listed)]
+
+    groups: list[str | list[str]] = list(around.usual) if node.value is None else []
+    for item in node.elements():
+        if members := item.get("struct").elements():
+            if not around.is_existing:
+                raise item.place.error("a struct is an existing file's, so it needs 'source'.")
+            groups.append([read(member) for member in members])
+        else:
+            groups.append(read(item))
+
+    args: list[str | tuple[str, ...]] = []
+    for group in groups:
+        if isinstance(group, str):
+            args += with_strides(group)
+        else:
+            args.append(tuple(name for member in group for name in with_strides(member)))
+    return tuple(args), types

@@ -1,0 +1,310 @@
+"""Existing .cu files as families: their macros, branches, signatures and names."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import kerngen
+from kerngen.compiler.symbols import binary_symbols
+from kerngen.runtime.compilation import compile_for, exports_of
+from kerngen.spec.conditions import holds
+from tests.support import EXAMPLES, edit, existing, sweep
+
+NAME = "scale_float32_threads128"
+
+
+@pytest.fixture
+def macros(tmp_path):
+    return shutil.copytree(EXAMPLES / "macros", tmp_path / "macros")
+
+
+@pytest.fixture(params=["emulator", "nvrtc", pytest.param("cuda", marks=pytest.mark.gpu)])
+def build(request):
+    """Compiles a folder's first variant, and launches nothing."""
+
+    def compile_first(folder):
+        variant = next(iter(kerngen.load(folder)))
+        if request.param == "nvrtc":
+            request.getfixturevalue("nvrtc")
+            return compile_for(variant, "sm_90a", "nvrtc")
+        return kerngen.Registry(folder, backend=request.param)[variant.name].module
+
+    return compile_first
+
+
+def test_the_macros_example_sweeps_clean_until_its_header_has_a_bug(macros, backend):
+    assert {result.status for result in sweep(macros, backend=backend).values()} == {"passed"}
+    edit(macros / "scale_body.h", "i >= p.n", "i > p.n")
+    for result in sweep(macros, backend=backend).values():
+        assert result.status == ("passed" if result.params["full_tile"] else "failed")
+        assert backend == "cuda" or result.params["full_tile"] or "scale_body.h:5" in result.detail
+
+
+def test_a_bug_in_the_classic_product_is_pinned_on_its_macro(tmp_path, backend):
+    folder = shutil.copytree(EXAMPLES / "classic", tmp_path / "classic")
+    edit(folder / "gemm_body.h", "#if CONJGB", "#if CONJGB && !defined(USE_TEX)")
+    results = sweep(folder, "classic_n_?_tile16*_fulltile_hw_i24", backend)
+    assert [name for name in results if results[name].is_bad] == [
+        "classic_n_c_tile16_texture_fulltile_hw_i24"
+    ]
+
+
+def test_lookup_and_views(backend):
+    x, registry = np.arange(600.0), kerngen.Registry(EXAMPLES / "macros", backend=backend)
+    registry.call("scale", factor=3, x=x[::2])
+    assert x[:4].tolist() == [0, 1, 6, 3]
+
+    # A texture with no offset must start at its array, so this view is copied.
+    a = np.arange(20, dtype="complex64")[3:-1].reshape(4, 4).T[::-1, ::-1]
+    arguments = {"alpha": 1, "a": a, "b": a, "beta": 0, "c": np.zeros((4, 4), "complex64")}
+    classic = kerngen.Registry(EXAMPLES / "classic", backend=backend)
+    assert (classic.call("classic", op_a="n", op_b="t", texture=True, **arguments) == a @ a.T).all()
+
+
+def test_the_source_is_the_file_under_its_macros_and_can_be_resolved(macros):
+    variant = kerngen.load(macros)[NAME]
+    opening = "#define USE_DOUBLE 0\n#define BLOCK_SIZE 128\n#define FULL_TILES_ONLY 0\n\n"
+    assert variant.source.endswith(opening + (macros / "scale.cu").read_text())
+    resolved = variant.resolved_source
+    assert "typedef float real;" in resolved
+    assert "if (i >= p.n) return;" in resolved
+    assert re.findall(r"#(?!define).*|double", resolved) == ["#include <stdlib.h>"]
+
+
+def test_what_only_the_compiler_can_decide_stays(tmp_path):
+    text = "#if !ON\na\n#elif __CUDA_ARCH__ >= 800\nb\n#else\nc\n#endif\n#if ON || DEBUG\nd\n#endif\n"
+    variant = kerngen.load(existing(tmp_path, text, "defines: {'ON': true}"))["probe"]
+    assert variant.resolved_source.endswith("\n#if __CUDA_ARCH__ >= 800\nb\n#else\nc\n#endif\nd\n")
+
+
+@pytest.mark.parametrize(
+    ("condition", "verdict"),
+    [
+        *(("A == 2 && defined(A)", True), ("defined NO || NO", False), ("B * 2 == 4", True)),
+        *(("-7 / 2 == -3 && -7 % 2 == -1", True), ("0x10 == 020 && 1UL << 4 == 16", True), ("!A + 1", True)),
+        *(("OTHER && 0", False), ("OTHER && 1", None), ("F(1)", None), ("1 / 0", None), ("A ? 1 : 0", None)),
+        *(("LOOP", None), ("(", None), ("", None)),
+    ],
+)
+def test_conditions(condition, verdict):
+    assert holds(condition, {"A": "2", "B": "A + 1", "NO": None, "LOOP": "LOOP LOOP"}) is verdict
+
+
+def test_a_false_macro_that_is_only_tested_stays_undefined_and_defaults_give_way(tmp_path, backend):
+    text = """
+        #ifndef SIZE
+        #define SIZE 1
+        #endif
+        __global__ void run(int* y) {
+            *y = SIZE;
+        #ifdef TWICE
+            *y *= 2;
+        #endif
+        }"""
+    keys = "tunables: {twice: [false, true]}\ndefines: {SIZE: 7, TWICE: twice}"
+    registry = kerngen.Registry(existing(tmp_path, text, keys), backend=backend)
+    assert [registry[name]() for name in registry] == [7, 14]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("variants.yaml", "BLOCK_SIZE:", "BLOCKSIZE:", r"yaml:12: .*never reads .*Did you mean 'BLOCK_SIZE'"),
+        ("scale_body.h", "* BLOCK_SIZE", "* 64 /* BLOCK_SIZE */", "never reads the macro BLOCK_SIZE"),
+        ("scale.cu", "#if USE", "#define BLOCK_SIZE 64\n#if USE", r"scale\.cu:3: this redefines BLOCK_SIZE"),
+        (
+            "scale_body.h",
+            "#if !",
+            "#undef FULL_TILES_ONLY\n#if !",
+            r"body\.h:2: this redefines FULL_TILES_ONLY",
+        ),
+        ("variants.yaml", "scale.cu", "scael.cu", "there is no file .*Did you mean 'scale.cu'"),
+        ("variants.yaml", "source:", "template:", "'defines' is for an existing file"),
+        ("variants.yaml", "block: t", "shared: {}\n        block: t", "'shared' applies only to a template"),
+        ("variants.yaml", "[n, factor", "[n: int64, factor", "'n' has its type already"),
+        (
+            "scale.cu",
+            "struct S",
+            "texture<float, 1> tex;\nstruct S",
+            r"(?s)cu:9: .*\+ +tex1Dfetch<float>\(tex, i",
+        ),
+    ],
+)
+def test_mistakes_need_no_compiler(macros, file, old, new, message):
+    edit(macros / file, old, new)
+    with pytest.raises(kerngen.MatrixError, match=message):
+        _ = kerngen.load(macros)[NAME].source
+
+
+def test_a_texture_reference_in_a_template_or_in_a_dead_branch(axpy, macros):
+    edit(axpy / "axpy.cu.j2", "{% call", "texture<{{ dtype }}> old;\n{% call")
+    with pytest.raises(kerngen.MatrixError, match=r"axpy\.cu\.j2:1: old is a texture reference"):
+        _ = kerngen.load(axpy)["axpy_float32_threads128"].source
+    edit(macros / "scale.cu", "typedef double real;", "texture<float> old;")
+    assert "texture" not in kerngen.load(macros)[NAME].resolved_source
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("scale.cu", "int n;", "long long n;", "member 1 of the struct .* is not int32, as 'n' needs"),
+        ("scale.cu", "int n;", "unsigned n;", "member 1 .* is not int32"),
+        ("scale.cu", "real factor;", "double factor;", "member 2 .* is not float32"),
+        ("scale.cu", "real *x;", "int *x;", "member 3 .* is not a writable pointer to float32"),
+        ("scale.cu", "real *x;", "real *x;\n    int more;", "is not a struct of n, factor, x"),
+        (
+            "scale.cu",
+            "struct Scale",
+            "struct __align__(32) Scale",
+            "with the usual padding, which has 16 bytes",
+        ),
+        ("scale.cu", "Params p)", "Params p, int more)", r"does not take 1 parameter\(s\)"),
+        ("scale.cu", "void scale(", "void rescale(", "has no single kernel scale"),
+        ("variants.yaml", "- struct: [n, factor, x]", "[n, factor, x]", r"does not take 3 parameter\(s\)"),
+        (
+            "variants.yaml",
+            "[n, factor, x]",
+            "[factor, n, x]",
+            r"takes \(n, factor, x\), but 'args' gives \(factor",
+        ),
+        (
+            "scale.cu",
+            "#if USE",
+            "#ifndef Q\n#undef BLOCK_SIZE\n#define BLOCK_SIZE 3\n#endif\n#if USE",
+            "redefines",
+        ),
+    ],
+)
+def test_a_struct_or_signature_that_disagrees_is_refused(macros, build, file, old, new, message):
+    edit(macros / file, old, new)
+    with pytest.raises(kerngen.MatrixError, match=rf"variants\.yaml:\d+: .*{message}"):
+        build(macros)
+
+
+ARGS = "args: {m: int32, n: int32, z: complex64, x: {in: float32, shape: [m, n], strides: [1, ld], align: 8}}"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("int m, const int n, cuComplex z, const float* __restrict__ x, long long ld", None),
+        ("Size rows, int columns, float2 z, volatile float2* const x, int64_t ld", None),
+        ("int m, int n, float2 z, void* x, long ld", None),
+        ("int n, int m, float2 z, float* x, long ld", r"takes \(n, m, z, x, ld\)"),
+        ("int m, int n, float2 z, float* x, int ld", "parameter 5 .* list it as 'ld: int32'"),
+        ("int m, int n, double z, float* x, long ld", "parameter 3 of run is not complex64"),
+        ("int m, int n, int2 z, float* x, long ld", "parameter 3 of run is not complex64"),
+        ("int m, int n, float2 z, float4* x, long ld", "parameter 4 .* at an alignment of 8"),
+        ("int m, int n, float2 z, double* x, long ld", "parameter 4 .* pointer to float32"),
+        ("int m, int n, float2 z, size_t x, long ld", "parameter 4 .* pointer to float32"),
+    ],
+)
+def test_parameter_types(tmp_path, build, parameters, message):
+    opening = "#include <cuComplex.h>\n#include <stdint.h>\nenum Size { Few };\n"
+    existing(tmp_path, f"{opening}__global__ void run({parameters}) {{}}", args=ARGS)
+    if message is None:
+        assert build(tmp_path)
+    else:
+        with pytest.raises(kerngen.MatrixError, match=message):
+            build(tmp_path)
+
+
+def test_an_output_cannot_be_const(tmp_path, build):
+    with pytest.raises(kerngen.MatrixError, match="not a writable pointer"):
+        build(existing(tmp_path, "__global__ void run(const int* y) {}"))
+
+
+ENTRIES = """
+    #define Type not a type
+    #define count 1
+    struct Box { int* y; };
+    namespace outer { namespace {
+    template <class U, int BY> __global__ void add(U* y, U* other) { *y += BY; }
+    } }
+    template <int BY> __global__ void unbox(Box box) { *box.y += BY; }
+    template __global__ void unbox<1>(Box);
+    static __global__ void clear(int* y) { *y = 0; }
+    extern "C" __global__ void __launch_bounds__(32) twice(int* y) { *y *= 2; }
+"""
+KERNELS = """
+    clear: {block: 1, grid: 1, args: [y]}
+    one: {block: 1, grid: 1, args: [y, spare], entry: "outer::add<{{ dtype }}, 1>"}
+    twice: {block: 1, grid: 1, args: [y]}
+    ten: {block: 1, grid: 1, args: [y, spare], entry: "outer::add<int, 10>"}
+    boxed: {block: 1, grid: 1, args: [struct: [y]], entry: unbox<100>}
+"""
+
+
+def entries(folder):
+    return existing(
+        folder, ENTRIES, "axes: {dtype: int32}\nscratch: {spare: {type: int32, shape: 1}}", KERNELS
+    )
+
+
+@pytest.mark.parametrize("compiler", [None, "nvrtc"])
+def test_mangled_and_templated_entries(tmp_path, backend, compiler):
+    kernel = kerngen.Registry(entries(tmp_path), backend=backend, compiler=compiler)["probe_int32"]
+    assert kernel() == 112
+    assert list(kernel.functions) == ["clear", "one", "twice", "ten", "boxed"]
+
+
+def test_mangled_names_are_found_with_no_gpu(tmp_path, nvrtc):
+    variant = kerngen.load(entries(tmp_path))["probe_int32"]
+    symbols = binary_symbols(compile_for(variant, "sm_90a", "nvrtc"), exports_of(variant))
+    assert symbols["probe_int32_twice"] == "twice"
+    assert symbols["probe_int32_boxed"] == "_Z5unboxILi100EEv3Box"
+    assert len(set(symbols.values())) == 5
+
+
+def test_nvrtc_passes_over_host_functions_but_not_over_a_macro_for_device(tmp_path, nvrtc):
+    assert compile_for(
+        kerngen.load(EXAMPLES / "classic")["classic_c_t_tile16_texture_sw_i24"], "sm_90a", "nvrtc"
+    )
+    text = """
+        #define DEVICE __device__
+        DEVICE int one() { return 1; }
+        __global__ void run(int* y) { *y = one(); }
+        template <class TYPE> void launch(TYPE* y) { run<<<1, 1>>>(y); /* } */ puts("{ "); }"""
+    assert compile_for(kerngen.load(existing(tmp_path, text))["probe"], "sm_90a", "nvrtc")
+
+
+def test_options_and_include_dirs_reach_the_compiler_from_a_base_too(tmp_path, backend):
+    (tmp_path / "base/headers").mkdir(parents=True)
+    (tmp_path / "base/headers/tens.h").write_text("const int tens = TENS;")
+    text = "#include <tens.h>\n__global__ void run(int* y) { *y = tens + UNITS; }"
+    existing(tmp_path / "base", text, "tunables: {t: 20}\noptions: -DTENS={{ t }}\ninclude_dirs: headers")
+    (tmp_path / "variants.yaml").write_text(
+        "families: {mine: {extends: 'base/variants.yaml:probe', options: -DUNITS=3}}"
+    )
+    assert kerngen.Registry(tmp_path, backend=backend)["mine_t20"]() == 23
+
+
+def test_a_struct_is_padded_as_c_pads_it(tmp_path, backend):
+    text = """
+        struct Odd { char a; double b; short c; };
+        __global__ void run(bool first, Odd odd, short last, int* y)
+        { *y = first + odd.a + odd.b + odd.c + last; }"""
+    args = "args: {first: bool, a: int8, b: float64, c: int16, last: int16, y: {out: int32, shape: []}}"
+    existing(tmp_path, text, "", "run: {block: 1, grid: 1, args: [first, struct: [a, b, c], last, y]}", args)
+    assert (
+        kerngen.Registry(tmp_path, backend=backend)["probe"](first=True, a=10, b=100, c=1000, last=10000)
+        == 11111
+    )
+
+
+def test_a_file_from_windows_with_an_old_comment_and_an_error_at_its_own_line(macros, backend):
+    text = (macros / "scale.cu").read_text().replace("struct", "/* caf\xe9 */ struct").replace("\n", "\r\n")
+    (macros / "scale.cu").write_bytes(text.encode("latin-1").rstrip())
+    assert kerngen.Registry(macros, backend=backend)[NAME](factor=2, x=np.ones(1, "float32")) == 2
+    (macros / "scale.cu").write_bytes(text.replace("int n;", "nit n;").encode("utf-8-sig"))
+    with pytest.raises(kerngen.CompileError, match=r"scale\.cu:10:\n    nit n;"):
+        _ = kerngen.Registry(macros, backend=backend)[NAME].module
+
+
+def test_includes_that_never_end_are_refused(tmp_path):
+    for level in range(30):
+        (tmp_path / f"h{level}.h").write_text(f'#include "h{level + 1}.h"\n' * 2)
+    with pytest.raises(kerngen.MatrixError, match="over the limit"):
+        _ = kerngen.load(existing(tmp_path, '#include "h0.h"'))["probe"].source
