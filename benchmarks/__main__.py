@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 import kerngen
-from benchmarks import host, sweep
+from benchmarks import existing, host, sweep
 
 
 def main() -> None:
@@ -16,12 +16,17 @@ def main() -> None:
     options = parser.parse_args()
 
     registry = kerngen.Registry()
-    sections = {"matrix": host.matrix, "emulator": host.emulator, "sweep_memory": sweep.memory}
+    sections = {
+        "matrix": host.matrix,
+        "emulator": host.emulator,
+        "sweep_memory": sweep.memory,
+        "edit": existing.edit_to_result,
+    }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
         from benchmarks import cublas, gemm
 
-        sections |= {**gemm.SECTIONS, "sweep": sweep.speed}
+        sections |= {**gemm.SECTIONS, "sweep": sweep.speed, "source_module": existing.source_module}
         machine["cublas"] = cublas.version()
     else:
         print("No GPU, so only the host is measured.")
