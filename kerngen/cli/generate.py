@@ -83,9 +83,11 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
     kernels = [
         {
             "name": entry.name,
-            "symbol": entry.symbol,
+            "symbol": None if variant.functions else entry.symbol,  # an existing file's may be mangled
             "function": variant.functions.get(entry.symbol, entry.symbol),
-            "signature": entry.signature,
+            "signature": entry.signature.replace(
+                entry.symbol, variant.functions.get(entry.symbol, entry.symbol)
+            ),
             "block": entry.block,
             "grid": entry.grid.text,
             "when": entry.when.text,

@@ -1,4 +1,4 @@
-"""The two CUDA compilers, PyCUDA's (which runs nvcc) and NVRTC, behind one interface."""
+"""The CUDA compilers, nvcc (as a rule through PyCUDA) and NVRTC, behind one interface."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from kerngen import settings
-from kerngen.compiler.headers import digest, nvrtc_headers
+from kerngen.compiler.headers import NVRTC_OPENING, NVRTC_OPTIONS, digest, nvrtc_headers
 from kerngen.compiler.outline import without_host_code
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Toolchain, Unit
 from kerngen.errors import BackendError
@@ -23,7 +23,7 @@ INSTALL_PYCUDA = "Install kerngen's gpu extra: pip install '.[gpu]' in its check
 
 _OPTIONS = ("-std=c++17", "--ptxas-options=-v")
 _SUCCESS_PREFIX = "The CUDA compiler succeeded, but said the following:\n"
-_HOST_CODE = "NVRTC has few headers, and no host code. The compiler 'pycuda' runs nvcc, which has both."
+_HOST_CODE = "NVRTC has few headers, and takes little host code. Put nvcc on the PATH, and name no compiler."
 _warnings_lock = threading.Lock()
 
 
@@ -35,6 +35,13 @@ def cuda_toolchain(arch: str, compiler: str | None = None, output: Output = "cub
     if obstacle := pycuda_obstacle():
         raise BackendError(f"PyCUDA's compiler cannot run: {obstacle} Or choose the compiler 'nvrtc'.")
     return PyCuda(arch, output)
+
+
+def offline_toolchain(unit: Unit, arch: str, compiler: str | None, output: Output) -> Toolchain:
+    """The same, but an existing file gets nvcc even where PyCUDA cannot be had, for lack of a driver."""
+    if unit.has_host_code and not settings.compiler(compiler) and shutil.which("nvcc") and pycuda_obstacle():
+        return Nvcc(arch, output)
+    return cuda_toolchain(arch, compiler, output)
 
 
 def pycuda_obstacle() -> str | None:
@@ -99,6 +106,28 @@ class PyCuda:
         return Binary(code, log)
 
 
+class Nvcc(PyCuda):
+    def compile(self, unit: Unit) -> Binary:
+        with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
+            Path(folder, SOURCE_NAME).write_text(unit.source, encoding="utf-8")
+            options = [*_OPTIONS, *unit.options, *(f"-I{path}" for path in unit.include_dirs)]
+            command = [
+                "nvcc",
+                f"--{self.output}",
+                f"-arch={self.arch}",
+                *options,
+                SOURCE_NAME,
+                "-o",
+                "output",
+            ]
+            run = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
+            )
+            if run.returncode:
+                raise Diagnostics(f"{run.stdout}{run.stderr}".strip())
+            return Binary(Path(folder, "output").read_bytes(), run.stdout + run.stderr)
+
+
 def _remove_leftovers(message: str) -> None:
     """PyCUDA keeps the temporary folder of a failed build, and names it only in its message."""
     if match := re.fullmatch(r"nvcc compilation of (.*) failed", message):
@@ -123,13 +152,15 @@ class Nvrtc:
         # Without the first, NVRTC would look for headers in the working directory, unseen by the cache.
         # Without the second, the driver's own cache would answer with an empty log.
         own = ["--no-source-include", "--no-cache", f"--gpu-architecture={self.arch}"]
+        source = unit.source
+        if unit.has_host_code:
+            source, own = NVRTC_OPENING + without_host_code(source), [*own, *NVRTC_OPTIONS]
         options = [option.encode() for option in (*own, *_OPTIONS, *includes, *unit.options)]
         headers = {
             name.encode(): text.encode()
             for name, text in nvrtc_headers().items()
             if not any((folder / name).is_file() for folder in unit.include_dirs)
         }
-        source = without_host_code(unit.source) if unit.has_host_code else unit.source
         _, program = nvrtc.nvrtcCreateProgram(
             source.encode(), SOURCE_NAME.encode(), len(headers), list(headers.values()), list(headers)
         )
@@ -138,7 +169,7 @@ class Nvrtc:
             log = _fetch(nvrtc, "ProgramLog", program).rstrip(b"\0").decode(errors="replace")
             if status:
                 error = Diagnostics(log.strip() or status.name)
-                error.advice = _HOST_CODE if re.search("host function|could not open source", log) else ""
+                error.advice = _HOST_CODE if re.search("host function|not open source|cuda[A-Z]", log) else ""
                 raise error
             return Binary(_fetch(nvrtc, self.output.upper(), program), log)
         finally:

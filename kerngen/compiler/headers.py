@@ -7,10 +7,16 @@ from pathlib import Path
 
 # What these declare for kernels is built in, and the rest is for host code.
 _BUILT_INTO_CUDA = (
-    *("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "device_functions.h"),
-    *("vector_types.h", "vector_functions.h", "driver_types.h", "builtin_types.h"),
+    *("cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h", "device_functions.h"),
+    *("vector_types.h", "vector_functions.h", "driver_types.h", "builtin_types.h", "cuda_profiler_api.h"),
 )
-_BUILT_INTO_NVRTC = ("stdlib", "stdio", "stddef", "string", "math", "assert")
+_BUILT_INTO_NVRTC = ("stdlib", "stdio", "stddef", "string", "math", "assert", "time")
+
+_VERSION = "(__CUDACC_VER_MAJOR__*1000+__CUDACC_VER_MINOR__*10)"
+
+# What nvcc gives every file unasked.
+NVRTC_OPTIONS = ("-default-device", f"-DCUDART_VERSION={_VERSION}")
+NVRTC_OPENING = "typedef unsigned uint; typedef unsigned short ushort;\n"
 
 _MATH_CONSTANTS = {
     "CUDART_INF_F": "__int_as_float(0x7f800000)",
@@ -39,6 +45,7 @@ def cuda_headers() -> Mapping[str, str]:
     """Their texts by name."""
     return {
         **dict.fromkeys(_BUILT_INTO_CUDA, ""),
+        "cuda.h": _definitions({"CUDA_VERSION": _VERSION}),
         "math_constants.h": _definitions(_MATH_CONSTANTS),
         "cuComplex.h": Path(__file__).with_name("cuComplex.h").read_text(encoding="utf-8"),
     }

@@ -14,6 +14,11 @@ _NOT_CODE = re.compile(
 _OPEN_SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b[\w\s:]*|extern\s*"\?*"\s*)')
 _FUNCTION = re.compile(r"\)\s*(?:const\s*|noexcept\s*)*(?:->[^()]*)?$")
 _ON_DEVICE = re.compile(r"\b(?:__device__|__global__|constexpr)\b|\]\s*\(")
+_MARKED = re.compile(r"\b__(?:device|global|constant|shared)__\b")
+_METHOD = re.compile(r"^[^(]*::\s*(?:~?\w+|operator\W+)\s*\(")
+_RUNTIME = re.compile(
+    r"(?<!operator)<<<|\bcuda[A-Z]\w*\s*\(|\bcuda(?:DeviceProp|Error_t)\b|\bint\s+main\s*\("
+)
 _INSTANTIATION = re.compile(r"\s*template\s+(?![\s<]|class\b|struct\b)")
 
 
@@ -22,15 +27,23 @@ class Declaration(NamedTuple):
     opening: int  # of its braces, or else its end
     end: int
     head: str  # what comes before that, without attributes
+    code: str
 
     @property
     def is_function(self) -> bool:
         return self.opening < self.end and bool(_FUNCTION.search(self.head))
 
     @property
+    def uses_the_runtime(self) -> bool:
+        """It launches kernels or works with CUDA's runtime, so no kernel can need it."""
+        return bool(_RUNTIME.search(self.code)) and not _MARKED.search(self.code)
+
+    @property
     def is_host_code(self) -> bool:
-        """It may launch kernels and call CUDA's runtime, and no kernel can call it."""
-        return bool(self.is_function or _INSTANTIATION.match(self.head)) and not _ON_DEVICE.search(self.head)
+        """For text without macros. A method is `__device__` if its class says so, which is not looked up."""
+        is_free = self.is_function and not _METHOD.search(self.head)
+        is_unmarked = bool(is_free or _INSTANTIATION.match(self.head)) and not _ON_DEVICE.search(self.head)
+        return is_unmarked or self.uses_the_runtime
 
 
 def only_code(text: str) -> str:
@@ -57,9 +70,11 @@ def declarations(code: str) -> Iterator[Declaration]:
             depth = max(depth - (sign != ";"), 0)
             if depth == 0 and sign != ")":
                 opening = opening if sign == "}" else at + 1
-                yield Declaration(start, opening, at + 1, ATTRIBUTE.sub("", code[start:opening]))
+                yield Declaration(
+                    start, opening, at + 1, ATTRIBUTE.sub("", code[start:opening]), code[start : at + 1]
+                )
                 start = at + 1
-    yield Declaration(start, len(code), len(code), "")
+    yield Declaration(start, len(code), len(code), "", "")
 
 
 def erased(text: str, code: str, start: int, end: int) -> str:
@@ -69,13 +84,11 @@ def erased(text: str, code: str, start: int, end: int) -> str:
 
 
 def without_host_code(source: str) -> str:
-    """For text that still has its macros. A function stays if a word in capitals may mean `__device__`."""
+    """For text that still has its macros, any of which may mean `__device__`. So only the certain goes."""
     code, pieces = only_code(source), []
     position = 0
     for each in declarations(code):
-        if each.is_host_code and not re.search(
-            r"\b[A-Z_][A-Z_0-9]+\b", each.head.partition("(")[0].split(">")[-1]
-        ):
+        if each.uses_the_runtime:
             pieces += [source[position : each.start], erased(source, code, each.start, each.end)]
             position = each.end
     return "".join([*pieces, source[position:]])

@@ -24,7 +24,7 @@ def binary_symbols(binary: Binary, exports: Exports) -> dict[str, str]:
         found = found or [entry for entry in entries if entry == plain]
         if len(found) != 1:
             raise CompileError(
-                f"{function} cannot be told from the compiler's kernels: {', '.join(entries)}."
+                f"{function} is not __global__, or not one of these kernels: {', '.join(entries)}."
             )
         symbols[symbol] = found[0]
     return symbols

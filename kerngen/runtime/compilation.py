@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import Output, cuda_toolchain
+from kerngen.compiler.cuda import Output, offline_toolchain
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Unit
 from kerngen.device import MULTIPROCESSORS
 from kerngen.spec.signature import preamble
@@ -37,7 +37,8 @@ def exports_of(variant: Variant) -> Exports:
 def compile_for(variant: Variant, arch: str, compiler: str | None = None, output: Output = "cubin") -> Binary:
     """Needs no GPU."""
     with traced_errors(variant):
-        return build(unit_of(variant), cuda_toolchain(arch, compiler, output))
+        unit = unit_of(variant)
+        return build(unit, offline_toolchain(unit, arch, compiler, output))
 
 
 @contextmanager

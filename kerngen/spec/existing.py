@@ -29,7 +29,7 @@ class Existing:
 
     @cached_property
     def macros(self) -> dict[str, str | None]:
-        """Each one's text. A false one stays undefined if the file only asks whether it is defined."""
+        """Each one's text. One that is off stays undefined where `#ifdef` would take 0 for on."""
         usage, macros = self.files.usage(self.file, self.include_dirs), {}
         for name, expression in self.defines.items():
             if usage.is_complete and name not in usage.read | usage.tested:
@@ -39,25 +39,25 @@ class Existing:
                 )
                 raise expression.place.error(f"{self.file.name} never reads the macro {name}. {advice}")
             value = expression(self.scope)
-            is_switch = name in usage.tested and name not in usage.read
-            macros[name] = None if value is False and is_switch else _as_c(expression, value)
+            if name in self._given:
+                raise expression.place.error(f"{name} is also set under 'options'. Remove one.")
+            is_switch = name not in usage.read or (value is False and name not in usage.defined)
+            is_off = isinstance(value, int) and not value and name in usage.tested and is_switch
+            macros[name] = None if is_off else _as_c(expression, value)
         return macros
 
     @cached_property
     def lines(self) -> list[Line]:
         """With the branches resolved. Raises if the file cannot be what the YAML says."""
-        own = {
-            name: None for name in self.files.usage(self.file, self.include_dirs).defined if name[0] != "_"
-        }
-        given = {
-            name: (value or "1") if action == "D" else None
-            for action, name, value in _OPTION.findall(" ".join(self.options))
-        }
-        lines = self.files.resolve(self.file, self.include_dirs, {**own, **given, **self.macros})
+        usage = self.files.usage(self.file, self.include_dirs)
+        own = dict.fromkeys(usage.defaults | {name for name in usage.defined if name[0] != "_"})
+        lines = self.files.resolve(self.file, self.include_dirs, {**own, **self._given, **self.macros})
         for line in lines:
             name = "".join(re.findall(r"\w+", line.rest)[:1])
             if line.is_certain and line.directive in ("define", "undef") and name in self.macros:
                 advice = f"Put that line inside #ifndef {name} ... #endif, or take {name} out of 'defines'."
+                if self.macros[name] is None:
+                    advice = f"The file asks only whether {name} is defined, so this line keeps it always on."
                 raise line.place.error(
                     f"this redefines {name}, which {self.defines[name].place} maps. {advice}"
                 )
@@ -73,6 +73,11 @@ class Existing:
     def origin(self, line: int) -> Place | None:
         line -= self._opening.count("\n")
         return Place(self.file, line) if line > 0 else None
+
+    @property
+    def _given(self) -> dict[str, str | None]:
+        found = _OPTION.findall(" ".join(self.options))
+        return {name: (value or "1") if action == "D" else None for action, name, value in found}
 
     @property
     def _opening(self) -> str:

@@ -91,9 +91,10 @@ def _extended(base: Node, child: Node) -> Node:
 def _merge(base: Node, child: Node) -> Node:
     entries = base.entries()
     if "template" in child.value or "source" in child.value:
-        entries = {key: node for key, node in entries.items() if key not in ("template", "source")}
+        replaced = ["template", "source", *(["kernels"] if "kernels" in child.value else [])]
+        entries = {key: node for key, node in entries.items() if key not in replaced}
     for key, node in child.entries().items():
-        old = base.get(key)
+        old = Node(entries[key].value if key in entries else None, node.place)
         if key in _APPENDED:
             node = replace(node, value=[*old.elements(), *node.elements()])
         elif key in _MERGED:

@@ -104,7 +104,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         arrays[key] = ArrayDeclaration("scratch", dtype, shape, zero=node.get("zero", False).value)
 
     kind, code = keys.code()
-    defines = keys.entries("defines")
+    defines = {macro: node for macro, node in keys.entries("defines").items() if node.value is not None}
     if defines and kind == "template" and "source" not in keys.family.value:
         raise code.place.error(
             "'defines' is for an existing file, under 'source'. A template reads flags itself."

@@ -37,9 +37,10 @@ class Usage(NamedTuple):
     """What a file and its headers do with names, in any branch."""
 
     read: set[str]
-    tested: set[str]  # for being defined, other than to give a default
+    tested: set[str]  # only for being defined, other than to give a default
     defined: set[str]
-    is_complete: bool  # no macro names a header
+    defaults: set[str]  # defined right after asking whether they are, as include guards are
+    is_complete: bool  # every header of the user's was found
 
 
 def without_text(source: str) -> str:
@@ -62,6 +63,7 @@ class Files:
         read: set[str] = set()
         tested: set[str] = set()
         defined: set[str] = set()
+        defaults: set[str] = set()
         is_complete, seen, pending = True, {file}, [file]
         while pending:
             lines = [line for line in self.lines(pending.pop()) if line.code.strip()]
@@ -74,17 +76,19 @@ class Files:
                     defined.update(names[:1])
                     names = names[1:]
                 elif line.directive == "include":
-                    is_complete &= not line.rest.strip()[:1].isidentifier()
-                    if (header := _header(line, folders)) and header not in seen:
+                    header = _header(line, folders)
+                    is_complete &= bool(header) or line.rest.lstrip().startswith("<")
+                    if header and header not in seen:
                         seen.add(header)
                         pending.append(header)
                     continue
                 if following and following.directive in ("define", "error") and _is_absence(line):
                     given = _WORD.findall(following.rest)[:1] if following.directive == "define" else tests
+                    defaults.update(set(tests) & set(given) & set(_WORD.findall(following.rest)[:1]))
                     tests = [name for name in tests if name not in given]
                 read.update(names if line.directive != "error" else ())
-                tested.update(tests)
-        return Usage(read, tested, defined, is_complete)
+                tested.update(set(tests) - set(names))
+        return Usage(read, tested, defined, defaults, is_complete)
 
     def resolve(self, file: Path, folders: Sequence[Path], macros: Macros) -> list[Line]:
         """The lines that may be compiled, with the user's headers in place. An undecided `#if` stays."""

@@ -37,9 +37,20 @@ struct Number {  // an enum or a plain char serves as an integer of either sign
     static constexpr bool holds = sizeof(Type) == size && (found == kind || (found == 'e' && (kind == 'i' || kind == 'u')));
 };
 
-// The parts of a vector or of cuComplex. Any other type is its own.
+#define KERNGEN_MEMBER(name)                                                                  \
+    template <class Type, class Like, class Found = Like>                                     \
+    struct Bytes_##name { static constexpr int are = 0; };                                    \
+    template <class Type, class Like>                                                         \
+    struct Bytes_##name<Type, Like, decltype(Type::name)> { static constexpr int are = sizeof(Like); };
+KERNGEN_MEMBER(y) KERNGEN_MEMBER(z) KERNGEN_MEMBER(w)
+
+// The parts of a vector or of cuComplex, which has x, y, z and w of one type and nothing else. Any other type is its own.
 template <class Type, class = void> struct Part { using type = Type; };
-template <class Type> struct Part<Type, decltype(void(sizeof(Type::x)))> { using type = decltype(Type::x); };
+template <class Type> struct Part<Type, decltype(void(sizeof(Type::x)))> {
+    using X = decltype(Type::x);
+    static constexpr int bytes = sizeof(X) + Bytes_y<Type, X>::are + Bytes_z<Type, X>::are + Bytes_w<Type, X>::are;
+    using type = typename Pick<bytes == sizeof(Type), Missing, X>::type;
+};
 
 template <class Type, char kind, int size, int align>
 struct Content {
@@ -63,4 +74,9 @@ constexpr bool kerngen_scalar = alignof(Type) == size && Content<typename Bare<T
 template <class Type, char kind, int size, int align, bool written>
 constexpr bool kerngen_pointer = Pointer<typename Bare<Type>::type, kind, size, align, written>::holds;
 
+__host__ __device__ constexpr bool kerngen_same(const char* a, const char* b) { return *a == *b && (!*a || kerngen_same(a + 1, b + 1)); }
+
 }  // namespace kerngen_check
+
+#define KERNGEN_QUOTED(...) #__VA_ARGS__
+#define KERNGEN_EXPANDED(...) KERNGEN_QUOTED(__VA_ARGS__)

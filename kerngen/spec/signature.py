@@ -1,5 +1,6 @@
 """Hold an existing file's kernels against the YAML: their types by the compiler, and their order by name."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from kerngen.spec.document import Place
 from kerngen.spec.dtypes import DType
 from kerngen.spec.existing import Existing, c_type
-from kerngen.spec.interface import Entry, Interface, Parameter, Struct
+from kerngen.spec.expression import Scope
+from kerngen.spec.interface import Array, Entry, Interface, Parameter, Struct
 
 
 class Requirement(NamedTuple):
@@ -28,30 +30,36 @@ def preamble() -> str:
 
 def requirements(existing: Existing, interface: Interface, functions: Mapping[str, str]) -> list[Requirement]:
     """`functions` gives the C++ name behind each kernel's symbol."""
-    found = [
-        Requirement(
-            f"static_assert({name} == {text});", existing.defines[name].place, f"the file redefines {name}."
-        )
-        for name, text in existing.macros.items()
-        if text and re.fullmatch(r"-?\d+", text)
-    ]
+    found = []
+    for name, text in existing.macros.items():  # in a branch that only the compiler can decide
+        wanted = f'"{name}"' if text is None else f"KERNGEN_EXPANDED({text})"
+        test = f"static_assert(kerngen_check::kerngen_same(KERNGEN_EXPANDED({name}), {wanted}));"
+        found.append(Requirement(test, existing.defines[name].place, f"the file redefines {name}."))
     for name, array in interface.arrays.items():
-        if array.constant:
-            fits = f"sizeof({name}) >= {array.constant * array.dtype.size}"
-            typed = _pointer(f"decltype(&{name})", array.dtype, 256, written=True)
-            wanted = f"__constant__ {c_type(array.dtype)} {name}[{array.constant}]"
-            found.append(
-                Requirement(
-                    f"static_assert({fits} && {typed});",
-                    array.declaration.shape.place,
-                    f"the file must declare {wanted}.",
-                )
-            )
+        found += _constant(name, array, existing.scope) if array.constant else []
     code = "".join(line.code for line in existing.lines if not line.directive)
     for entry in interface.entries.values():
         _check_order(code, entry, functions[entry.symbol])
         found += _signature(entry, functions[entry.symbol], interface)
     return found
+
+
+def _constant(name: str, array: Array, scope: Scope) -> Iterator[Requirement]:
+    shape, item = array.declaration.shape, array.dtype.size
+    fits = f"sizeof({name}) >= {array.constant * item}"
+    typed = _pointer(f"decltype(&{name})", array.dtype, 256, written=True)
+    wanted = f"__constant__ {c_type(array.dtype)} {name}[{array.constant}]"
+    yield Requirement(f"static_assert({fits} && {typed});", shape.place, f"the file must declare {wanted}.")
+
+    # The array is copied without gaps, so rows in the file must be the shape's.
+    inner = (shape.items(scope) or [shape, shape])[1:]
+    if inner:
+        known = all(extent.names <= scope.keys() for extent in inner)
+        row = item * math.prod(extent.integer(scope) for extent in inner) if known else item
+        test = f"static_assert(sizeof({name}[0]) == {item} || sizeof({name}[0]) == {row});"
+        yield Requirement(
+            test, shape.place, f"the rows of {name} in the file are not those of its shape here."
+        )
 
 
 def _signature(entry: Entry, function: str, interface: Interface) -> Iterator[Requirement]:
@@ -131,7 +139,7 @@ def _kind(dtype: DType) -> str:
 def _check_order(code: str, entry: Entry, function: str) -> None:
     """Types cannot tell m from n. Names can, where the file uses the YAML's and the text is plain enough."""
     name = re.findall(r"\w+", function.partition("<")[0])[-1:]
-    definitions = re.findall(rf"__global__[^;{{}}]*?\b{''.join(name)}\s*\(([^()]*)\)\s*\{{", code)
+    definitions = re.findall(rf"__global__[^;{{}}]*?\b{''.join(name)}\s*\(([^()]*)\)[\w\s]*\{{", code)
     if len(definitions) != 1 or len(declared := _split(definitions[0])) != len(entry.arguments):
         return
     _compare(entry, function, declared, entry.arguments)
@@ -141,7 +149,7 @@ def _check_order(code: str, entry: Entry, function: str) -> None:
             bodies = re.findall(
                 rf"struct\s+(?:{words})\s*\{{([^{{}}()]*)\}}|\{{([^{{}}()]*)\}}\s*(?:{words})\s*;", code
             )
-            if len(bodies) == 1 and len(members := _split("".join(bodies[0]))) == len(argument.members):
+            if len(set(bodies)) == 1 and len(members := _split("".join(bodies[0]))) == len(argument.members):
                 _compare(entry, f"the struct of {function}", members, argument.members)
 
 
@@ -155,7 +163,10 @@ def _compare(
 ) -> None:
     theirs = [re.findall(r"\w+", text)[-1] for text in declared]
     ours = [each.name if isinstance(each, Parameter) else "a struct" for each in arguments]
-    if any(their in ours and their != our for their, our in zip(theirs, ours, strict=True)):
+    fold = str.lower if all(len({*map(str.lower, each)}) == len({*each}) for each in (theirs, ours)) else str
+    pairs = [(fold(their), fold(our)) for their, our in zip(theirs, ours, strict=True)]
+    if any(their in map(fold, ours) and their != our for their, our in pairs):
         raise entry.place.error(
-            f"{subject} takes ({', '.join(theirs)}), but 'args' gives ({', '.join(ours)}). Reorder them."
+            f"{subject} takes ({', '.join(theirs)}), but 'args' gives ({', '.join(ours)}). "
+            "Reorder or rename them."
         )

@@ -1,5 +1,6 @@
 """One point of the matrix."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -78,7 +79,12 @@ class Variant:
     @cached_property
     def options(self) -> tuple[str, ...]:
         texts = (self.renderer.fill(option, self.scope) for option in self.algorithm.options)
-        return tuple(word for text in texts for word in text.split())
+        # In the short form, which the emulator and an existing file's branches go by.
+        short = (
+            re.sub(r"--(?:(d)|(u)nd)efine-macro[= ]", lambda m: f"-{(m[1] or m[2]).upper()}", t)
+            for t in texts
+        )
+        return tuple(word for text in short for word in text.split())
 
     @cached_property
     def file(self) -> Path:

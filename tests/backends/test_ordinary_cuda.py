@@ -1,12 +1,14 @@
 """CUDA C++ as people write it gives the same answers on the emulator and on a GPU."""
 
+import json
+import shutil
 import threading
 
 import numpy as np
 import pytest
 
 import kerngen
-from tests.support import existing, family, script, sweep
+from tests.support import existing, family, python, script, sweep
 
 # Each expression, and what a GPU makes of it. `one` is 1, unknown to the compiler.
 INTEGERS = {
@@ -77,6 +79,12 @@ PROGRAM = r"""
     __constant__ float weights[8];
     extern __shared__ float outer[];
     void report(cudaError_t status);
+    cudaDeviceProp properties;
+    struct Timer {
+        cudaEvent_t start;
+        Timer() { cudaEventCreate(&start); }
+    };
+    float Half::of(float value) const { return value / 2; }
 
     template <typename T, int RADIUS>
     __global__ void smooth(const T* x, T* y, int n, int taps)
@@ -88,7 +96,7 @@ PROGRAM = r"""
         __syncthreads();
         Sum<T> sum;
         for (int tap = 0; tap < taps; ++tap) sum += weights[tap] * outer[t + tap];
-        if (i < n) y[i] = limited(sum.value, T(RADIUS));
+        if (i < n) y[i] = limited(Half().of(2 * sum.value), T(RADIUS));
     }
 
     template <typename T>
@@ -106,12 +114,13 @@ PROGRAM = r"""
 """
 HELPERS = """#pragma once
 template <class T> struct Shared {
-    __device__ operator T*() { extern __shared__ __align__(16) unsigned char bytes[]; return (T*)bytes; }
+    __device__ operator T*() { extern __align__(16) __shared__ unsigned char bytes[]; return (T*)bytes; }
 };
 template <class T> struct __align__(8) Sum {
     T value = 0;
     __host__ __device__ void operator+=(T term) { value += term; }
 };
+struct Half { __device__ float of(float value) const; };
 __noinline__ __device__ float limited(float value, float most)
 {
     asm volatile("" ::: "memory");
@@ -150,6 +159,12 @@ def test_a_whole_program_with_constant_and_dynamic_shared_memory(tmp_path, backe
     assert kernel(x=ones[:4], weights=ones[:4:2]).tolist() == [2, 2, 2, 1]
     with pytest.raises(kerngen.NotAcceptedError, match="more than the 8 elements"):
         kernel(x=ones, weights=ones)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_whole_program_can_be_inspected_with_no_gpu(tmp_path):
+    run = python("-m", "kerngen", "inspect", "-f", smoothing(tmp_path), "--json")
+    assert json.loads(run.stdout)[0]["kernels"][0]["registers"] > 8
 
 
 def test_dynamic_shared_memory_may_be_large_but_not_too_small_or_missing(tmp_path, backend):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -193,6 +194,8 @@ ARGS = "args: {m: int32, n: int32, z: complex64, x: {in: float32, shape: [m, n],
         ("Size rows, int columns, float2 z, volatile float2* const x, int64_t ld", None),
         ("int m, int n, float2 z, void* x, long ld", None),
         ("int n, int m, float2 z, float* x, long ld", r"takes \(n, m, z, x, ld\)"),
+        ("int N, int M, float2 z, float* x, long ld", r"takes \(N, M, z, x, ld\)"),
+        ("int m, int n, float2 z, Mixed* x, long ld", "parameter 4 .* pointer to float32"),
         ("int m, int n, float2 z, float* x, int ld", "parameter 5 .* list it as 'ld: int32'"),
         ("int m, int n, double z, float* x, long ld", "parameter 3 of run is not complex64"),
         ("int m, int n, int2 z, float* x, long ld", "parameter 3 of run is not complex64"),
@@ -203,6 +206,7 @@ ARGS = "args: {m: int32, n: int32, z: complex64, x: {in: float32, shape: [m, n],
 )
 def test_parameter_types(tmp_path, build, parameters, message):
     opening = "#include <cuComplex.h>\n#include <stdint.h>\nenum Size { Few };\n"
+    opening += "struct Mixed { float x; int y; };\n"
     existing(tmp_path, f"{opening}__global__ void run({parameters}) {{}}", args=ARGS)
     if message is None:
         assert build(tmp_path)
@@ -279,6 +283,63 @@ def test_options_and_include_dirs_reach_the_compiler_from_a_base_too(tmp_path, b
         "families: {mine: {extends: 'base/variants.yaml:probe', options: -DUNITS=3}}"
     )
     assert kerngen.Registry(tmp_path, backend=backend)["mine_t20"]() == 23
+
+
+@pytest.mark.parametrize(
+    "opening", ["#ifndef _CONFIG_H_\n#define _CONFIG_H_", "#if __CUDA_ARCH__ > 200", "#ifndef MINE"]
+)
+@pytest.mark.parametrize("macro", ["REAL int", "TWICE"])
+def test_a_redefinition_is_found_under_any_condition_and_for_any_value(tmp_path, build, opening, macro):
+    (tmp_path / "config.h").write_text(f"{opening}\n#undef {macro.split()[0]}\n#define {macro}\n#endif")
+    text = (
+        '#include "config.h"\n__global__ void run(int* y) {\n#ifdef TWICE\n*y = 2;\n#endif\n*y += REAL(1); }'
+    )
+    with pytest.raises(kerngen.MatrixError, match=f"redefines {macro.split()[0]}"):
+        build(existing(tmp_path, text, "defines: {REAL: float32, TWICE: false}"))
+
+
+@pytest.mark.parametrize(
+    ("value", "more"), [("false", "#if defined(ON) && ON\n#endif"), ("false", "#if ON\n#endif"), (0, "")]
+)
+def test_off_never_takes_an_ifdef(tmp_path, value, more):
+    text = f"{more}\n__global__ void run(int* y) {{\n*y = 1;\n#ifdef ON\n*y = 2;\n#endif\n}}"
+    assert (
+        kerngen.Registry(existing(tmp_path, text, f"defines: {{'ON': {value}}}"), backend="emulator")[
+            "probe"
+        ]()
+        == 1
+    )
+
+
+def test_version_macros_are_cuda_13s(tmp_path, build):
+    test = "CUDART_VERSION < 13000 || CUDA_VERSION < 13000 || __CUDACC_VER_MAJOR__ < 13"
+    assert build(
+        existing(tmp_path, f"#include <cuda.h>\n#if {test}\n#error\n#endif\n__global__ void run(int* y) {{}}")
+    )
+
+
+@pytest.mark.parametrize(("rows", "fits"), [("[2][2]", True), ("[9]", True), ("[3][3]", False)])
+def test_a_constant_arrays_rows_must_be_its_shapes(tmp_path, build, rows, fits):
+    args = "args: {f: {in: float32, shape: [2, 2], constant: 4}}"
+    existing(tmp_path, f"__constant__ float f{rows};\n__global__ void run() {{}}", args=args)
+    with nullcontext() if fits else pytest.raises(kerngen.MatrixError, match="the rows of f"):
+        assert build(tmp_path)
+
+
+def test_a_missing_header_is_the_compilers_to_report(macros):
+    edit(macros / "scale.cu", "scale_body.h", "scale_bdy.h")
+    with pytest.raises(kerngen.CompileError, match=r"scale_bdy\.h"):
+        _ = kerngen.Registry(macros, backend="emulator")[NAME].module
+
+
+def test_an_extension_may_bring_its_own_file(macros):
+    (macros / "other.cu").write_text("__global__ void other(float* x) { *x = BLOCK_SIZE; }")
+    with (macros / "variants.yaml").open("a") as file:
+        file.write("  mine:\n    extends: scale\n    source: other.cu\n")
+        file.write("    defines: {USE_DOUBLE: null, FULL_TILES_ONLY: null}\n")
+        file.write("    kernels: {other: {args: [x], block: 1, grid: 1}}\n")
+    kernel = kerngen.Registry(macros, backend="emulator")["mine_float32_threads64"]
+    assert kernel(factor=1, x=np.ones(1, "float32")) == 64
 
 
 def test_a_struct_is_padded_as_c_pads_it(tmp_path, backend):

@@ -17,9 +17,7 @@ Edit = tuple[int, int, str]
 _VERSION = hashlib.sha256(Path(__file__).read_bytes() + Path(outline.__file__).read_bytes()).hexdigest()
 _MARKER = re.compile(r'^# (\d+) "(.*)"(.*)\n', re.M)
 _OWN_HEADER = re.compile(r"/include/kerngen_\w+\.h$")
-_EXTERN_SHARED = re.compile(
-    r"\b(?:extern\s+((?:volatile\s+)?)__shared__|__shared__\s+extern())\b([^;]*?)\b(\w+)\s*(\[\s*\][^;]*);"
-)
+_EXTERN_SHARED = re.compile(r"(?<![^;{}])\s*+([^;{}]*?\b__shared__\b[^;{}]*?)\b(\w+)\s*(\[\s*\][^;]*);")
 _ASSEMBLY = re.compile(r'\b(?:asm|__asm__|__asm)\b(?![\s\w]*\(\s*""\s*[:)])')
 _QUALIFIER = re.compile(r"\b__(?:global|device|host|shared|constant|managed|noinline|grid_constant)__\b")
 
@@ -56,21 +54,24 @@ class Translator:
         if found := _ASSEMBLY.search(code, start, end):
             raise needs_gpu(f"{_position(text, found.start())}: error: inline assembly", "inline PTX")
 
-        aliases = list(_EXTERN_SHARED.finditer(code, start, end))
-        for alias in aliases:
-            element = " ".join(f"{alias[1] or ''} {ATTRIBUTE.sub('', alias[3])}".split())
-            name, extents = alias[4], " ".join(ATTRIBUTE.sub("", alias[5]).split())
+        aliases = []
+        for alias in _EXTERN_SHARED.finditer(code, start, end) if "__shared__" in code[start:end] else ():
+            element = " ".join(
+                _QUALIFIER.sub("", re.sub(r"\bextern\b", "", ATTRIBUTE.sub("", alias[1]))).split()
+            )
+            name, extents = alias[2], " ".join(ATTRIBUTE.sub("", alias[3]).split())
             new = f'extern __thread {element} {name}{extents} __asm__("shared_memory");'
             if alias.start() > opening:  # GCC ignores that label within a template
                 new = f"auto& {name} = *reinterpret_cast<{element} (*){extents}>(::shared_memory);"
-            yield *alias.span(), new + "".join(re.findall(r"\n(?:#.*)?", text[slice(*alias.span())]))
+            aliases.append(span := range(alias.start(1), alias.end()))
+            yield span.start, span.stop, new + erased(text, code, span.start, span.stop)
 
         words = {
             "__shared__": "thread_local __attribute__((aligned(65536)))" if self.checked else "thread_local",
             "__device__": "__attribute__((always_inline))" if self.inlined else "",
         }
         for word in _QUALIFIER.finditer(code, start, end):
-            if not any(alias.start() <= word.start() < alias.end() for alias in aliases):
+            if not any(word.start() in span for span in aliases):
                 yield *word.span(), words.get(word[0], "")
 
     def _users_code(self, text: str) -> str:

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #ifdef KERNGEN_CHECKED
 #define KERNGEN_SHARED thread_local __attribute__((aligned(65536)))  // so that no overrun lands in a neighbour
@@ -27,7 +28,11 @@ __asm__(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, 
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __CUDACC__ 1
+#define __NVCC__ 1
 #define __CUDA_ARCH__ 900
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define CUDART_VERSION 13000
 
 extern "C" thread_local unsigned char shared_memory[];
 
