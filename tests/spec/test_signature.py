@@ -1,0 +1,148 @@
+"""The kernels of an existing file: their parameters and their names."""
+
+from contextlib import nullcontext
+
+import pytest
+
+import kerngen
+from kerngen.compiler.symbols import binary_symbols
+from kerngen.runtime.compilation import compile_for, exports_of
+from tests.support import edit, existing
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("scale.cu", "int n;", "long long n;", "member 1 of the struct .* is not int32, as 'n' needs"),
+        ("scale.cu", "int n;", "unsigned n;", "member 1 .* is not int32"),
+        ("scale.cu", "real factor;", "double factor;", "member 2 .* is not float32"),
+        ("scale.cu", "real *x;", "int *x;", "member 3 .* is not a writable pointer to float32"),
+        ("scale.cu", "real *x;", "real *x;\n    int more;", "is not a struct of n, factor, x"),
+        (
+            "scale.cu",
+            "struct Scale",
+            "struct __align__(32) Scale",
+            "with the usual padding, which has 16 bytes",
+        ),
+        ("scale.cu", "Params p)", "Params p, int more)", r"does not take 1 parameter\(s\)"),
+        ("scale.cu", "void scale(", "void rescale(", "has no single kernel scale"),
+        ("variants.yaml", "- struct: [n, factor, x]", "[n, factor, x]", r"does not take 3 parameter\(s\)"),
+        (
+            "variants.yaml",
+            "[n, factor, x]",
+            "[factor, n, x]",
+            r"takes \(n, factor, x\), but 'args' gives \(factor",
+        ),
+        (
+            "scale.cu",
+            "#if USE",
+            "#ifndef Q\n#undef BLOCK_SIZE\n#define BLOCK_SIZE 3\n#endif\n#if USE",
+            "redefines",
+        ),
+    ],
+)
+def test_a_struct_or_signature_that_disagrees_is_refused(macros, build, file, old, new, message):
+    edit(macros / file, old, new)
+    with pytest.raises(kerngen.MatrixError, match=rf"variants\.yaml:\d+: .*{message}"):
+        build(macros)
+
+
+ARGS = "args: {m: int32, n: int32, z: complex64, x: {in: float32, shape: [m, n], strides: [1, ld], align: 8}}"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("int m, const int n, cuComplex z, const float* __restrict__ x, long long ld", None),
+        ("Size rows, int columns, float2 z, volatile float2* const x, int64_t ld", None),
+        ("int m, int n, float2 z, void* x, long ld", None),
+        ("int n, int m, float2 z, float* x, long ld", r"takes \(n, m, z, x, ld\)"),
+        ("int N, int M, float2 z, float* x, long ld", r"takes \(N, M, z, x, ld\)"),
+        ("int m, int n, float2 z, Mixed* x, long ld", "parameter 4 .* pointer to float32"),
+        ("int m, int n, float2 z, float* x, int ld", "parameter 5 .* list it as 'ld: int32'"),
+        ("int m, int n, double z, float* x, long ld", "parameter 3 of run is not complex64"),
+        ("int m, int n, int2 z, float* x, long ld", "parameter 3 of run is not complex64"),
+        ("int m, int n, float2 z, float4* x, long ld", "parameter 4 .* at an alignment of 8"),
+        ("int m, int n, float2 z, double* x, long ld", "parameter 4 .* pointer to float32"),
+        ("int m, int n, float2 z, size_t x, long ld", "parameter 4 .* pointer to float32"),
+    ],
+)
+def test_parameter_types(tmp_path, build, parameters, message):
+    opening = "#include <cuComplex.h>\n#include <stdint.h>\nenum Size { Few };\n"
+    opening += "struct Mixed { float x; int y; };\n"
+    existing(tmp_path, f"{opening}__global__ void run({parameters}) {{}}", args=ARGS)
+    if message is None:
+        assert build(tmp_path)
+    else:
+        with pytest.raises(kerngen.MatrixError, match=message):
+            build(tmp_path)
+
+
+def test_an_output_cannot_be_const(tmp_path, build):
+    with pytest.raises(kerngen.MatrixError, match="not a writable pointer"):
+        build(existing(tmp_path, "__global__ void run(const int* y) {}"))
+
+
+ENTRIES = """
+    #define Type not a type
+    #define count 1
+    struct Box { int* y; };
+    namespace outer { namespace {
+    template <class U, int BY> __global__ void add(U* y, U* other) { *y += BY; }
+    } }
+    template <int BY> __global__ void unbox(Box box) { *box.y += BY; }
+    template __global__ void unbox<1>(Box);
+    static __global__ void clear(int* y) { *y = 0; }
+    extern "C" __global__ void __launch_bounds__(32) twice(int* y) { *y *= 2; }
+"""
+
+
+KERNELS = """
+    clear: {block: 1, grid: 1, args: [y]}
+    one: {block: 1, grid: 1, args: [y, spare], entry: "outer::add<{{ dtype }}, 1>"}
+    twice: {block: 1, grid: 1, args: [y]}
+    ten: {block: 1, grid: 1, args: [y, spare], entry: "outer::add<int, 10>"}
+    boxed: {block: 1, grid: 1, args: [struct: [y]], entry: unbox<100>}
+"""
+
+
+def entries(folder):
+    return existing(
+        folder, ENTRIES, "axes: {dtype: int32}\nscratch: {spare: {type: int32, shape: 1}}", KERNELS
+    )
+
+
+@pytest.mark.parametrize("compiler", [None, "nvrtc"])
+def test_mangled_and_templated_entries(tmp_path, backend, compiler):
+    kernel = kerngen.Registry(entries(tmp_path), backend=backend, compiler=compiler)["probe_int32"]
+    assert kernel() == 112
+    assert list(kernel.functions) == ["clear", "one", "twice", "ten", "boxed"]
+
+
+def test_mangled_names_are_found_with_no_gpu(tmp_path, nvrtc):
+    variant = kerngen.load(entries(tmp_path))["probe_int32"]
+    symbols = binary_symbols(compile_for(variant, "sm_90a", "nvrtc"), exports_of(variant))
+    assert symbols["probe_int32_twice"] == "twice"
+    assert symbols["probe_int32_boxed"] == "_Z5unboxILi100EEv3Box"
+    assert len(set(symbols.values())) == 5
+
+
+@pytest.mark.parametrize(("rows", "fits"), [("[2][2]", True), ("[9]", True), ("[3][3]", False)])
+def test_a_constant_arrays_rows_must_be_its_shapes(tmp_path, build, rows, fits):
+    args = "args: {f: {in: float32, shape: [2, 2], constant: 4}}"
+    existing(tmp_path, f"__constant__ float f{rows};\n__global__ void run() {{}}", args=args)
+    with nullcontext() if fits else pytest.raises(kerngen.MatrixError, match="the rows of f"):
+        assert build(tmp_path)
+
+
+def test_a_struct_is_padded_as_c_pads_it(tmp_path, backend):
+    text = """
+        struct Odd { char a; double b; short c; };
+        __global__ void run(bool first, Odd odd, short last, int* y)
+        { *y = first + odd.a + odd.b + odd.c + last; }"""
+    args = "args: {first: bool, a: int8, b: float64, c: int16, last: int16, y: {out: int32, shape: []}}"
+    existing(tmp_path, text, "", "run: {block: 1, grid: 1, args: [first, struct: [a, b, c], last, y]}", args)
+    assert (
+        kerngen.Registry(tmp_path, backend=backend)["probe"](first=True, a=10, b=100, c=1000, last=10000)
+        == 11111
+    )
