@@ -20,7 +20,9 @@ template <class Type> struct Bare { using type = Type; static constexpr bool is_
 template <class Type> struct Bare<const Type> : Bare<Type> { static constexpr bool is_const = true; };
 template <class Type> struct Bare<volatile Type> : Bare<Type> {};
 template <class Type> struct Bare<const volatile Type> : Bare<const Type> {};
+#ifndef __restrict__  // which the emulator defines away
 template <class Type> struct Bare<Type* __restrict__> : Bare<Type*> {};
+#endif
 
 template <class Type> struct Element : Bare<Type> {};
 template <class Type, decltype(sizeof 0) extent> struct Element<Type[extent]> : Element<Type> {};

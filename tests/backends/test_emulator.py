@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -66,6 +67,16 @@ def test_the_portable_fibers_work_too(monkeypatch):
     monkeypatch.setenv("CXX", "c++ -DKERNGEN_PORTABLE_FIBERS")
     kernel = kerngen.Registry(EXAMPLES / "total", backend="emulator")["total_float64_threads64"]
     assert kernel(x=np.arange(1000.0)) == 499_500
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_thread_sees_what_others_wrote_to_global_memory_while_it_waited(tmp_path, monkeypatch, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    monkeypatch.setenv("CXX", compiler)
+    body = "*y = 0;\n__syncthreads();\natomicAdd(y, 1);"
+    family(tmp_path, ONE_INT, body, "{block: 64, grid: 1}")
+    assert kerngen.Registry(tmp_path, backend="emulator")["probe"]() == 64
 
 
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):

@@ -24,6 +24,10 @@ __asm__(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, 
 #define __shared__ __shared__
 #define __constant__ __constant__
 
+// Other threads write through these pointers while one waits, and Clang would keep the old values.
+#define __restrict__
+#define __restrict
+
 #define __forceinline__ KERNGEN_INLINE
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
