@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from kerngen.compiler.unit import SOURCE_NAME, Exports, Unit
 
-# The names of the parts that kerngen adds.
-OPENING, ENDING = "main.cpp", "entry points"
+ENDING = "entry points"  # the name of the part that follows the source
 
 _PTX_WRAPPERS = re.compile(r"^namespace ptx \{$.*?^\}  // namespace ptx$", re.M | re.S)
 _MACRO_OPTION = re.compile(r"(?:^|\s)-([DU])\s*([^=\s]+)(?:=(\S*))?")
@@ -34,5 +33,5 @@ def host_source(unit: Unit, exports: Exports) -> str:
 
 def _pool(dynamic_shared: Mapping[str, int]) -> list[str]:
     size = max(dynamic_shared.values(), default=0)
-    definition = f'extern "C" {{ KERNGEN_SHARED __align__(1024) unsigned char shared_memory[{size}]; }}'
+    definition = f'extern "C" {{ __shared__ __align__(1024) unsigned char shared_memory[{size}]; }}'
     return [definition] if size else []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerngen.backends.emulator.source import ENDING, OPENING
+from kerngen.backends.emulator.source import ENDING
 from kerngen.compiler import outline
 from kerngen.compiler.outline import ATTRIBUTE, declarations, erased, only_code
 from kerngen.compiler.unit import Diagnostics
@@ -66,7 +66,7 @@ class Translator:
             aliases.append(span := range(alias.start(1), alias.end()))
             yield span.start, span.stop, new + erased(text, code, span.start, span.stop)
 
-        words = {
+        words = {  # wide alignment keeps an overrun out of the next shared array
             "__shared__": "thread_local __attribute__((aligned(65536)))" if self.checked else "thread_local",
             "__device__": "__attribute__((always_inline))" if self.inlined else "",
         }
@@ -76,7 +76,7 @@ class Translator:
 
     def _users_code(self, text: str) -> str:
         """The text with all else blanked: other files, line markers, pragmas and what is in literals."""
-        is_users = {OPENING: False, ENDING: False}
+        is_users = {ENDING: False}
         markers, pieces = list(_MARKER.finditer(text)), []
         for marker, end in zip(markers, [*(each.start() for each in markers[1:]), len(text)], strict=True):
             name = marker[2]

@@ -10,11 +10,8 @@
 #include <time.h>
 
 #ifdef KERNGEN_CHECKED
-#define KERNGEN_SHARED thread_local __attribute__((aligned(65536)))  // so that no overrun lands in a neighbour
 // Under the names that newer compilers call. Clang copies structs with these, so a macro would not do.
 __asm__(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, __tsan_memset");
-#else
-#define KERNGEN_SHARED thread_local
 #endif
 
 // These pass through the preprocessor for translate.py, which needs to see them.
