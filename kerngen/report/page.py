@@ -1,0 +1,110 @@
+"""Put the sections together as one page, and write it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from kerngen.errors import ArgumentError
+from kerngen.report import wording
+from kerngen.report.chart import draw
+from kerngen.report.checks import checks_of
+from kerngen.report.comparisons import Comparison, Standing, compare
+from kerngen.report.effects import effects_of
+from kerngen.report.records import Results, read
+from kerngen.report.sources import listings_of, token_styles
+from kerngen.spec.variant import describe
+
+# Near the start of every page. It is how an earlier report is told from other files.
+_SIGNATURE = '<meta name="generator" content="kerngen report">'
+# Each takes about a tenth of a second. Later comparisons keep their tables.
+_MOST_CHARTS = 24
+
+
+def write_report(paths: Sequence[Path], destination: Path) -> None:
+    """Replaces an earlier report, but no other file. After a mistake in the input, nothing is written."""
+    results = read(paths)
+    _check_destination(destination, paths)
+    # JSON can hold half of a surrogate pair, and UTF-8 cannot.
+    page = render(results).encode("utf-8", errors="replace")
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        destination.write_bytes(page)
+    except OSError as error:
+        raise ArgumentError(
+            f"{destination} cannot be written: {error.strerror}. Name another file."
+        ) from None
+
+
+def render(results: Results) -> str:
+    comparisons = compare(results.timings)
+    timed = [comparison for comparison in comparisons if comparison.problems]
+    charts = [
+        draw(comparison, number) if len(comparison.problems) > 1 and number < _MOST_CHARTS else None
+        for number, comparison in enumerate(timed)
+    ]
+    effects = [(comparison, effects_of(comparison)) for comparison in timed]
+    checks = checks_of(results)
+    outcomes = [*results.timings, *results.swept]
+    return (
+        _environment()
+        .get_template("page.html.j2")
+        .render(
+            signature=_SIGNATURE,
+            token_styles=token_styles(),
+            files=results.files,
+            families=list(dict.fromkeys(outcome.family for outcome in outcomes)),
+            devices=list(dict.fromkeys(outcome.device for outcome in outcomes)),
+            swept=sum((check.verdicts for check in checks if check.swept), Counter[str]()),
+            ran=sum((check.verdicts for check in checks if not check.swept), Counter[str]()),
+            timings=sum(len(problem.ranking) for comparison in timed for problem in comparison.problems),
+            problems=sum(len(comparison.problems) for comparison in timed),
+            speeds=list(zip(timed, charts, strict=True)),
+            effects=[(comparison, own) for comparison, own in effects if own.measured or own.entangled],
+            checks=checks,
+            resources=[
+                (comparison, own) for comparison in comparisons if (own := _with_resources(comparison))
+            ],
+            listings=listings_of(timed),
+        )
+    )
+
+
+def _with_resources(comparison: Comparison) -> list[Standing]:
+    return [
+        standing
+        for standing in comparison.standings
+        if (standing.registers, standing.occupancy, standing.spill_bytes) != (None, None, None)
+    ]
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=wording.counted,
+        describe=describe,
+        duration=wording.duration,
+        figure=wording.figure,
+        log2=math.log2,
+        percent="{:.1%}".format,
+        thousands="{:,}".format,
+        times=wording.times,
+    )
+    return environment
+
+
+def _check_destination(destination: Path, paths: Sequence[Path]) -> None:
+    if destination.is_file():
+        if any(destination.samefile(path) for path in paths):
+            raise ArgumentError(f"{destination} is one of the inputs. Name another file with -o.")
+        with destination.open("rb") as existing:
+            if _SIGNATURE.encode() not in existing.read(200):
+                raise ArgumentError(f"{destination} is not a kerngen report. Name another file with -o.")
