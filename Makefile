@@ -15,7 +15,7 @@ READY := .venv/ready-$(EXTRAS)
 PEERS := $(if $(GPU),.venv/ready-peers)
 endif
 
-.PHONY: run test sweep lint bench golden clean
+.PHONY: run test sweep lint bench golden winners stale clean
 
 run: $(READY)
 	$(RUN) -m examples.tour
@@ -38,6 +38,12 @@ bench: $(READY) $(PEERS)
 
 golden: $(READY)
 	for file in tests/golden/*.cu; do $(RUN) -m kerngen show $$(basename $$file .cu) > $$file || exit 1; done
+
+winners: $(READY)
+	$(RUN) -m winners.remake
+
+stale: $(READY)
+	$(RUN) -m kerngen winners --shipped --stale
 
 clean:
 	rm -rf .venv build dist *.egg-info

@@ -6,10 +6,10 @@ families:
     flops: (8 if dtype.is_complex else 2) * m * n * k
     axes:
       dtype: [complex64, float32, float64, complex128]
-      trans_a: [false, true]
-      trans_b: [false, true]
-      conj_a: [false, true]
-      conj_b: [false, true]
+      trans_a: &optional {values: [false, true], default: false}
+      trans_b: *optional
+      conj_a: *optional
+      conj_b: *optional
     constraints:
       only complex numbers have a conjugate: dtype.is_complex or not (conj_a or conj_b)
     args:
@@ -32,9 +32,13 @@ families:
       beta: dtype
       c: {inout: dtype, shape: [m, n], strides: [1, ldc]}
 
+    # The area sets how many blocks there are, and the narrow side how much of each is wasted.
+    classes:
+      by: [m * n, "min(m, n)", k, m % 16 == n % 16 == k % 16 == 0]
+      across: [trans_a, trans_b, conj_a, conj_b]
+
     prefers:
-      # Packing pays once there are enough tiles to spread, enough work to cover five launches,
-      # and little padding. The last also keeps scratch within 2.5 times the operands.
+      # Packing pays once there are enough tiles to spread, and enough work to cover five launches.
       - when: >
           not device.emulated and min(m, n, k) >= 64 and m * n * k >= 2**28
           and m * n >= 3072 * device.multiprocessors
@@ -112,6 +116,12 @@ families:
       split:
         summary: Three float16 tensor-core products, guarded so that they are as accurate as float32.
         template: gemm/split.cu.j2
+        # Padding would take its scratch past 2.5 times the operands.
+        pinned_only: >
+          (round_up(m, tile) + round_up(n, tile)) * (round_up(k, panel) + 4) * 8
+          + round_up(m, tile) * round_up(n, tile) // 8 + 2048
+          + (min(m * n, tile * tile * device.multiprocessors) * 32 if k > segment * panel else 0)
+          > 20 * (m + n) * k + m * n // 8
         tunables:
           stages: {values: [3], default: 3}
         derived:

@@ -24,9 +24,14 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import cublas, gemm
+        from benchmarks import cublas, gemm, selection
 
-        sections |= {**gemm.SECTIONS, "sweep": sweep.speed, "source_module": existing.source_module}
+        sections |= {
+            **gemm.SECTIONS,
+            **selection.SECTIONS,
+            "sweep": sweep.speed,
+            "source_module": existing.source_module,
+        }
         machine["cublas"] = cublas.version()
     else:
         print("No GPU, so only the host is measured.")

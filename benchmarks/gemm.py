@@ -9,7 +9,7 @@ from torch import Tensor
 
 import kerngen
 from benchmarks import Row, cublas
-from benchmarks.timing import device_ms, host_us
+from benchmarks.timing import device_ms
 from kerngen.ops.builtin import default_registry
 
 Pins = dict[str, str] | None
@@ -126,15 +126,4 @@ def memory() -> Iterator[Row]:
     yield {"variant": selected(a, b, c).variant.name, "calls": 10_000} | growth
 
 
-def host_time() -> Iterator[Row]:
-    a, b, c = operands((32, 32, 32))
-    launch = selected(a, b, c).bind(alpha=1, a=a, b=b, beta=0, c=c)
-    calls = {
-        "gemm": partial(kerngen.gemm, a, b, c),
-        "bound": launch,
-        "torch.mm": partial(torch.mm, a, b, out=c),
-    }
-    yield {f"{name}_us": host_us(call) for name, call in calls.items()}
-
-
-SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, guard, memory, host_time)}
+SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, guard, memory)}

@@ -15,6 +15,7 @@ from kerngen.errors import (
     KerngenWarning,
     MatrixError,
     NotAcceptedError,
+    StoredFileError,
     VariantError,
 )
 
@@ -37,6 +38,7 @@ __all__ = [
     "MatrixError",
     "NotAcceptedError",
     "Registry",
+    "StoredFileError",
     "Variant",
     "VariantError",
     "gemm",

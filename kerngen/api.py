@@ -1,44 +1,57 @@
 """The registry: a matrix's variants as kernels, compiled on demand."""
 
 import os
-import warnings
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from kerngen.device import Device
-from kerngen.errors import DeviceMemoryError, KerngenWarning
-from kerngen.runtime.call import Call, Problem, read_call
+from kerngen.errors import ArgumentError, VariantError
+from kerngen.runtime.bundle import Bundle, is_bundle
+from kerngen.runtime.dispatch import Dispatcher
+from kerngen.runtime.explanation import Explanation, explain
 from kerngen.runtime.kernel import Kernel, Target
-from kerngen.runtime.selection import accepting
-from kerngen.spec.family import Family, Value
+from kerngen.runtime.loader import Compiling, Loader
+from kerngen.runtime.selection import Selector
+from kerngen.runtime.shortcuts import sort_keywords
+from kerngen.runtime.winners import default_file, read_winners, shipped_records
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.spec.walk import allowed
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 
 if TYPE_CHECKING:
     from kerngen.sweep.results import Report
+    from kerngen.tuning.outcome import Tuning
 
-_KEPT_SELECTIONS = 1024
+File = str | os.PathLike[str]
 
-Pins = tuple[tuple[str, Value], ...]
+_registries: "WeakSet[Registry]" = WeakSet()
 
 
 class Registry:
-    """Safe to share between threads. With no path it holds the built-in families."""
+    """Safe to share between threads. It opens a matrix file or a bundle, and by default the built-ins."""
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | Matrix | None = None,
+        path: File | Matrix | None = None,
         *,
         backend: str | None = None,
         device: int | None = None,
         compiler: str | None = None,
+        winners: File | None = None,
     ) -> None:
         self.target = Target.of(backend, device, compiler)
-        self.matrix = path if isinstance(path, Matrix) else load(path)
-        self._kernels: dict[Variant, Kernel] = {}
-        self._best = lru_cache(_KEPT_SELECTIONS)(self._find_best)
+        self.winners = None if winners is None else Path(winners).absolute()
+        if not isinstance(path, Matrix | None) and is_bundle(Path(path)):
+            self._open(Bundle(Path(path)))
+        else:
+            matrix = path if isinstance(path, Matrix) else load(path)
+            self.winners = self.winners or default_file(matrix).absolute()
+            self._open(matrix)
+        _registries.add(self)
 
     def __repr__(self) -> str:
         return f"<Registry {self.matrix.file}>"
@@ -55,43 +68,39 @@ class Registry:
 
     def get(self, family: str, /, **flags: Any) -> Kernel:
         """The kernel with these axes. Tunables that are left out take their first allowed values."""
-        return self._kernel(self.matrix.get(family, **flags))
+        definition = self.matrix.family(family)
+        held = filter(self._holds, allowed(self.matrix.walk(definition, definition.read_flags(flags))))
+        return self._kernel(next(held, None) or self.matrix.get(family, **flags))
 
     def __getitem__(self, name: str) -> Kernel:
         return self._kernel(self.matrix[name])
 
     def __contains__(self, name: str) -> bool:
-        return name in self.matrix
+        return name in self.matrix and self._holds(self.matrix[name])
 
     def __iter__(self) -> Iterator[str]:
-        return (variant.name for variant in self.matrix)
+        return (variant.name for variant in self.matrix if self._holds(variant))
 
     def select(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Kernel:
         """The best kernel that accepts these arguments. Other keywords give axes and pin tunables."""
-        definition, pins, call = self._read(family, keywords, stream)
-        return self._best(definition, pins, call.problem)
+        return self.dispatcher.select(self.matrix.family(family), keywords, stream)[0]
+
+    def explain(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Explanation:
+        """Which variant `select` gives, by which rule, and why each rival loses."""
+        request, _ = self.dispatcher.request(self.matrix.family(family), keywords, stream)
+        return explain(self.dispatcher.selector, request)
 
     def call(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Any:
         """Selects and runs. If scratch cannot be had, warns and runs the best variant that needs none."""
-        definition, pins, call = self._read(family, keywords, stream)
-        kernel = self._best(definition, pins, call.problem)
-        try:
-            return kernel.prepare(call)()
-        except DeviceMemoryError:
-            others = accepting(self.matrix, definition, dict(pins), call.problem)
-            frugal = next((variant for variant, plan in others if not plan.scratch_bytes), kernel.variant)
-            if frugal == kernel.variant:
-                raise
-        message = (
-            f"There is no memory for the scratch of {kernel.variant.name}, so {frugal.name} runs instead."
+        definition = self.matrix.family(family)
+        arrays, rest = sort_keywords(definition, keywords)
+        return self.dispatcher.call(
+            definition, None, arrays, rest, stream, lambda: (keywords, list(definition.array_roles))
         )
-        warnings.warn(f"{message} Its results may differ in rounding.", KerngenWarning, stacklevel=2)
-        return self._kernel(frugal).prepare(call)()
 
     def reload(self) -> None:
         """Reads the files again. Kernels that were looked up before stay as they were."""
-        self.matrix, self._kernels = self.matrix.reloaded(), {}
-        self._best.cache_clear()
+        self._open(Bundle(self.matrix.path) if isinstance(self._loader, Bundle) else self.matrix.reloaded())
 
     def sweep(
         self,
@@ -106,30 +115,88 @@ class Registry:
         jobs: int | None = None,
         sanitize: bool | None = None,
         resume: bool = True,
+        scheduler: str | None = None,
+        send: Iterable[File] = (),
     ) -> "Report":
         """Checks variants against their reference. Worker processes read the files as they are now."""
         from kerngen.sweep.cover import covering
         from kerngen.sweep.sweeper import Sweeper, in_order
 
-        matrix = self.matrix.reloaded()
-        options = Options(timeout, seed, jobs, sanitize, dict(sizes or {}), matrix.overrides)
+        matrix = self._matrix_now("swept")
+        options = Options(
+            timeout, seed, jobs, sanitize, dict(sizes or {}), matrix.overrides, scheduler, _paths(send)
+        )
         variants = covering(matrix.require(pattern, where or {}), cover)
-        with Sweeper(matrix.file, self.target, options) as sweeper:
+        with Sweeper(matrix, self.target, options) as sweeper:
             return in_order(list(sweeper.results(variants, resume)), variants)
 
-    def _read(self, family: str, keywords: Mapping[str, Any], stream: Any) -> tuple[Family, Pins, Call]:
-        definition = self.matrix.family(family)
-        arguments = {name: value for name, value in keywords.items() if name not in definition.flags}
-        pins = definition.read_flags(
-            {name: value for name, value in keywords.items() if name not in arguments}
-        )
-        call = read_call(definition, arguments, self.target.backend, self.target.ordinal, stream)
-        return definition, tuple(pins.items()), call
+    def tune(
+        self,
+        family: str,
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        stream: Any = None,
+        budget: float | None = None,
+        fresh: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        send: Iterable[File] = (),
+        **keywords: Any,
+    ) -> "Tuning":
+        """Times the right variants on copies of the arguments, stores the winner, and selects it from now on.
 
-    def _find_best(self, family: Family, pins: Pins, problem: Problem) -> Kernel:
-        variant, _ = next(accepting(self.matrix, family, dict(pins), problem))
-        return self._kernel(variant)
+        It takes what `select` takes. An argument that is named like an option goes in `arguments`.
+        """
+        from kerngen.tuning.entries import call_entries
+        from kerngen.tuning.tuner import Terms, tune
+
+        self._open(matrix := self._matrix_now("tuned"))
+        assert self.winners
+        options = Options(
+            timeout, jobs=jobs, overrides=matrix.overrides, scheduler=scheduler, send=_paths(send)
+        )
+        request, call = self.dispatcher.request(
+            matrix.family(family), {**(arguments or {}), **keywords}, stream
+        )
+        target = self.target if scheduler else self.target.on(call.site.context.ordinal)
+        entries = partial(call_entries, matrix, request, call)
+        try:
+            return tune(matrix, entries, target, options, Terms(self.winners, budget, fresh))
+        finally:
+            for registry in list(_registries):
+                if registry.winners == self.winners:
+                    registry._read_winners(registry.dispatcher.kernels)
+
+    def _open(self, source: Matrix | Bundle) -> None:
+        self._loader: Loader = source if isinstance(source, Bundle) else Compiling(self.target.compiler)
+        self.matrix = source.matrix if isinstance(source, Bundle) else source
+        self._read_winners({})
+
+    def _read_winners(self, kernels: dict[Variant, Kernel]) -> None:
+        bundle = self._loader if isinstance(self._loader, Bundle) else None
+        own = (
+            partial(read_winners, self.winners)
+            if self.winners
+            else partial(list, bundle.own if bundle else ())
+        )
+        shipped = partial(list, bundle.shipped) if bundle else partial(shipped_records, self.matrix)
+        self.dispatcher = Dispatcher(Selector(self.matrix, self._loader, own, shipped), self.target, kernels)
+
+    def _matrix_now(self, verb: str) -> Matrix:
+        if isinstance(self._loader, Bundle):
+            raise ArgumentError(f"A bundle cannot be {verb}. Open its matrix file, and then build it again.")
+        return self.matrix.reloaded()
+
+    def _holds(self, variant: Variant) -> bool:
+        return not self._loader.lacks(variant, None)
 
     def _kernel(self, variant: Variant) -> Kernel:
-        # Under a race, setdefault gives every thread the same kernel, and so one compile.
-        return self._kernels.get(variant) or self._kernels.setdefault(variant, Kernel(variant, self.target))
+        if lack := self._loader.lacks(variant, None):
+            raise VariantError(lack)
+        return self.dispatcher.kernel(variant)
+
+
+def _paths(files: Iterable[File]) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))

@@ -45,6 +45,10 @@ class DeviceMemoryError(BackendError, MemoryError):
     """Scratch or temporary memory could not be had. Nothing was launched."""
 
 
+class StoredFileError(KerngenError):
+    """A winners file, a bundle or results that are damaged, or of a newer format. It is left as it was."""
+
+
 class KerngenWarning(UserWarning):
     """Work goes on, but not in the usual way."""
 

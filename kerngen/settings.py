@@ -28,6 +28,15 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("kerngen")
 
 
+def builtin_winners() -> Path:
+    """Where the user's winners for the built-in families are kept."""
+    if configured := os.environ.get("KERNGEN_WINNERS"):
+        return Path(os.path.expanduser(configured))  # noqa: PTH111
+    import platformdirs
+
+    return platformdirs.user_data_path("kerngen") / "winners.jsonl"
+
+
 def host_compiler() -> str:
     return os.environ.get("CXX") or "c++"
 
@@ -42,10 +51,10 @@ def ambient_include_dirs() -> list[Path]:
     return [Path(part) for part in parts if part]
 
 
-def worker_environment(temporary: Path) -> dict[str, str]:
-    """For a process that imports what this one would, and keeps to one core and one folder."""
+def worker_environment(temporary: Path, cores: int) -> dict[str, str]:
+    """For a process that imports what this one would, and keeps to its cores and one folder."""
     path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(cores))
     return {**os.environ, **threads, "PYTHONPATH": path, "TMPDIR": str(temporary)}
 
 

@@ -29,6 +29,7 @@ def own_cache(tmp_path_factory):
         patch.setenv(
             "KERNGEN_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
         )
+        patch.setenv("KERNGEN_WINNERS", str(base / "winners.jsonl"))
         patch.delenv("KERNGEN_BACKEND", raising=False)
         yield
 

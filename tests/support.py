@@ -2,12 +2,16 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import kerngen
+from kerngen.backends import compiler_release
+from kerngen.runtime.loader import source_hash
+from kerngen.runtime.winners import Finisher, Record, store_winners
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -94,3 +98,45 @@ def script(text, **variables):
     run = python("-c", textwrap.dedent(text), **variables)
     assert run.returncode == 0, run.stderr
     return run
+
+
+def winner(registry, sizes, *names, **changes):
+    """Stores a record that ranks these variants, each twice as slow as the one before."""
+    variants, device = [registry.matrix[name] for name in names], registry.device
+    ranking = tuple(Finisher(each.tunables, 2.0**at, source_hash(each)) for at, each in enumerate(variants))
+    first, compiler = variants[0], compiler_release(device, None)
+    facts = (
+        device.name,
+        ranking,
+        device.capability,
+        compiler,
+        registry.matrix.overrides,
+        "2026-01-01T00:00:00Z",
+    )
+    record = replace(Record(first.family, first.axes, sizes, *facts), **changes)
+    store_winners(registry.winners, [record])
+    registry.reload()
+    return record
+
+
+def command(*arguments, **variables):
+    return python("-m", "kerngen", *arguments, **variables)
+
+
+def spinners(folder, ways, keys=""):
+    """Writes a family that should add x to y, with a variant `probe_NAME` for each (delay, statement)."""
+    declarations = f"""
+        tunables: {{way: [{", ".join(ways)}]}}
+        args: {{n: int64, x: {{in: float32, shape: [n]}}, y: {{inout: float32, shape: [n]}}}}
+        check: {{reference: "reference.py:probe", problems: [{{n: 100}}]}}
+    """
+    body = "".join(
+        f"{{% if way == '{name}' %}}\n"
+        f"for (volatile int at = 0; !threadIdx.x && n > 1000 && at < {delay * 50_000};) at = at + 1;\n"
+        f"for (long long i = threadIdx.x; i < n; i += 32) {{ {statement or 'y[i] += x[i];'} }}\n"
+        "{% endif %}\n"
+        for name, (delay, statement) in ways.items()
+    )
+    folder.mkdir(exist_ok=True)
+    (folder / "reference.py").write_text("def probe(x, y):\n    return x + y\n")
+    return family(folder, textwrap.dedent(declarations) + keys, body, "{block: 32, grid: 1}")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ROOT
 
-PACKAGED = ["kerngen", "templates", "variants.yaml"]
+PACKAGED = ["kerngen", "templates", "variants.yaml", "winners/*.jsonl"]
 
 
 @pytest.fixture(scope="module")

@@ -30,10 +30,10 @@ def open_backend(name: str | None) -> Backend:
     return Emulator()
 
 
-def compile_ahead(
-    unit: Unit, exports: Exports, device: Device, compiler: str | None, checked: bool
+def compile_unit(
+    unit: Unit, exports: Exports, device: Device, compiler: str | None, checked: bool = False
 ) -> Binary:
-    """Leaves in the cache what a context on this device will load. Touches no GPU."""
+    """What a context on this device can load, by way of the cache. Touches no GPU."""
     if device.emulated:
         from kerngen.backends.emulator.program import build_library
 
@@ -42,3 +42,10 @@ def compile_ahead(
     from kerngen.compiler.cuda import cuda_toolchain
 
     return build(unit, cuda_toolchain(device.arch, compiler))
+
+
+def compiler_release(device: Device, compiler: str | None) -> str:
+    """Of the compiler that `compile_unit` would use."""
+    from kerngen.compiler.cuda import cuda_toolchain
+
+    return "emulator" if device.emulated else cuda_toolchain(device.arch, compiler).release

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.compiler.unit import Exports, Unit
+from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
 from kerngen.errors import BackendError
 
 Extents = tuple[int, ...]
+Packed = tuple[Any, Extents, Extents, int, bytes]  # the arguments of `Queue.launch`
 SourceLine = tuple[str, int]  # a file and a line in it
 
 
@@ -65,7 +66,9 @@ class Queue(Protocol):
     def allocate(self, size: int) -> int:
         """Aligned to 512 bytes. Raises `DeviceMemoryError`."""
 
-    def clear(self, address: int, size: int) -> None: ...
+    def clear(self, address: int, size: int, byte: int = 0) -> None: ...
+
+    def copy(self, target: int, source: int, size: int) -> None: ...
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None: ...
 
@@ -91,10 +94,12 @@ class Context(Hashable, Protocol):
 
     device: Device
     ordinal: int
+    serial: str  # of the device, among this machine's
     reads_host_memory: bool
 
-    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
-        """Compiles the unit and loads it."""
+    def load(self, binary: Binary, exports: Exports) -> Program: ...
+
+    def is_current(self) -> bool: ...
 
     def current(self) -> AbstractContextManager[None]:
         """While another library allocates in this context."""
@@ -102,12 +107,18 @@ class Context(Hashable, Protocol):
     def queue(self, streams: Sequence[Stream]) -> AbstractContextManager[Queue]:
         """Work on the first stream, that every one of them sees in order."""
 
+    def launch(self, streams: Sequence[Stream], launches: Sequence[Packed]) -> None:
+        """As through a queue, at less cost."""
+
 
 class Backend(Protocol):
     name: str
 
     def context(self, ordinal: int | None) -> Context:
         """The caller's current context if it is on this device (None: any), or else the primary one."""
+
+    def current_id(self) -> int:
+        """Differs between any two contexts that are current on this thread at some time."""
 
     def locate(self, address: int) -> int:
         """The ordinal of the device that holds this memory."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import typer
 
-from kerngen.cli import browse, generate, inspection, new, run, sweep, upkeep
+from kerngen.cli import browse, build, generate, inspection, new, report, run, selection, sweep, tune, upkeep
 from kerngen.errors import KerngenError
 
 app = typer.Typer(
-    help="Generate, inspect, run and check the many variants of a CUDA kernel from one YAML matrix.",
+    help="Generate, inspect, run, check and tune the many variants of a CUDA kernel from one YAML matrix.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,6 +25,11 @@ app.command()(new.new)
 app.command()(new.schema)
 app.command()(run.run)
 app.command()(sweep.sweep)
+app.command()(tune.tune)
+app.command()(selection.explain)
+app.command("winners")(selection.list_winners)
+app.command()(report.report)
+app.command()(build.build)
 app.command()(upkeep.cache)
 app.command()(upkeep.doctor)
 

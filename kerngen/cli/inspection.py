@@ -1,21 +1,14 @@
 """inspect: what each kernel takes from a multiprocessor."""
 
-import os
-from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
-from kerngen.cli.options import Arch, File, Json, Pattern, Set, Where, open_matrix, pick
+from kerngen.cli.options import Arch, File, Json, Pattern, Set, Where, pick
 from kerngen.cli.output import note, print_json, print_table, progress
+from kerngen.cli.parallel import for_each
 from kerngen.device import MULTIPROCESSORS, nominal_device
 from kerngen.errors import CompileError
 from kerngen.spec.variant import Variant
-
-_VARIANTS_PER_WORKER = 4  # fewer do not repay starting a process
-
-_load_once = cache(open_matrix)
 
 
 def inspect(
@@ -29,9 +22,8 @@ def inspect(
     """Compile variants, and report registers, spills, shared memory and occupancy. Needs no GPU."""
     nominal_device(arch)
     variants = pick(file, settings, pattern, where)
-    records = list(
-        progress(_reports(variants, file, tuple(settings or ()), arch), len(variants), "Compiling")
-    )
+    reports = for_each(_report, [(variant, arch) for variant in variants], file, settings)
+    records = list(progress(reports, len(variants), "Compiling"))
     if as_json:
         print_json(records)
         return
@@ -46,26 +38,6 @@ def inspect(
     for record in records:
         if record["skipped"]:
             note(f"Skipped {record['name']}: {record['skipped']}.")
-
-
-def _reports(
-    variants: list[Variant], file: Path | None, settings: tuple[str, ...], arch: str
-) -> Iterator[dict[str, Any]]:
-    workers = min(os.cpu_count() or 1, len(variants) // _VARIANTS_PER_WORKER)
-    if workers < 2:
-        yield from (_report(variant, arch) for variant in variants)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        yield from pool.map(
-            partial(_report_by_name, file, settings, arch), [variant.name for variant in variants]
-        )
-
-
-def _report_by_name(file: Path | None, settings: tuple[str, ...], arch: str, name: str) -> dict[str, Any]:
-    return _report(_load_once(file, settings)[name], arch)
 
 
 def _report(variant: Variant, arch: str) -> dict[str, Any]:

@@ -33,6 +33,16 @@ Seed = Annotated[int, typer.Option(help="The seed of the data.")]
 Backend = Annotated[str | None, typer.Option(help="cuda or emulator.")]
 Device = Annotated[int | None, typer.Option(help="The GPU's number.")]
 Compiler = Annotated[str | None, typer.Option(help="pycuda or nvrtc.")]
+Timeout = Annotated[float, typer.Option(help="Seconds for one run of one problem.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Busy workers. Default: one a core.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+Send = Annotated[
+    list[Path] | None, typer.Option(help="A file or folder that the reference reads, for Dask's workers.")
+]
+Winners = Annotated[Path | None, typer.Option(help="A winners file, in place of the matrix's own.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the JSON list to a file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON list.")]
 Arch = Annotated[str, typer.Option(help="The GPU architecture to compile for.")]
 

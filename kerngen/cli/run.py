@@ -1,6 +1,5 @@
 """run: check and time variants in this process."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -39,6 +38,7 @@ def run(
 ) -> None:
     """Check and time variants on one problem, in this process, so that ncu or a debugger can wrap it."""
     from kerngen.runtime.kernel import Target
+    from kerngen.sweep.measurement import timing_records
     from kerngen.sweep.problems import require_sizes
     from kerngen.sweep.timing import measure
 
@@ -52,11 +52,7 @@ def run(
 
     where_run = target.backend.context(target.ordinal).device.name
     if as_json:
-        print_json(
-            {"format": 1, "name": variant.name, "family": variant.family, "params": variant.params}
-            | {**asdict(found), "device": where_run}
-            for variant, found in results
-        )
+        print_json(timing_records(results, where_run))
     else:
         rows = [
             [

@@ -14,24 +14,24 @@ from kerngen.cli.options import (
     Compiler,
     Device,
     File,
+    Jobs,
     Json,
+    Output,
     Pattern,
+    Scheduler,
     Seed,
+    Send,
     Set,
     Size,
+    Timeout,
     Where,
     open_matrix,
     read_sizes,
     read_where,
 )
-from kerngen.cli.output import json_list, note, print_json, progress
-from kerngen.errors import ArgumentError
+from kerngen.cli.output import INTERRUPTED, RESULTS_OPENING, json_list, note, print_json, progress, reserve
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 
-_INTERRUPTED = 130  # what a shell reports for Ctrl-C
-
-# Earlier results, or nothing.
-_JSON_OPENING = re.compile(rb'\s*(\Z|\[\s*(\]\s*\Z|\{\s*"format"))')
 _JUNIT_OPENING = re.compile(rb"\s*(\Z|(<\?xml.*?\?>)?\s*<testsuite)")
 
 
@@ -45,10 +45,8 @@ def sweep(
     ] = "all",
     size: Size = None,
     seed: Seed = 0,
-    timeout: Annotated[float, typer.Option(help="Seconds for one run of one problem.")] = DEFAULT_TIMEOUT,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", help="Busy workers. Default: one a core.")
-    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    jobs: Jobs = None,
     sanitize: Annotated[
         bool | None,
         typer.Option(
@@ -57,12 +55,12 @@ def sweep(
         ),
     ] = None,
     resume: Annotated[bool, typer.Option(help="Go on from where the same sweep was interrupted.")] = True,
+    scheduler: Scheduler = None,
+    send: Send = None,
     backend: Backend = None,
     device: Device = None,
     compiler: Compiler = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the JSON list to a file.")
-    ] = None,
+    output: Output = None,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to a file.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -72,16 +70,19 @@ def sweep(
     from kerngen.sweep.sweeper import Sweeper, in_order
 
     matrix = open_matrix(file, settings)
-    options = Options(timeout, seed, jobs, sanitize, read_sizes(size), matrix.overrides)
+    options = Options(
+        timeout, seed, jobs, sanitize, read_sizes(size), matrix.overrides, scheduler, send or ()
+    )
     variants = covering(matrix.require(pattern, read_where(where)), cover)
-    _check_destinations(output, junit)
+    reserve({"--output": (output, RESULTS_OPENING), "--junit": (junit, _JUNIT_OPENING)})
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a CI job's time limit
     results, interrupted = [], False
-    with Sweeper(matrix.file, Target.of(backend, device, compiler), options) as sweeper:
+    with Sweeper(matrix, Target.of(backend, device, compiler), options) as sweeper:
+        total = len(variants) * len(sweeper.crews)
         try:
             with closing(sweeper.results(variants, resume)) as coming:
-                for result in progress(coming, len(variants), "Sweeping"):
+                for result in progress(coming, total, "Sweeping"):
                     results.append(result)
                     if result.is_bad and sys.stderr.isatty():  # so that one can stop a hopeless sweep
                         note(f"{result.name}: {result.status}")
@@ -97,19 +98,5 @@ def sweep(
         print_json(report.records())
     (note if as_json else print)(str(report))
     if interrupted:
-        note(f"Interrupted with {len(variants) - len(report):,} to go. The same command resumes.")
-    raise typer.Exit(_INTERRUPTED if interrupted else int(not report.ok))
-
-
-def _check_destinations(output: Path | None, junit: Path | None) -> None:
-    """Before the sweep, so that a slip costs neither its results nor a file that is something else."""
-    if output and junit and output.resolve() == junit.resolve():
-        raise ArgumentError("--output and --junit name the same file. Give two.")
-    for path, opening in (output, _JSON_OPENING), (junit, _JUNIT_OPENING):
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_file():
-                with path.open("rb") as existing:
-                    if not opening.match(existing.read(200)):
-                        raise ArgumentError(f"{path} holds something other than results. Name another file.")
-            path.open("ab").close()
+        note(f"Interrupted with {total - len(report):,} to go. The same command resumes.")
+    raise typer.Exit(INTERRUPTED if interrupted else int(not report.ok))

@@ -15,7 +15,7 @@ from kerngen.compiler.fingerprint import fingerprint
 from kerngen.compiler.unit import Binary, Toolchain, Unit
 from kerngen.errors import KerngenWarning
 
-_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|sweep|[0-9-]+\.tmp)")
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|sweep|tune|[0-9-]+\.tmp)")
 _warned: dict[Path, object] = {}
 
 
@@ -70,7 +70,7 @@ class Cache:
         with ExitStack() as held:
             with self.tolerant():
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                held.enter_context(FileLock(self.folder / f"{key}.lock"))
+                held.enter_context(FileLock(self.folder / f"{key}.lock").acquire(poll_interval=0.002))
             yield
 
     def binaries(self) -> list[Path]:

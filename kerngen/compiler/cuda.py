@@ -14,7 +14,7 @@ from typing import Any, Literal
 from kerngen import settings
 from kerngen.compiler.headers import NVRTC_OPENING, NVRTC_OPTIONS, digest, nvrtc_headers
 from kerngen.compiler.outline import without_host_code
-from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Toolchain, Unit
+from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
 from kerngen.errors import BackendError
 
 Output = Literal["cubin", "ptx"]
@@ -27,7 +27,7 @@ _HOST_CODE = "NVRTC has few headers, and takes little host code. Put nvcc on the
 _warnings_lock = threading.Lock()
 
 
-def cuda_toolchain(arch: str, compiler: str | None = None, output: Output = "cubin") -> Toolchain:
+def cuda_toolchain(arch: str, compiler: str | None = None, output: Output = "cubin") -> "PyCuda | Nvrtc":
     """The named compiler, or else PyCUDA's wherever it can run."""
     compiler = settings.compiler(compiler) or ("nvrtc" if pycuda_obstacle() else "pycuda")
     if compiler == "nvrtc":
@@ -37,9 +37,11 @@ def cuda_toolchain(arch: str, compiler: str | None = None, output: Output = "cub
     return PyCuda(arch, output)
 
 
-def offline_toolchain(unit: Unit, arch: str, compiler: str | None, output: Output) -> Toolchain:
-    """The same, but an existing file gets nvcc even where PyCUDA cannot be had, for lack of a driver."""
-    if unit.has_host_code and not settings.compiler(compiler) and shutil.which("nvcc") and pycuda_obstacle():
+def offline_toolchain(
+    arch: str, compiler: str | None, output: Output, prefers_nvcc: bool
+) -> "PyCuda | Nvrtc":
+    """The same, but it may be nvcc even where PyCUDA cannot be had, for lack of a driver."""
+    if prefers_nvcc and not settings.compiler(compiler) and shutil.which("nvcc") and pycuda_obstacle():
         return Nvcc(arch, output)
     return cuda_toolchain(arch, compiler, output)
 
@@ -75,6 +77,10 @@ class PyCuda:
     @property
     def identity(self) -> str:
         return f"{self} {_OPTIONS} {nvcc_version(shutil.which('nvcc'))}"
+
+    @property
+    def release(self) -> str:
+        return " ".join(["nvcc", *re.findall(r"release (\d+\.\d+)", nvcc_version(shutil.which("nvcc")))])
 
     def compile(self, unit: Unit) -> Binary:
         from pycuda.compiler import compile as run_nvcc
@@ -144,6 +150,10 @@ class Nvrtc:
     @property
     def identity(self) -> str:
         return f"{self} {_OPTIONS} {nvrtc_version()} {digest(nvrtc_headers())}"
+
+    @property
+    def release(self) -> str:
+        return f"nvrtc {nvrtc_version().split()[0]}"
 
     def compile(self, unit: Unit) -> Binary:
         nvrtc = _nvrtc()

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kerngen import settings
 from kerngen.compiler.unit import Unit
@@ -13,25 +15,33 @@ _INCLUDE = re.compile(rb'#[ \t]*include\w*[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)?|__h
 _OPTION_WITH_FILE = re.compile(r"(^|[=,\s])(-I|-i|--(pre-|system-)?include|--options-file|-optf|@)")
 
 
+class Header(NamedTuple):
+    name: str
+    position: int  # of its folder, in the search
+    digest: str
+    file: Path
+
+
 def fingerprint(unit: Unit, identity: str) -> str | None:
     """The key, or None if the unit reads files that cannot be named without running the preprocessor."""
     variables = settings.compiler_variables()
-    headers = _headers(unit.source.encode(), [*unit.include_dirs, *settings.ambient_include_dirs()])
+    headers = included(unit.source, [*unit.include_dirs, *settings.ambient_include_dirs()])
     if headers is None or any(map(_OPTION_WITH_FILE.search, [*unit.options, *variables])):
         return None
+    listed = [(header.name, header.position, header.digest) for header in headers]
     return hashlib.sha256(
-        json.dumps([identity, variables, unit.options, unit.source, headers]).encode()
+        json.dumps([identity, variables, unit.options, unit.source, listed]).encode()
     ).hexdigest()
 
 
-def _headers(source: bytes, folders: list[Path]) -> list[tuple[str, int, str]] | None:
-    """The name, search position and content hash of each file that an `#include` could mean.
+def included(source: str, folders: Sequence[Path]) -> list[Header] | None:
+    """Each file that an `#include` could mean, or None if one is named by a macro.
 
     Conditionals are ignored, which can only add files. The compiler's own headers go with its version.
     """
     found = []
     seen: set[Path] = set()
-    pending: list[tuple[bytes, list[Path]]] = [(source, [])]
+    pending: list[tuple[bytes, list[Path]]] = [(source.encode(), [])]
     while pending:
         text, beside = pending.pop()
         code = _COMMENT_OR_STRING.sub(lambda match: match[1] or b" ", re.sub(rb"\\\r?\n", b"", text))
@@ -44,7 +54,8 @@ def _headers(source: bytes, folders: list[Path]) -> list[tuple[str, int, str]] |
                         content = file.read_bytes()
                     except OSError:
                         return None
-                    found.append((name, position, hashlib.sha256(content).hexdigest()))
+                    digest = hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+                    found.append(Header(name, position, digest, file))
                     if (identity := file.parent.resolve() / file.name) not in seen:
                         seen.add(identity)
                         pending.append((content, [file.parent]))

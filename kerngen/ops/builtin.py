@@ -9,16 +9,19 @@ from kerngen.api import Registry
 from kerngen.errors import ArgumentError, VariantError
 from kerngen.spec.family import Value
 
+Pinned = str | Mapping[str, Any] | None
+
 _lock = threading.Lock()
 _registries: dict[tuple[str | None, str | None], Registry] = {}
 
 
 def default_registry() -> Registry:
     key = backend, compiler = settings.backend(), settings.compiler()
-    with _lock:
-        if key not in _registries:
-            _registries[key] = Registry(backend=backend, compiler=compiler)
-        return _registries[key]
+    if key not in _registries:
+        with _lock:
+            if key not in _registries:
+                _registries[key] = Registry(backend=backend, compiler=compiler)
+    return _registries[key]
 
 
 def read_registry(registry: Registry | None) -> Registry:
@@ -27,7 +30,14 @@ def read_registry(registry: Registry | None) -> Registry:
     return registry or default_registry()
 
 
-def read_pins(registry: Registry, family: str, variant: str | Mapping[str, Any] | None) -> dict[str, Value]:
+def pins_key(variant: Pinned) -> Any:
+    """Equal for two that pin the same."""
+    if variant is None or isinstance(variant, str):
+        return variant
+    return (dict, *variant.items()) if isinstance(variant, Mapping) else [variant]
+
+
+def read_pins(registry: Registry, family: str, variant: Pinned) -> dict[str, Value]:
     """The flags that a name or a dict fixes."""
     if variant is None:
         return {}

@@ -1,6 +1,5 @@
 """C = alpha op(A) op(B) + beta C on arrays of any layout."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,9 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import read_pins, read_registry
+from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry
 from kerngen.runtime.call import Site, read_number
+from kerngen.runtime.dispatch import Arranged
 from kerngen.runtime.libraries import view_of
 from kerngen.runtime.views import View
 from kerngen.spec.family import Value
@@ -26,7 +26,7 @@ def gemm(
     op_b: str = "N",
     stream: Any = None,
     registry: Registry | None = None,
-    variant: str | Mapping[str, Any] | None = None,
+    variant: Pinned = None,
 ) -> Any:
     """Returns alpha op(a) op(b) + beta c, in `c` if that is given. An op is "N", "T" or "C".
 
@@ -34,21 +34,34 @@ def gemm(
     `variant` is a name to run exactly, or a dict of tunables to pin.
     """
     registry = read_registry(registry)
+    if c is None and read_number("beta", beta) != 0:
+        raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
+
+    def arrange() -> Arranged:
+        keywords, names = _arranged(registry, a, b, c, op_a, op_b, variant, stream)
+        return {"alpha": alpha, "beta": beta, **keywords}, names
+
+    options = op_a, op_b, pins_key(variant)
+    family, scalars = registry.matrix.family("gemm"), {"alpha": alpha, "beta": beta}
+    return registry.dispatcher.call(family, options, (a, b, c), scalars, stream, arrange)
+
+
+def _arranged(
+    registry: Registry, a: Any, b: Any, c: Any, op_a: str, op_b: str, variant: Pinned, stream: Any
+) -> Arranged:
     pins = read_pins(registry, "gemm", variant)
     left, right = _operand("a", a, op_a), _operand("b", b, op_b)
     result = None if c is None else _operand("c", c, "N")
     shape = _result_shape(left, right, result, registry)
     if result is None:
-        if read_number("beta", beta) != 0:
-            raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
         site = Site([left, right], registry.target.backend, registry.target.ordinal, stream)
         result = site.empty(shape, left.layout.dtype, "F" if "trans_a" in pins else "C")
 
     # The kernels are column-major, and a row-major C is the column-major C^T = B^T A^T.
-    if _is_row_major(result):
+    if is_swapped := _is_row_major(result):
         left, right, result = right.transposed(), left.transposed(), result.transposed()
     left, right = _stored("a", left, pins), _stored("b", right, pins)
-    return registry.call("gemm", stream=stream, alpha=alpha, a=left, b=right, beta=beta, c=result, **pins)
+    return {"a": left, "b": right, "c": result, **pins}, ("b", "a", "c") if is_swapped else ("a", "b", "c")
 
 
 def reference(

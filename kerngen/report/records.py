@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from kerngen.errors import ArgumentError
+from kerngen.errors import StoredFileError
 from kerngen.report.schema import SOURCES, is_timing, validate
 from kerngen.spec.family import spell
 from kerngen.sweep.verdict import HARMLESS
@@ -75,7 +75,7 @@ def read(paths: Sequence[Path]) -> Results:
                 **_common(record), blame=record["blame"] or "kernel", command=record["command"]
             )
     if not swept and not timings:
-        raise ArgumentError(f"There are no records in {', '.join(map(str, paths))}. {SOURCES}")
+        raise StoredFileError(f"There are no records in {', '.join(map(str, paths))}. {SOURCES}")
     return Results([path.name for path in paths], list(swept.values()), list(timings.values()))
 
 
@@ -91,9 +91,9 @@ def _load(path: Path) -> Any:
     try:
         records = json.loads(path.read_bytes(), parse_constant=_refuse)
     except OSError as error:
-        raise ArgumentError(f"{path} cannot be read: {error.strerror}.") from None
+        raise StoredFileError(f"{path} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise ArgumentError(f"{path} is damaged, or is not JSON: {error}. {SOURCES}") from None
+        raise StoredFileError(f"{path} is damaged, or is not JSON: {error}. {SOURCES}") from None
     validate(path, records)
     return records
 

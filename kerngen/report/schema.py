@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from jsonschema import Draft202012Validator
 
-from kerngen.errors import ArgumentError
+from kerngen.errors import StoredFileError
 from kerngen.sweep.results import FORMAT
 from kerngen.sweep.verdict import Blame, Status
 
@@ -67,11 +67,11 @@ def is_timing(record: dict[str, Any]) -> bool:
 def validate(path: Path, records: Any) -> None:
     """Keys that this version does not know are allowed."""
     if not isinstance(records, list):
-        raise ArgumentError(f"{path} is not a list of results. {SOURCES}")
+        raise StoredFileError(f"{path} is not a list of results. {SOURCES}")
     valid: set[tuple[str, str]] = set()
     for number, record in enumerate(records, 1):
         if mistake := _mistake(record, valid):
-            raise ArgumentError(f"{path}: record {number} {mistake}")
+            raise StoredFileError(f"{path}: record {number} {mistake}")
 
 
 def _mistake(record: Any, valid: set[tuple[str, str]]) -> str | None:

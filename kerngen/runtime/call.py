@@ -10,8 +10,8 @@ import numpy as np
 from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import Device
 from kerngen.errors import ArgumentError, suggest
-from kerngen.runtime.libraries import library_of, read_stream, view_of
-from kerngen.runtime.views import Layout, Shape, View
+from kerngen.runtime.libraries import StreamFinder, allocate, library_of, read_stream, view_of
+from kerngen.runtime.views import Allocation, Layout, Shape, View, new_alignment
 from kerngen.spec.dtypes import DType
 from kerngen.spec.family import Family
 
@@ -41,21 +41,20 @@ class Site:
             raise ArgumentError(f"The arrays and the registry must share one GPU, but are on {listed}.")
         self.context: Context = backend.context(ordinals.pop() if ordinals else None)
         self.arrays = [view.owner for view in on_device]
-        self.stream = None if stream is None else read_stream(stream)
+        self._named = None if stream is None else [read_stream(stream)]
+        self._find_streams = StreamFinder(self.arrays)
 
     def streams(self) -> list[Stream]:
         """The caller's stream, or else the present one of each array's library."""
-        if self.stream is not None:
-            return [self.stream]
-        handles = dict.fromkeys([library_of(array).stream(array) for array in self.arrays])
-        return [Stream(handle) for handle in handles if handle is not None] or [Stream()]
+        return self._named or self._find_streams(self.arrays)
 
     def empty(self, shape: Shape, dtype: str, order: str) -> View:
         """A new array of the same kind as the first device array, or else NumPy's."""
-        like = self.arrays[0] if self.arrays else np.empty(0)
-        with self.context.current():
-            array = library_of(like).empty(like, shape, dtype, order, self.streams()[0])
-        return view_of("the result", array)._replace(fresh=True)
+        like, allocation = self.arrays[0] if self.arrays else np.empty(0), Allocation(shape, dtype, order)
+        view = view_of("the result", allocate(like, allocation, self.context, self.streams()[0]))
+        # Only what is promised counts, so that the next call can take the same course.
+        layout = view.layout._replace(alignment=min(view.layout.alignment, new_alignment(not self.arrays)))
+        return view._replace(layout=layout, fresh=allocation)
 
 
 @dataclass(frozen=True)
@@ -105,6 +104,8 @@ def read_call(
 
 def pack_scalar(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
     """The one or two numbers to pack for this type. A value that the type would change is refused."""
+    if dtype.blas and type(value) in (int, float) and (not value or 1e-30 < abs(value) < 1e30):  # most are
+        return (value, 0) if dtype.blas in "cz" else (value,)
     if dtype.name == "bool" or dtype.is_integer:
         bits = 1 if dtype.name == "bool" else 8 * dtype.size
         lowest = -(1 << bits - 1) if dtype.name.startswith("int") else 0

@@ -38,7 +38,7 @@ def compile_for(variant: Variant, arch: str, compiler: str | None = None, output
     """Needs no GPU."""
     with traced_errors(variant):
         unit = unit_of(variant)
-        return build(unit, offline_toolchain(unit, arch, compiler, output))
+        return build(unit, offline_toolchain(arch, compiler, output, prefers_nvcc=unit.has_host_code))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A variant that can be called."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,9 +10,10 @@ from kerngen.backends import open_backend
 from kerngen.backends.protocol import Backend, Context, Program
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, read_call
-from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
-from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.launch import Launch, Routine, checked_values
+from kerngen.runtime.loader import Loader
 from kerngen.runtime.plan import make_plan
+from kerngen.runtime.shortcuts import Checked, Shortcuts, sort_keywords
 from kerngen.spec.variant import Variant
 
 _KEPT_PLANS = 256
@@ -33,6 +34,9 @@ class Target:
             raise ArgumentError(f"device must be a GPU's number, not {device!r}.")
         return cls(settings.backend(backend), device, settings.compiler(compiler))
 
+    def on(self, ordinal: int) -> "Target":
+        return replace(self, ordinal=ordinal)
+
     @property
     def backend(self) -> Backend:
         return open_backend(self.backend_name)
@@ -41,11 +45,12 @@ class Target:
 class Kernel:
     """Compiled and loaded on first use, once for each context."""
 
-    def __init__(self, variant: Variant, target: Target) -> None:
+    def __init__(self, variant: Variant, target: Target, loader: Loader) -> None:
         self.variant = variant
         self.plan = lru_cache(_KEPT_PLANS)(partial(make_plan, variant))
-        self._target = target
+        self._target, self._loader = target, loader
         self._programs: dict[Context, Program] = {}
+        self._shortcuts = Shortcuts()
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -56,7 +61,13 @@ class Kernel:
 
     def __call__(self, /, *, stream: Any = None, **arguments: Any) -> Any:
         """Runs the kernels, and returns the one output, or several as a named tuple."""
-        return self.bind(stream=stream, **arguments)()
+        family = self.variant.definition
+
+        def check() -> Checked:
+            return self.bind(stream=stream, **arguments), list(family.array_roles)
+
+        arrays, scalars = sort_keywords(family, arguments)
+        return self._shortcuts.call(self._target.backend, family, None, arrays, scalars, stream, check)
 
     def bind(self, /, *, stream: Any = None, **arguments: Any) -> Launch:
         """Checks the arguments and allocates omitted outputs, once, for any number of launches."""
@@ -66,10 +77,10 @@ class Kernel:
         )
 
     def prepare(self, call: Call) -> Launch:
-        plan = self.plan(call.problem)
-        values = checked_values(self.variant, plan, call)
+        plan, context = self.plan(call.problem), call.site.context
+        values = checked_values(self.variant, plan, call.scalars)
         return Launch(
-            self.variant, self._program(call.site.context), plan, call, values, self._target.compiler
+            Routine(self.variant, self._program(context), plan, context), call, values, self._loader
         )
 
     @property
@@ -87,8 +98,7 @@ class Kernel:
 
     def _program(self, context: Context) -> Program:
         if context not in self._programs:
-            with self._lock, traced_errors(self.variant):
+            with self._lock:
                 if context not in self._programs:
-                    unit, exports = unit_of(self.variant), exports_of(self.variant)
-                    self._programs[context] = context.load(unit, exports, self._target.compiler)
+                    self._programs[context] = self._loader.program(self.variant, context)
         return self._programs[context]

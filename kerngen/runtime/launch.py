@@ -1,17 +1,18 @@
-"""Carry a plan out. Plain calls, bound ones and sweeps take this same path."""
+"""Carry a plan out. Plain calls, bound ones, sweeps and tuning take this same path."""
 
 from collections import namedtuple
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kerngen.backends.protocol import Program, Queue
+from kerngen.backends.protocol import Context, Packed, Program, Queue, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
-from kerngen.runtime.call import Call, pack_scalar
+from kerngen.runtime.call import Call, pack_scalar, read_number
 from kerngen.runtime.libraries import read_stream
+from kerngen.runtime.loader import Loader
 from kerngen.runtime.placement import order_of
 from kerngen.runtime.plan import Plan
 from kerngen.runtime.staging import Stager
@@ -19,102 +20,134 @@ from kerngen.runtime.views import Layout
 from kerngen.spec.variant import Variant
 
 Values = dict[str, tuple[Any, ...]]
+Stagers = Mapping[str, Stager]
 
 
-def checked_values(variant: Variant, plan: Plan, call: Call) -> Values:
+def checked_values(variant: Variant, plan: Plan, scalars: Mapping[str, Any]) -> Values:
     """Every scalar that the kernels take, ready to pack."""
     values = dict(plan.values)
     for name, dtype in variant.interface.scalars.items():
-        if name in call.scalars:
-            values[name] = pack_scalar(name, call.scalars[name], dtype)
+        if (value := scalars.get(name)) is not None:
+            values[name] = pack_scalar(name, read_number(name, value), dtype)
         elif name not in variant.definition.planning_names:
             raise ArgumentError(f"{variant.family} needs the argument '{name}'.")
     return values
 
 
+class Routine:
+    """A plan's work in one context. It holds no array: `values` bring the addresses and the scalars."""
+
+    def __init__(self, variant: Variant, program: Program, plan: Plan, context: Context) -> None:
+        self.variant, self.plan, self.context, self._program = variant, plan, context, program
+        self._arrays = arrays = variant.interface.arrays
+        self._special = {
+            name: placement
+            for name, placement in plan.arrays.items()
+            if placement.offset is not None
+            or (arrays[name].texture or arrays[name].constant or arrays[name].declaration.zero)
+        }
+        self.only_launches = not (plan.scratch or self._special)
+        self._steps = [
+            (
+                (program.functions[entry.symbol], grid, entry.block, shared),
+                entry.packer.pack,
+                [parameter.name for parameter in entry.parameters],
+            )
+            for entry, grid, shared in plan.launches
+        ]
+
+    def run(self, streams: Sequence[Stream], values: Values, stagers: Stagers) -> None:
+        if self.only_launches:
+            self.context.launch(streams, self.pack(values))
+            return
+        plan = self.plan
+        with self.context.queue(streams) as queue:
+            workspace = queue.allocate(plan.workspace_bytes) if plan.workspace_bytes else 0
+            self.enqueue_in(queue, values, stagers, workspace)
+
+    def enqueue_in(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> None:
+        """With a workspace of the plan's size, whatever that holds."""
+        if self.plan.cleared_bytes:
+            queue.clear(workspace, self.plan.cleared_bytes)
+        scratch = {name: workspace + placed.offset for name, placed in self.plan.scratch.items()}
+        self.enqueue(queue, values, stagers, scratch, workspace)
+
+    def enqueue(
+        self, queue: Queue, values: Values, stagers: Stagers, scratch: Mapping[str, int], workspace: int = 0
+    ) -> None:
+        """On scratch that is ready at these addresses. Only temporaries need the workspace."""
+        values = self._prepare(queue, values, stagers, workspace)
+        for name, address in scratch.items():
+            values[name] = (address,)
+        for launch in self.pack(values):
+            queue.launch(*launch)
+        for name, stager in stagers.items():
+            if self._arrays[name].declaration.role != "in":
+                stager.copy_out(queue, workspace + (self.plan.arrays[name].offset or 0))
+
+    def pack(self, values: Values) -> list[Packed]:
+        return [
+            (*geometry, pack(*[part for name in names for part in values[name]]))
+            for geometry, pack, names in self._steps
+        ]
+
+    def _prepare(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> Values:
+        """Fills temporaries, clears arrays, and makes textures and constants."""
+        values = dict(values)
+        for name, placement in self._special.items():
+            array, layout = self._arrays[name], placement.layout
+            address = values[name][0] if placement.offset is None else workspace + placement.offset
+            if array.declaration.zero:
+                if layout.size:
+                    queue.clear(address, layout.reach[1])
+            elif name in stagers and not stagers[name].view.fresh:
+                # Outputs too, so that what a kernel leaves unwritten stays as it was.
+                stagers[name].copy_in(queue, address)
+            values[name] = (address,)
+            if array.texture:
+                values[name] = _texture(queue, address, layout)[: 1 if array.starts_texture else 2]
+            elif array.constant and layout.size:
+                queue.fill(self._program.constants[array.symbol], address, layout.reach[1])
+        return values
+
+
 class Launch:
     """A call whose arguments are checked. Calling it runs the kernels on what the arrays hold then."""
 
-    def __init__(
-        self, variant: Variant, program: Program, plan: Plan, call: Call, values: Values, compiler: str | None
-    ) -> None:
-        self._arrays, self._program, self._plan, self._site = (
-            variant.interface.arrays,
-            program,
-            plan,
-            call.site,
-        )
-        self._values = values
-        self._views = dict(call.views)
-        self._stagers: dict[str, Stager] = {}
+    def __init__(self, routine: Routine, call: Call, values: Values, loader: Loader) -> None:
+        self.routine, self.values, self._site = routine, values, call.site
+        self.views = dict(call.views)
+        self.stagers: dict[str, Stager] = {}
 
-        results, needs_queue = {}, bool(plan.scratch)
+        variant, results = routine.variant, {}
         for name, role in variant.definition.array_roles.items():
-            array, placement = self._arrays[name], plan.arrays[name]
-            if name not in self._views:
-                self._views[name] = call.site.empty(placement.layout.shape, array.dtype.name, order_of(array))
-            view = self._views[name]
+            array, placement = variant.interface.arrays[name], routine.plan.arrays[name]
+            if name not in self.views:
+                self.views[name] = call.site.empty(placement.layout.shape, array.dtype.name, order_of(array))
+            view = self.views[name]
             if role != "in":
                 results[name] = view.owner
             if placement.offset is not None:
-                self._stagers[name] = Stager(view, placement.layout, call.site.context, compiler)
+                self.stagers[name] = Stager(view, placement.layout, routine.context, loader)
             values[name] = (view.address,)
-            needs_queue |= placement.offset is not None or array.texture or array.declaration.zero
-            needs_queue |= array.constant > 0
 
-        self._result = _result(variant.family, results)
-        self._packed = None if needs_queue else self._pack(values)
+        self._result = result_of(variant.family, results)
+        self._packed = routine.pack(values) if routine.only_launches else None
+        self._launch = routine.context.launch
 
     def __call__(self, *, stream: Any = None) -> Any:
         streams = self._site.streams() if stream is None else [read_stream(stream)]
-        with self._site.context.queue(streams) as queue:
-            if self._packed is not None:
-                for launch in self._packed:
-                    queue.launch(*launch)
-                return self._result
-
-            workspace = queue.allocate(self._plan.workspace_bytes) if self._plan.workspace_bytes else 0
-            if self._plan.cleared_bytes:
-                queue.clear(workspace, self._plan.cleared_bytes)
-            scratch = {name: workspace + placed.offset for name, placed in self._plan.scratch.items()}
-            self.enqueue(queue, scratch, workspace)
+        if self._packed is None:
+            self.routine.run(streams, self.values, self.stagers)
+        else:
+            self._launch(streams, self._packed)
         return self._result
 
-    def enqueue(self, queue: Queue, scratch: Mapping[str, int], workspace: int = 0) -> None:
-        """The launches, on scratch that is ready at these addresses. Only temporaries need the workspace."""
-        values = self._prepare(queue, workspace) | {name: (address,) for name, address in scratch.items()}
-        for launch in self._pack(values):
-            queue.launch(*launch)
-        for name, stager in self._stagers.items():
-            if self._arrays[name].declaration.role != "in":
-                stager.copy_out(queue, workspace + (self._plan.arrays[name].offset or 0))
 
-    def _prepare(self, queue: Queue, workspace: int) -> Values:
-        """Fills temporaries, clears arrays, and makes textures and constants."""
-        values = dict(self._values)
-        for name, placement in self._plan.arrays.items():
-            array, view = self._arrays[name], self._views[name]
-            address = view.address if placement.offset is None else workspace + placement.offset
-            if array.declaration.zero:
-                if placement.layout.size:
-                    queue.clear(address, placement.layout.reach[1])
-            elif placement.offset is not None and not view.fresh:
-                # Outputs too, so that what a kernel leaves unwritten stays as it was.
-                self._stagers[name].copy_in(queue, address)
-            values[name] = (address,)
-            if array.texture:
-                values[name] = _texture(queue, address, placement.layout)[: 1 if array.starts_texture else 2]
-            elif array.constant and placement.layout.size:
-                queue.fill(self._program.constants[array.symbol], address, placement.layout.reach[1])
-        return values
-
-    def _pack(self, values: Values) -> list[tuple[Any, ...]]:
-        launches = []
-        for entry, grid, shared in self._plan.launches:
-            arguments = entry.packer.pack(*[part for each in entry.parameters for part in values[each.name]])
-            function = self._program.functions[entry.symbol]
-            launches.append((function, grid, entry.block, shared, arguments))
-        return launches
+def result_of(family: str, outputs: Mapping[str, Any]) -> Any:
+    if len(outputs) > 1:
+        return _result_type(family, tuple(outputs))(**outputs)
+    return next(iter(outputs.values()), None)
 
 
 def _texture(queue: Queue, address: int, layout: Layout) -> tuple[int, int]:
@@ -125,12 +158,6 @@ def _texture(queue: Queue, address: int, layout: Layout) -> tuple[int, int]:
     base = (address + low) // TEXTURE_ALIGNMENT * TEXTURE_ALIGNMENT
     elements = (address + high - base) // layout.item_size
     return queue.texture(base, elements, np.dtype(layout.dtype)), (address - base) // layout.item_size
-
-
-def _result(family: str, outputs: Mapping[str, Any]) -> Any:
-    if len(outputs) > 1:
-        return _result_type(family, tuple(outputs))(**outputs)
-    return next(iter(outputs.values()), None)
 
 
 @cache

@@ -4,21 +4,27 @@ None is imported here. An array of one means that the program has imported it al
 """
 
 import sys
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kerngen.backends.protocol import Backend, Stream
+from kerngen.backends.protocol import Backend, Context, Stream
+from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
-from kerngen.runtime.views import Layout, Shape, View, alignment_of, axes_in, dense_strides
+from kerngen.runtime.views import Allocation, Layout, Shape, View, alignment_of, axes_in, dense_strides
 
 _LEGACY_STREAM = 1  # another handle for stream 0
+_STREAM_ZERO = [Stream()]
 
 
 class Foreign:
     """Any array with `__cuda_array_interface__`. Results are PyCUDA's."""
+
+    has_one_stream = False  # for all of its arrays on a device
+    allocates_through_pycuda = True
 
     def view(self, name: str, array: Any) -> View:
         interface = getattr(array, "__cuda_array_interface__", None)
@@ -35,6 +41,14 @@ class Foreign:
         layout = Layout(dtype, size, shape, strides, alignment_of(address), False, swapped)
         return View(address, layout, array, not read_only)
 
+    def address(self, array: Any) -> int:
+        return self.view("the array", array).address
+
+    def signature(self, array: Any, backend: Backend) -> tuple[int, Hashable]:
+        """The address, and what two arrays share if a call treats them alike. It is read on every call."""
+        view = self.view("the array", array)
+        return view.address, (self, view.layout, view.writable, self.ordinal(view, backend))
+
     def ordinal(self, view: View, backend: Backend) -> int | None:
         return backend.locate(view.address) if view.layout.size else None
 
@@ -50,7 +64,17 @@ class Foreign:
         return gpuarray.empty(shape, dtype, allocator, order=order)
 
 
+class PyCuda(Foreign):
+    has_one_stream = True
+
+    def stream(self, array: Any) -> int | None:
+        return None  # as its interface always says
+
+
 class NumPy(Foreign):
+    has_one_stream = True
+    allocates_through_pycuda = False
+
     def view(self, name: str, array: Any) -> View:
         if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
             raise ArgumentError(f"{name} is masked, and kernels know no masks. Pass {name}.filled().")
@@ -69,6 +93,23 @@ class NumPy(Foreign):
 
 
 class CuPy(Foreign):
+    has_one_stream = True
+    allocates_through_pycuda = False
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def signature(self, array: Any, backend: Backend) -> tuple[int, Hashable]:
+        address = (data := array.data).ptr
+        return address, (
+            self,
+            array.dtype,
+            array.shape,
+            array.strides,
+            address % TEXTURE_ALIGNMENT,
+            data.device_id,
+        )
+
     def view(self, name: str, array: Any) -> View:
         address, (dtype, size, swapped) = array.data.ptr, _describe(array.dtype)
         layout = Layout(dtype, size, array.shape, array.strides, alignment_of(address), False, swapped)
@@ -80,11 +121,26 @@ class CuPy(Foreign):
     def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
         cupy = sys.modules["cupy"]
         is_current = stream.handle == self.stream(like)
+        if is_current and cupy.cuda.runtime.getDevice() == like.data.device_id:
+            return cupy.empty(shape, dtype, order)
         with like.device, nullcontext() if is_current else cupy.cuda.Stream.from_external(_Shared(stream)):
             return cupy.empty(shape, dtype, order)
 
 
 class PyTorch(Foreign):
+    has_one_stream = True
+    allocates_through_pycuda = False
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def signature(self, array: Any, backend: Backend) -> tuple[int, Hashable]:
+        address, state = (
+            array.data_ptr(),
+            (array.is_conj(), array.is_neg(), array.requires_grad, array.device),
+        )
+        return address, (array.dtype, array.shape, array.stride(), address % TEXTURE_ALIGNMENT, state)
+
     def view(self, name: str, array: Any) -> View:
         if not array.is_cuda or array.layout != sys.modules["torch"].strided:
             raise ArgumentError(
@@ -102,7 +158,8 @@ class PyTorch(Foreign):
         )
 
     def stream(self, array: Any) -> int | None:
-        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+        # What PyTorch's own compiler calls. The public function makes an object, in microseconds.
+        return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
 
     def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
         torch, cuda = sys.modules["torch"], sys.modules["torch"].cuda
@@ -141,6 +198,7 @@ def _library_of(kind: type) -> Foreign:
         ("numpy", "ndarray", NumPy),
         ("cupy", "ndarray", CuPy),
         ("torch", "Tensor", PyTorch),
+        ("pycuda.gpuarray", "GPUArray", PyCuda),
     ):
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return library()
@@ -153,6 +211,34 @@ def library_of(array: Any) -> Foreign:
 
 def view_of(name: str, array: Any) -> View:
     return array if isinstance(array, View) else library_of(array).view(name, array)
+
+
+def allocate(like: Any, allocation: Allocation, context: Context, stream: Stream) -> Any:
+    """A new array of the same kind as another."""
+    library = library_of(like)
+    if not library.allocates_through_pycuda and context.is_current():
+        return library.empty(like, *allocation, stream)
+    with context.current():
+        return library.empty(like, *allocation, stream)
+
+
+class StreamFinder:
+    """Asks for the present streams of some arrays, or of others that are of the same kinds."""
+
+    def __init__(self, arrays: Iterable[Any]) -> None:
+        askers: dict[Hashable, tuple[Foreign, int]] = {}
+        for position, array in enumerate(arrays):
+            if array is not None:
+                library = library_of(array)
+                askers.setdefault(library if library.has_one_stream else position, (library, position))
+        self._askers = [(library.stream, position) for library, position in askers.values()]
+
+    def __call__(self, arrays: Sequence[Any]) -> list[Stream]:
+        if len(self._askers) == 1:
+            ask, position = self._askers[0]
+            return [Stream(handle)] if (handle := ask(arrays[position])) else _STREAM_ZERO
+        handles = dict.fromkeys([ask(arrays[position]) for ask, position in self._askers])
+        return [Stream(handle) for handle in handles if handle is not None] or _STREAM_ZERO
 
 
 def read_stream(stream: Any) -> Stream:

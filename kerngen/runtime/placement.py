@@ -5,12 +5,9 @@ from typing import Any
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides
+from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides, new_alignment
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
-
-# What NumPy promises of a new array. Device libraries promise 256.
-_NEW_HOST_ALIGNMENT = 16
 
 
 def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[str, Layout]]:
@@ -44,7 +41,7 @@ def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[st
         declared = arrays[name].declaration
         shape = declared.shape.integers(scope)
         if name not in layouts:
-            layouts[name] = _new_layout(name, arrays[name], shape, problem.results_on_host)
+            layouts[name] = new_layout(name, arrays[name], shape, problem.results_on_host)
         elif layouts[name].shape != shape:
             sizes = sorted(declared.shape.names & scalars.keys())
             why = ", ".join(f"{size}={scalars[size]} ({source.get(size, 'given')})" for size in sizes)
@@ -99,9 +96,8 @@ def temporary_for(array: Array, layout: Layout, problem: Problem, aliased: bool)
     return None if fits else temporary
 
 
-def _new_layout(name: str, array: Array, shape: Shape, on_host: bool) -> Layout:
+def new_layout(name: str, array: Array, shape: Shape, on_host: bool) -> Layout:
     if min(shape, default=0) < 0:
         raise ArgumentError(f"{name} would have the shape {shape}. Check the sizes that were given.")
     strides = dense_strides(shape, array.dtype.size, axes_in(order_of(array), len(shape)))
-    alignment = _NEW_HOST_ALIGNMENT if on_host else MAX_ARRAY_ALIGNMENT
-    return Layout(array.dtype.name, array.dtype.size, shape, strides, alignment, on_host)
+    return Layout(array.dtype.name, array.dtype.size, shape, strides, new_alignment(on_host), on_host)

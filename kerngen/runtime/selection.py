@@ -1,62 +1,117 @@
-"""Choose among a family's variants: the first, in the order of `prefers`, that accepts the problem."""
+"""Choose a variant: by the caller's pins, then by stored winners, then as the matrix file prefers."""
 
-from collections.abc import Iterator, Mapping
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal, NamedTuple
 
-from kerngen.errors import ArgumentError, NotAcceptedError
-from kerngen.runtime.call import Problem
-from kerngen.runtime.placement import measure
-from kerngen.runtime.plan import Plan, make_plan
-from kerngen.spec.family import Family, Value
+from kerngen.errors import KerngenWarning, NotAcceptedError, VariantError
+from kerngen.runtime.candidates import Request, accepting
+from kerngen.runtime.loader import Loader
+from kerngen.runtime.plan import Plan
+from kerngen.runtime.standings import Standings
+from kerngen.runtime.winners import Record
 from kerngen.spec.matrix import Matrix
-from kerngen.spec.variant import Variant
-from kerngen.spec.walk import allowed
+from kerngen.spec.variant import Variant, describe
+
+Rule = Literal["pin", "winner", "nearest", "shipped", "stale", "preference"]
+
+# In doublings of any one size. Further off, a winner says less than the family's own rules.
+REACH = 2
 
 
-def accepting(
-    matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem
-) -> Iterator[tuple[Variant, Plan]]:
-    """The variants that accept the problem, best first. Raises, with their reasons, rather than give none."""
-    pins = {**_inferred_dtypes(family, problem), **pins}
-    preferred = _preferred(next(allowed(matrix.walk(family, pins))), problem)
-    refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
-    found = False
-    for variant in allowed(walk := matrix.walk(family, pins, preferred)):
-        try:
-            plan = make_plan(variant, problem)
-        except NotAcceptedError as refusal:
-            refusals.setdefault(refusal.names, str(refusal))
-            walk.rule_out(variant, variant.params if refusal.names is None else refusal.names)
-        else:
-            found = True
-            yield variant, plan
-    if not found:
-        opening = f"No {family.name} variant with these flags accepts the problem."
-        raise NotAcceptedError("\n".join([opening, *refusals.values()]))
+class Choice(NamedTuple):
+    variant: Variant
+    plan: Plan
+    rule: Rule
+    record: Record | None = None
 
 
-def _inferred_dtypes(family: Family, problem: Problem) -> dict[str, Value]:
-    """An axis that is the declared type of an array takes the dtype of the first such array."""
-    layouts, inferred = dict(problem.layouts), {}
-    for name, declared in family.algorithms[0].arrays.items():
-        axis = family.axes.get(declared.dtype.text)
-        if axis and name in layouts and axis.name not in inferred:
-            if (value := axis.find(layouts[name].dtype)) is None:
-                known = ", ".join(map(str, axis.values))
-                raise ArgumentError(
-                    f"{name} is {layouts[name].dtype}, but {family.name} takes {known}. Convert it first."
-                )
-            inferred[axis.name] = value
-    return inferred
+class Selector:
+    """Reads the winners when it first needs them, and never again."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        loader: Loader,
+        read_own: Callable[[], list[Record]],
+        read_shipped: Callable[[], list[Record]],
+    ) -> None:
+        self.matrix, self.loader, self._read_own, self._read_shipped = matrix, loader, read_own, read_shipped
+        self._has_warned: set[str] = set()
+
+    @cached_property
+    def own(self) -> Standings:
+        return Standings(self.matrix, self.loader, self._read_own())
+
+    @cached_property
+    def shipped(self) -> Standings:
+        return Standings(self.matrix, self.loader, self._read_shipped())
+
+    def choose(self, request: Request) -> Choice:
+        """Warns, once for each family, if the user's nearest winner is stale."""
+        name, device = request.family.name, request.problem.device
+        for _, record in self.own_records(request)[:1]:
+            if name not in self._has_warned and (why := self.own.staleness(record, device)):
+                self._has_warned.add(name)
+                subject = f"The stored winner for {name} at {describe(record.sizes)} is stale: {why}."
+                advice = "It serves only as a preference. Tune again. kerngen winners lists all stale ones."
+                warnings.warn(f"{subject} {advice}", KerngenWarning, stacklevel=1)
+        return next(self.choices(request))
+
+    def choices(self, request: Request) -> Iterator[Choice]:
+        """Best first, and perhaps more than once. Raises, with the reasons, rather than give none."""
+        lack, found = None, False
+        for choice in self._ranked(request):
+            if missing := self.loader.lacks(choice.variant, request.problem.device):
+                lack = lack or missing
+            else:
+                found = True
+                yield choice
+        if not found:
+            raise VariantError(lack)
+
+    def own_records(self, request: Request) -> list[tuple[Rule, Record]]:
+        """The user's that are near enough to count, nearest first."""
+        reach = REACH if request.family.prefers else math.inf
+        return [
+            ("winner" if each.is_same_class else "nearest", each.record)
+            for each in self.own.near(request, any_card=False)
+            if each.widest_gap <= reach
+        ]
+
+    def _ranked(self, request: Request) -> Iterator[Choice]:
+        device, stale = request.problem.device, []
+        for rule, standings, record in self._records(request):
+            if standings.staleness(record, device):
+                stale.append((standings, record))
+            else:
+                yield from _finishers(request, rule, standings, record)
+        for standings, record in stale:
+            yield from _finishers(request, "stale", standings, record)
+        for variant, plan in accepting(self.matrix, request):
+            yield Choice(variant, plan, "preference")
+
+    def _records(self, request: Request) -> Iterator[tuple[Rule, Standings, Record]]:
+        for rule, record in self.own_records(request):
+            yield rule, self.own, record
+        for nearest in self.shipped.near(request, any_card=True)[:1]:
+            yield "shipped", self.shipped, nearest.record
 
 
-def _preferred(sample: Variant, problem: Problem) -> dict[str, list[Value]]:
-    """Each tunable's preferred values, best first. Any candidate serves to infer the sizes."""
-    scalars, layouts = measure(sample, problem)
-    facts = {name: layout.facts for name, layout in layouts.items()}
-    scope = {**sample.scope, **scalars, **facts, "device": problem.device}
-    preferred: dict[str, list[Value]] = {}
-    for rule in sample.definition.prefers:
-        if rule.when.holds(scope):
-            for name, values in rule.use.items():
-                preferred.setdefault(name, []).extend(values)
-    return preferred
+def copies(plan: Plan) -> set[str]:
+    """The arrays that go through a temporary."""
+    return {name for name, placement in plan.arrays.items() if placement.offset is not None}
+
+
+def _finishers(request: Request, rule: Rule, standings: Standings, record: Record) -> list[Choice]:
+    """Those that may take the problem. One that would need more copies than another comes after it."""
+    choices = []
+    for finisher in record.ranking:
+        variant = standings.variant(record, finisher, request.axes)
+        if variant and request.agrees_with(variant):
+            with suppress(NotAcceptedError):
+                choices.append(Choice(variant, request.plan(variant), rule, record))
+    return sorted(choices, key=lambda choice: len(copies(choice.plan)))

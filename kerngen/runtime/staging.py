@@ -1,7 +1,6 @@
 """Move an array to and from the temporary that stands in for it."""
 
 import struct
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.backends.protocol import Context, Queue
-from kerngen.compiler.unit import Exports, Unit
 from kerngen.errors import ArgumentError
+from kerngen.runtime.loader import Loader
 from kerngen.runtime.views import Layout, View
 from kerngen.spec.arithmetic import ceil_div
 from kerngen.spec.dtypes import DTYPES
 
-# These four mirror relayout.cu.
-_SYMBOL = "kerngen_relayout"
+RELAYOUT = Path(__file__).with_name("relayout.cu")
+
+# These three mirror that file.
 _MAX_DIMENSIONS = 16
 _SIDE = f"Qq{_MAX_DIMENSIONS}q"
 _COPY = struct.Struct(f"={_SIDE}{_SIDE}4q2Q{_MAX_DIMENSIONS}q")
@@ -27,7 +27,7 @@ _THREADS = 256
 class Stager:
     """Host arrays are rearranged by NumPy and then copied, and device arrays by a kernel."""
 
-    def __init__(self, view: View, layout: Layout, context: Context, compiler: str | None) -> None:
+    def __init__(self, view: View, layout: Layout, context: Context, loader: Loader) -> None:
         self.view, self.layout = view, layout
         self.blocks = min(ceil_div(layout.size, _THREADS), 32 * context.device.multiprocessors)
         if not view.layout.on_host:
@@ -35,7 +35,7 @@ class Stager:
                 raise ArgumentError(
                     f"A view that needs copying can have {_MAX_DIMENSIONS} dimensions at most."
                 )
-            self.function = _relayout(context, compiler)
+            self.function = loader.helper(RELAYOUT, context)
 
     def copy_in(self, queue: Queue, address: int) -> None:
         if not self.view.layout.on_host:
@@ -93,9 +93,3 @@ class Stager:
             *listed(shape),
         )
         queue.launch(self.function, (self.blocks, 1, 1), (_THREADS, 1, 1), 0, arguments)
-
-
-@cache
-def _relayout(context: Context, compiler: str | None) -> Any:
-    unit = Unit(Path(__file__).with_name("relayout.cu").read_text(encoding="utf-8"))
-    return context.load(unit, Exports({_SYMBOL: 0}), compiler).functions[_SYMBOL]

@@ -64,12 +64,18 @@ class Layout(NamedTuple):
         return self.is_plain and all(extent <= 1 or ours == theirs for extent, ours, theirs in triples)
 
 
+class Allocation(NamedTuple):
+    shape: Shape
+    dtype: str
+    order: str
+
+
 class View(NamedTuple):
     address: int
     layout: Layout
     owner: Any  # the caller's array, which keeps the memory alive
     writable: bool = True
-    fresh: bool = False  # just allocated, so its contents need not be kept
+    fresh: Allocation | None = None  # how it was just allocated. Its contents need not be kept
 
     def transposed(self) -> "View":
         old = self.layout
@@ -97,6 +103,11 @@ class View(NamedTuple):
 class _Exported:
     def __init__(self, interface: dict[str, Any]) -> None:
         self.__array_interface__ = interface
+
+
+def new_alignment(on_host: bool) -> int:
+    """What NumPy and the device libraries promise of a new array."""
+    return 16 if on_host else MAX_ARRAY_ALIGNMENT
 
 
 def alignment_of(address: int) -> int:

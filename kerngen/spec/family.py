@@ -123,7 +123,7 @@ class Algorithm:
     name: str | None
     label: str
     summary: str
-    pinned_only: bool
+    pinned_only: Expression  # where it holds
     template: Node  # or the existing file
     defines: Mapping[str, Expression] | None  # None for a template
     options: tuple[Node, ...]
@@ -168,6 +168,14 @@ class Preference:
     use: Mapping[str, tuple[Value, ...]]
 
 
+@dataclass(frozen=True)
+class Classes:
+    """What makes two problems alike in speed, for stored winners."""
+
+    by: tuple[Expression, ...] | None = None  # by default, the sizes
+    across: tuple[str, ...] = ()  # axes that matter little
+
+
 @dataclass(frozen=True, eq=False)
 class Family:
     name: str
@@ -177,7 +185,8 @@ class Family:
     axes: Mapping[str, Flag]
     args: tuple[str, ...]
     algorithms: tuple[Algorithm, ...]
-    prefers: tuple[Preference, ...]
+    prefers: tuple[Preference, ...] = ()
+    classes: Classes = Classes()
 
     @cached_property
     def flags(self) -> dict[str, Flag]:
@@ -199,9 +208,9 @@ class Family:
     @cached_property
     def planning_names(self) -> frozenset[str]:
         """The names on which a selection or a launch's geometry can depend."""
-        expressions = [rule.when for rule in self.prefers]
+        expressions = [*(rule.when for rule in self.prefers), *(self.classes.by or ())]
         for algorithm in self.algorithms:
-            expressions += [*algorithm.let.values(), *algorithm.accepts.values()]
+            expressions += [algorithm.pinned_only, *algorithm.let.values(), *algorithm.accepts.values()]
             expressions += [array.shape for array in algorithm.arrays.values()]
             expressions += [
                 part
@@ -210,6 +219,21 @@ class Family:
                 if part
             ]
         return frozenset().union(*(expression.names for expression in expressions))
+
+    @cached_property
+    def deciding_names(self) -> frozenset[str]:
+        """Of a call's keywords, those whose values can change what is launched, or how."""
+        return self.planning_names | self.flags.keys()
+
+    def axes_of(self, pins: Mapping[str, Value]) -> dict[str, Value]:
+        """A value for every axis: the pinned one, the default, or the only one."""
+        axes = {}
+        for name, axis in self.axes.items():
+            if name not in pins and axis.default is None and len(axis.values) > 1:
+                choices = suggest("", map(spell, axis.values))
+                raise VariantError(f"{self.name} needs a value for its axis '{name}'. {choices}")
+            axes[name] = pins.get(name, axis.values[0] if axis.default is None else axis.default)
+        return axes
 
     def read_flags(self, given: Mapping[str, Any]) -> dict[str, Value]:
         """A caller's flags, as the declared values that they mean."""

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from kerngen.errors import VariantError, suggest
-from kerngen.spec.document import builtin_folder
+from kerngen.spec.document import Node, builtin_folder
 from kerngen.spec.extend import Families, Overrides, with_overrides
-from kerngen.spec.family import Family, Value, spell
+from kerngen.spec.family import Family, Value
 from kerngen.spec.naming import parse_name
 from kerngen.spec.parse import parse_family
 from kerngen.spec.render import Renderer
 from kerngen.spec.variant import Variant, describe
 from kerngen.spec.walk import Walk, allowed
+
+_KEPT_VARIANTS = 1024
 
 
 def load(path: str | os.PathLike[str] | None = None, *, overrides: Overrides | None = None) -> "Matrix":
@@ -27,20 +30,33 @@ def load(path: str | os.PathLike[str] | None = None, *, overrides: Overrides | N
 
 
 class Matrix:
-    def __init__(self, file: Path, overrides: Overrides) -> None:
+    def __init__(self, file: Path, overrides: Overrides, nodes: Mapping[str, Node] | None = None) -> None:
+        """Given the `nodes` of another matrix, it reads no file."""
         self.file, self.renderer = file, Renderer(file.parent)
         self.overrides = {
             flag: list(values) if isinstance(values, list | tuple | range) else [values]
             for flag, values in overrides.items()
         }
         reader = Families()
-        nodes = with_overrides(reader.of(file), self.overrides)
-        self.families = {name: parse_family(name, node) for name, node in nodes.items()}
+        self.nodes = with_overrides(reader.of(file), self.overrides) if nodes is None else nodes
+        self.families = {name: parse_family(name, node) for name, node in self.nodes.items()}
         self.files = list(reader.files)  # with those that it extends
+
+        # Gives the first of equal variants, with all that it has worked out.
+        self.keep = lru_cache(_KEPT_VARIANTS)(_same)
+
+    @property
+    def path(self) -> Path:
+        """The file, whatever the working directory has become."""
+        return self.renderer.folder / self.file.name
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.path.resolve() == (builtin_folder() / "variants.yaml").resolve()
 
     def reloaded(self) -> "Matrix":
         """The files as they are now."""
-        return Matrix(self.renderer.folder / self.file.name, self.overrides)
+        return Matrix(self.path, self.overrides)
 
     def __repr__(self) -> str:
         return f"<Matrix {self.file}: {', '.join(self.families)}>"
@@ -95,14 +111,7 @@ class Matrix:
         self, family: Family, pins: Mapping[str, Value], preferred: Mapping[str, list[Value]] | None = None
     ) -> Walk:
         """Over the tunables, at one value of every axis."""
-        pins = dict(pins)
-        for axis in family.axes.values():
-            if axis.name not in pins:
-                if axis.default is None and len(axis.values) > 1:
-                    choices = suggest("", map(spell, axis.values))
-                    raise VariantError(f"{family.name} needs a value for its axis '{axis.name}'. {choices}")
-                pins[axis.name] = axis.values[0] if axis.default is None else axis.default
-        return Walk(family, self.renderer, pins, preferred)
+        return Walk(family, self.renderer, {**pins, **family.axes_of(pins)}, preferred)
 
     def _readings(self, name: str) -> list[Variant]:
         return [
@@ -130,6 +139,10 @@ class Matrix:
             for variant in Walk(family, self.renderer, pins):
                 if glob is None or fnmatchcase(variant.name, glob):
                     yield variant
+
+
+def _same(variant: Variant) -> Variant:
+    return variant
 
 
 def _filters(families: list[Family], where: Mapping[str, Any]) -> list[tuple[Family, dict[str, Value]]]:

@@ -16,6 +16,7 @@ from kerngen.spec.family import (
     ArrayDeclaration,
     ArrayFacts,
     Check,
+    Classes,
     Family,
     Flag,
     ListedProblem,
@@ -48,10 +49,9 @@ def parse_family(name: str, node: Node) -> Family:
 
     stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
     summary, args = node.get("summary", "").value, tuple(node.get("args").value)
-    family = Family(name, node.place, summary, stem, axes, args, tuple(algorithms), prefers=())
-    return replace(
-        family, prefers=tuple(_preference(rule, family) for rule in node.get("prefers").elements())
-    )
+    family = Family(name, node.place, summary, stem, axes, args, tuple(algorithms))
+    prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
+    return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
 
 
 class _Keys:
@@ -119,7 +119,9 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         name=name,
         label=keys.own.get("label", name or "").value,
         summary=keys.own.get("summary", "").value,
-        pinned_only=keys.own.get("pinned_only", False).value,
+        pinned_only=parse_expression(
+            keys.own.get("pinned_only", False), sized.plus(["device"], Device._fields)
+        ),
         template=code,
         defines=_expressions(defines, fixed) if kind == "source" else None,
         options=keys.elements("options"),
@@ -271,3 +273,14 @@ def _preference(node: Node, family: Family) -> Preference:
     names = Names({}, [*tunables, *first.derived, *first.let]).plus([*family.axes, *first.scalars])
     names = names.plus(family.array_roles, ArrayFacts._fields).plus(["device"], Device._fields)
     return Preference(parse_expression(node.get("when", True), names), use)
+
+
+def _classes(node: Node, family: Family) -> Classes:
+    for axis in (across := node.get("across").elements()):
+        if axis.value not in family.axes:
+            raise axis.place.error(f"'{axis.value}' is not an axis. {suggest(axis.value, family.axes)}")
+    first = family.algorithms[0]
+    later = [*family.flags, *family.array_roles, *first.derived, *first.let, "device"]
+    names = Names({}, later).plus([*family.axes, *first.scalars])
+    by = tuple(parse_expression(item, names) for item in node.get("by").elements())
+    return Classes(by if "by" in node.entries() else None, tuple(axis.value for axis in across))

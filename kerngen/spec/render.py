@@ -80,6 +80,7 @@ class Renderer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
+        self.stored_source: Callable[[Any], str] | None = None  # of a variant, where there are no templates
         self._named = folder  # as places have it, which may be relative to an earlier working directory
         self.files = Files()
         self._others: dict[Path, Renderer] = {}
@@ -94,6 +95,11 @@ class Renderer:
         from kerngen.spec.templates import Environment
 
         return Environment(self.folder)
+
+    @property
+    def templates_read(self) -> set[Path]:
+        others = (each.templates_read for each in self._others.values())
+        return set(map(Path, self._environment.finder.files)).union(*others)
 
     def locate(self, template: Node) -> Path:
         with _reported(self._environment, template.place):

@@ -56,6 +56,15 @@ class Variant:
             pairs.insert(len(self.definition.axes), ("algorithm", self.algorithm.name))
         return dict(pairs)
 
+    @property
+    def axes(self) -> dict[str, Value]:
+        return dict(zip(self.definition.axes, self.values, strict=False))
+
+    @property
+    def tunables(self) -> dict[str, Value]:
+        """With the algorithm, if the family has several."""
+        return {name: value for name, value in self.params.items() if name not in self.definition.axes}
+
     @cached_property
     def name(self) -> str:
         return name_of(self.definition, self.algorithm, self.params)
@@ -108,6 +117,8 @@ class Variant:
 
     @cached_property
     def source(self) -> str:
+        if self.renderer.stored_source:
+            return self.renderer.stored_source(self)
         if self._existing:
             return self._existing.source()
         source = self._renderer.source(self._subject())
@@ -166,7 +177,7 @@ class Variant:
 
     @cached_property
     def _existing(self) -> Existing | None:
-        if (defines := self.algorithm.defines) is None:
+        if (defines := self.algorithm.defines) is None or self.renderer.stored_source:
             return None
         files, header = self._renderer.files, self._subject().header
         return Existing(self.file, files, self.include_dirs, defines, self.scope, self.options, header)

@@ -79,7 +79,8 @@ def allowed(walk: Walk) -> Iterator[Variant]:
     reasons: dict[str, None] = {}
     found = False
     for variant in walk:
-        if variant.algorithm.pinned_only and "algorithm" not in walk.pins:
+        reserved = variant.algorithm.pinned_only
+        if "algorithm" not in walk.pins and not reserved.names and reserved.holds({}):
             reasons[f"algorithm {variant.algorithm.name} runs only when it is named"] = None
             walk.rule_out(variant, ())
         elif why := variant.pruned_by:

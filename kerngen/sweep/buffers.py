@@ -50,12 +50,18 @@ class Buffer:
     def view(self) -> View:
         return View(self._address + self._origin, self.layout, None)
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The address and size of its whole allocation."""
+        return self._address, self._before.size
+
     def upload(self, queue: Queue) -> None:
         self._address = self._address or queue.allocate(self._before.size)
         queue.upload(self._address, self._before)
 
     def download(self, queue: Queue) -> None:
-        self._after = np.empty_like(self._before)
+        if self._after is self._before:
+            self._after = np.empty_like(self._before)
         queue.download(self._after, self._address)
 
     def bounds(self) -> Bounds:

@@ -26,9 +26,9 @@ class Journal:
         self._file = self._cache.folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.sweep"
         self._noted: set[tuple[str, int]] = set()
 
-    def read(self) -> dict[tuple[str, str | None], int]:
+    def read(self) -> dict[str, dict[str, int]]:
         """The number of problems, by name and stamp. If a file that they rest on has changed, none counts."""
-        passes: dict[tuple[str, str | None], int] = {}
+        passes: dict[str, dict[str, int]] = {}
         with suppress(OSError), self._file.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError, TypeError):  # cut short by a kill
@@ -36,7 +36,7 @@ class Journal:
                     if any(change_time(file) != time for file, time in files):
                         self.discard()
                         return {}
-                    passes[name, stamp] = problems
+                    passes.setdefault(name, {})[stamp] = problems
         return passes
 
     def add(self, name: str, stamp: str, problems: int, files: Mapping[str, int]) -> None:

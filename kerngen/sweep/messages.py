@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kerngen.device import Device
+from kerngen.runtime.kernel import Target
 from kerngen.sweep.options import Options
 from kerngen.sweep.verdict import Setting
+from kerngen.sweep.workload import Workload
 
 Phase = Literal["set-up", "import", "reference", "kernel"]
 
@@ -14,9 +16,7 @@ class Orders(NamedTuple):
     """The first message to a worker."""
 
     file: Path
-    backend: str
-    ordinal: int | None
-    compiler: str | None
+    target: Target
     options: Options
     tool: str | None  # of compute-sanitizer
     folder: Path  # the worker's own
@@ -24,7 +24,7 @@ class Orders(NamedTuple):
 
 
 class Describe(NamedTuple):
-    """Answered with a `Device`."""
+    """Answered with a `Kind`."""
 
 
 class Compile(NamedTuple):
@@ -40,6 +40,22 @@ class Run(NamedTuple):
     name: str
 
 
+class Heat(NamedTuple):
+    """Answered with a `Measurement` for each name that was taken up, or with a `Verdict` on a mishap."""
+
+    workload: Workload
+    names: tuple[str, ...]
+    champion: str | None  # among them. It has a time already, and runs only to be compared with
+    seconds: float
+
+
+class Kind(NamedTuple):
+    """Times from different kinds of worker cannot be compared."""
+
+    device: Device
+    compiler: str
+
+
 class Compiled(NamedTuple):
     stamp: str | None  # the binary's key and the device, if the key is known
 
@@ -47,6 +63,7 @@ class Compiled(NamedTuple):
 class Progress(NamedTuple):
     phase: Phase
     setting: Setting | None
+    culprit: str | None = None
 
 
-Task = Describe | Compile | Run
+Task = Describe | Compile | Run | Heat

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kerngen.errors import ArgumentError
@@ -19,6 +20,8 @@ class Options:
     sanitize: bool | None = None  # by default, on the emulator alone
     sizes: Mapping[str, int] = field(default_factory=dict)  # only the problems that have these
     overrides: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # with which the matrix was loaded
+    scheduler: str | None = None  # Dask's address
+    send: Sequence[Path] = ()  # to its workers, besides the files that are known to be needed
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):

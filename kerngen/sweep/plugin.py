@@ -62,6 +62,7 @@ def _marked(
 def check_variant(pytestconfig: pytest.Config) -> Iterator[Callable[..., None]]:
     """Sweeps one variant. Takes backend=, device=, compiler=, timeout=, seed=, sanitize= and sizes=."""
     from kerngen.runtime.kernel import Target
+    from kerngen.spec.matrix import load
     from kerngen.sweep.options import Options
     from kerngen.sweep.sweeper import Sweeper
 
@@ -85,7 +86,7 @@ def check_variant(pytestconfig: pytest.Config) -> Iterator[Callable[..., None]]:
                 sweeper.close()
                 del sweepers[key]
         if (file, target) not in sweepers:
-            sweepers[file, target] = options, Sweeper(file, target, options)
+            sweepers[file, target] = options, Sweeper(load(file), target, options)
 
         (result,) = sweepers[file, target][1].results([variant], resume=False)
         if result.status == "skipped":

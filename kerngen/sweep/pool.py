@@ -1,9 +1,9 @@
-"""Pass variants through worker processes: first to be compiled, then to be run."""
+"""Pass jobs through worker processes: a variant is compiled and then run, and a heat is timed."""
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from kerngen.device import Device
 from kerngen.errors import BackendError, KerngenError
 from kerngen.runtime.kernel import Target
-from kerngen.sweep.messages import Compile, Compiled, Describe, Run
+from kerngen.sweep.measurement import Measurement
+from kerngen.sweep.messages import Compile, Compiled, Describe, Heat, Kind, Run
 from kerngen.sweep.options import Options
 from kerngen.sweep.process import Process
 from kerngen.sweep.sanitizer import TOOLS, find_sanitizer
@@ -24,6 +25,11 @@ TASKS_PER_WORKER = 200
 # Each costs a context, and some hundred megabytes of the GPU's memory.
 _MAX_GPU_WORKERS = 8
 
+# They take turns on the GPU, and check their results meanwhile.
+_MAX_HEATS = 4
+
+Answer = Verdict | dict[str, Measurement]
+
 
 class _Lane(NamedTuple):
     """A kind of worker."""
@@ -31,23 +37,31 @@ class _Lane(NamedTuple):
     on_gpu: bool
     tool: str | None
     width: int
+    cores: int = 1  # for the reference
 
 
 @dataclass
 class Job:
     name: str
     family: str
+    heat: Heat | None = None  # to run in place of a variant's check
+    passes: Mapping[str, int] = field(default_factory=dict)  # by stamp, the problems that it is known to pass
     stage: int = 0
     stamp: str | None = None
     seconds: float = 0
     is_retry: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.heat.names if self.heat else (self.name,)
 
 
 class Pool:
     """Workers start when they are needed, and last until `close`."""
 
     def __init__(self, file: Path, target: Target, options: Options) -> None:
-        self._file, self._target, self._options = file.absolute(), target, options
+        self._file, self._options = file.absolute(), options
+        self._target = replace(target, backend_name=target.backend.name)
         self._lanes: dict[Process, _Lane] = {}
         self._busy: dict[Process, Job] = {}
 
@@ -60,26 +74,36 @@ class Pool:
         else:
             self._stages = [host, _Lane(True, None, _MAX_GPU_WORKERS)]
 
+        self._last_check = len(self._stages) - 1
+        heats = min(_MAX_HEATS, options.cores)
+        self._stages.append(_Lane(self._stages[1].on_gpu, None, heats, -(-options.cores // heats)))
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @cached_property
-    def device(self) -> Device:
+    def kind(self) -> Kind:
         """Asked of a worker, so that this process needs no context."""
         worker = self._spawn(self._stages[1])
         worker.start(Describe())
         while (answer := worker.poll()) is None:
             wait([worker.connection], 1)
-        if isinstance(answer, Device):
+        if isinstance(answer, Kind):
             return answer
         self._retire(worker)
         if isinstance(answer, KerngenError):
             raise answer
         raise BackendError(f"A worker cannot start. {answer.detail}")
 
-    def run(
-        self, jobs: Iterable[Job], recall: Callable[[Job], Verdict | None]
-    ) -> Generator[tuple[Job, Verdict], None, None]:
-        """Verdicts as they come. `recall` may know that of a compiled variant, which then does not run."""
-        device, queues = self.device, [deque[Job]() for _ in self._stages]
-        queues[0].extend(jobs)
+    def run(self, jobs: Iterable[Job]) -> Generator[tuple[Job, Answer], None, None]:
+        """Answers as they come. Give it either checks or heats, since a check would disturb a timing."""
+        device, queues = self.kind.device, [deque[Job]() for _ in self._stages]
+        for job in jobs:
+            job.stage = self._last_check + 1 if job.heat else 0
+            queues[job.stage].append(job)
         try:
             while self._busy or any(queues):
                 self._dispatch(queues, device)
@@ -90,7 +114,7 @@ class Pool:
                         continue
                     job = self._busy.pop(worker)
                     job.seconds += time.monotonic()
-                    if verdict := self._advance(job, worker, answer, recall):
+                    if verdict := self._advance(job, worker, answer):
                         yield job, verdict
                     else:
                         queues[job.stage].append(job)
@@ -112,15 +136,13 @@ class Pool:
                 worker = self._worker_for(job, lane)
                 self._busy[worker] = job
                 job.seconds -= time.monotonic()
-                worker.start(Run(job.name) if stage else Compile(job.name, device))
+                worker.start(job.heat or (Run(job.name) if stage else Compile(job.name, device)))
 
-    def _advance(
-        self, job: Job, worker: Process, answer: Any, recall: Callable[[Job], Verdict | None]
-    ) -> Verdict | None:
+    def _advance(self, job: Job, worker: Process, answer: Any) -> Answer | None:
         """The job's last word, or None if it is to be queued again."""
         if isinstance(answer, KerngenError):
             raise answer
-        status = "passed" if isinstance(answer, Compiled) else answer.status
+        status = answer.status if isinstance(answer, Verdict) else "passed"
         lane = self._stages[job.stage]
         is_spoilt = status in ("crashed", "timeout") or (status == "failed" and lane.tool)
         if is_spoilt or worker.tasks >= TASKS_PER_WORKER:
@@ -132,9 +154,9 @@ class Pool:
             return None
         if isinstance(answer, Compiled):
             job.stamp = answer.stamp
-            if known := recall(job):
-                return known
-        elif status != "passed" or job.stage == len(self._stages) - 1:
+            if job.stamp and job.stamp in job.passes:
+                return Verdict("passed", problems=job.passes[job.stamp])
+        elif status != "passed" or job.stage >= self._last_check:
             return answer  # type: ignore[no-any-return]
         job.stage, job.is_retry = job.stage + 1, False
         return None
@@ -151,7 +173,7 @@ class Pool:
         return worker
 
     def _spawn(self, lane: _Lane) -> Process:
-        worker = Process(self._file, self._target, self._options, lane.tool)
+        worker = Process(self._file, self._target, self._options, lane.tool, lane.cores)
         self._lanes[worker] = lane
         return worker
 

@@ -17,7 +17,7 @@ from kerngen.runtime.kernel import Target
 from kerngen.sweep.messages import Orders, Progress, Task
 from kerngen.sweep.options import Options
 from kerngen.sweep.sanitizer import sanitizer_command
-from kerngen.sweep.verdict import Verdict
+from kerngen.sweep.verdict import Blame, Verdict
 
 # For all but kernels and references: starting, importing, rendering and compiling.
 SET_UP_SECONDS = 300.0
@@ -29,7 +29,7 @@ _LOG_BYTES = 1500
 class Process:
     """It leads a process group, so Ctrl-C reaches only the parent, and one signal ends its compilers too."""
 
-    def __init__(self, file: Path, target: Target, options: Options, tool: str | None) -> None:
+    def __init__(self, file: Path, target: Target, options: Options, tool: str | None, cores: int) -> None:
         self.tasks = 0
         self.family: str | None = None  # whose Python it has run
         self.deadline = 0.0
@@ -45,21 +45,10 @@ class Process:
                 stdin=theirs.fileno(),
                 stdout=output,
                 stderr=output,
-                env=settings.worker_environment(self._folder),
+                env=settings.worker_environment(self._folder, cores),
                 start_new_session=True,
             )
-        self._send(
-            Orders(
-                file,
-                target.backend.name,
-                target.ordinal,
-                target.compiler,
-                options,
-                tool,
-                self._folder,
-                started,
-            )
-        )
+        self._send(Orders(file, target, options, tool, self._folder, started))
 
     def start(self, task: Task) -> None:
         self.tasks += 1
@@ -112,10 +101,11 @@ class Process:
         return f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
 
     def _lost(self, status: Any, what: str) -> Verdict:
-        phase, setting = self._progress
+        phase, setting, culprit = self._progress
         subject = {"kernel": "The kernel", "set-up": "Compiling or setting up"}.get(phase, "The reference")
         with (self._folder / "output").open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - _LOG_BYTES, 0))
             output = file.read(_LOG_BYTES).decode(errors="replace").strip()
         detail = f"{subject} {what}." + (f" Its last output:\n{output}" if output else "")
-        return Verdict(status, detail, "reference" if phase in ("import", "reference") else "kernel", setting)
+        blame: Blame = "reference" if phase in ("import", "reference") else "kernel"
+        return Verdict(status, detail, blame, setting, culprit=culprit)

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, get_args
 from xml.etree import ElementTree
 
@@ -86,6 +87,14 @@ class Report(Sequence[Result]):
         """Nothing is bad, and something passed."""
         return not self.bad and any(result.status == "passed" for result in self)
 
+    @cached_property
+    def _devices(self) -> list[str]:
+        return list(dict.fromkeys(result.device for result in self))
+
+    def _named(self, result: Result) -> Result:
+        """A cluster with several kinds of card gives a result for each."""
+        return replace(result, name=f"{result.name} on {result.device}") if len(self._devices) > 1 else result
+
     def records(self) -> Iterator[dict[str, Any]]:
         return ({"format": FORMAT, **asdict(result)} for result in self)
 
@@ -96,7 +105,7 @@ class Report(Sequence[Result]):
             totals = {"tests": counts.total(), "failures": counts["failure"], "errors": counts["error"]}
             attributes = {key: str(count) for key, count in (totals | {"skipped": counts["skipped"]}).items()}
             suites[family] = ElementTree.SubElement(root, "testsuite", attributes, name=family)
-        for result in self:
+        for result in map(self._named, self):
             identity = {"classname": result.family, "name": result.name, "time": f"{result.seconds:.3f}"}
             case = ElementTree.SubElement(suites[result.family], "testcase", identity)
             if tag := _junit_tag(result):
@@ -107,7 +116,7 @@ class Report(Sequence[Result]):
 
     def _failures(self) -> Iterator[str]:
         """A few in full, of as many kinds as there are, and then every name."""
-        bad = self.bad
+        bad = list(map(self._named, self.bad))
         kinds = {
             (each.family, each.status, each.blame, _kind_of(each.detail)): each for each in reversed(bad)
         }
@@ -118,7 +127,7 @@ class Report(Sequence[Result]):
 
     def _skips(self) -> Iterator[str]:
         names: dict[str, list[str]] = {}
-        for result in self:
+        for result in map(self._named, self):
             if result.status == "skipped":
                 names.setdefault(result.detail, []).append(result.name)
         for reason, (first, *others) in list(names.items())[:_SHOWN_REASONS]:
@@ -144,7 +153,7 @@ class Report(Sequence[Result]):
         resumed = sum(result.resumed for result in self)
         ending = f" {resumed:,} of those passed before an interruption." if resumed else ""
         ending += "" if self.ok or self.bad else " Nothing was checked."
-        return f"{listed} on {self[0].device}.{ending}"
+        return f"{listed} on {' and '.join(self._devices)}.{ending}"
 
 
 def _junit_tag(result: Result) -> str | None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from kerngen.backends.protocol import KernelFault, Program
 from kerngen.errors import BackendError, NotAcceptedError
-from kerngen.runtime.call import Call, Site
-from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.call import Site
+from kerngen.runtime.launch import Routine, checked_values
 from kerngen.runtime.views import Layout, axes_in, dense_strides
 from kerngen.spec.family import spell
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
@@ -42,7 +42,7 @@ class Trial:
         right, has_content = 0, False
         for case in cases:
             self.announce("reference", self._setting(case, case.scalars))
-            arguments = self.arguments(case)
+            arguments = self._arguments(case)
             scalars = {name: arguments[name] for name in case.scalars}
             try:
                 arranged = list(arrangements(self.variant, device, scalars, case.styles))
@@ -54,7 +54,7 @@ class Trial:
                 partial(self._expected, self._setting(case, scalars)),
                 arguments,
                 relative_tolerance(self.variant, device, arguments),
-                redraw=partial(self.arguments, replace(case, sign=0)),
+                redraw=partial(self._arguments, replace(case, sign=0)),
             )
             for arrangement in arranged:
                 setting = self._setting(case, scalars, arrangement)
@@ -77,18 +77,8 @@ class Trial:
         self.announce("reference", setting)
         return expected_outputs(self.variant, arguments)
 
-    def arguments(self, case: Case, draw: int = 0) -> Mapping[str, Any]:
-        arguments, seed = dict(case.scalars), self.options.seed + draw
-        repeated = repeated_axes(self.variant) if "broadcast" in case.styles else {}
-        for name, shape in shapes_of(self.variant, case.scalars).items():
-            array = self.variant.interface.arrays[name]
-            if array.declaration.role != "out":
-                arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape, case.sign)
-            if name in repeated and arguments[name].size:
-                arguments[name] = np.broadcast_to(arguments[name].take([0], repeated[name]), shape)
-        if case.inputs is None:
-            return arguments
-        return made_inputs(case.inputs, self.variant, arguments, generator(seed, "", case.sizes))
+    def _arguments(self, case: Case, draw: int = 0) -> Mapping[str, Any]:
+        return draw_arguments(self.variant, case, self.options.seed + draw)
 
     def _attempt(
         self,
@@ -99,8 +89,8 @@ class Trial:
     ) -> str | None:
         """One run on fresh memory, and what was wrong with it."""
         self.announce("set-up", setting)
-        buffers = self.buffers(arrangement, arguments)
-        _avoid_answers(buffers, expectation.outputs, arguments)
+        buffers = self._buffers(arrangement, arguments)
+        avoid_answers(buffers, expectation.outputs, arguments)
         self.announce("kernel", setting)
         try:
             self._run_once(arrangement, arguments, buffers)
@@ -116,16 +106,9 @@ class Trial:
         for buffer in buffers.values():
             if complaint := buffer.trespass():
                 return complaint
-        for name in expectation.outputs:
-            is_poisoned = self.variant.definition.array_roles[name] == "out"
-            buffer = buffers[name]
-            if complaint := expectation.mismatch(
-                name, buffer.final, buffer.unchanged() if is_poisoned else None
-            ):
-                return complaint
-        return None
+        return wrong_outputs(self.variant, buffers, expectation)
 
-    def buffers(self, arrangement: Arrangement, arguments: Mapping[str, Any]) -> dict[str, Buffer]:
+    def _buffers(self, arrangement: Arrangement, arguments: Mapping[str, Any]) -> dict[str, Buffer]:
         arrays, layouts = self.variant.interface.arrays, dict(arrangement.problem.layouts)
         for name, scratch in arrangement.plan.scratch.items():
             dtype, shape = arrays[name].dtype, scratch.shape
@@ -145,25 +128,19 @@ class Trial:
                 buffer.initial[...] = 0
         return buffers
 
-    def launch(
-        self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
-    ) -> Launch:
-        """On buffers that have been uploaded."""
-        _, problem, plan = arrangement
-        call = Call({name: buffers[name].view for name in plan.arrays}, dict(arguments), self.site, problem)
-        return Launch(self.variant, self.program, plan, call, checked_values(self.variant, plan, call), None)
-
     def _run_once(
         self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
     ) -> None:
-        context = self.site.context
+        context, plan = self.site.context, arrangement.plan
         with context.queue(self.site.streams()) as queue:
             for buffer in buffers.values():
                 buffer.upload(queue)
                 if context.device.emulated:
                     queue.watch(buffer.bounds())
-            scratch = {name: buffers[name].view.address for name in arrangement.plan.scratch}
-            self.launch(arrangement, arguments, buffers).enqueue(queue, scratch)
+            values = checked_values(self.variant, plan, arguments)
+            values |= {name: (buffers[name].view.address,) for name in plan.arrays}
+            scratch = {name: buffers[name].view.address for name in plan.scratch}
+            Routine(self.variant, self.program, plan, context).enqueue(queue, values, {}, scratch)
             for buffer in buffers.values():
                 buffer.download(queue)
 
@@ -179,7 +156,29 @@ class Trial:
         return Setting(case.sizes, ", ".join(filter(None, parts)), case.is_edge)
 
 
-def _avoid_answers(buffers: Mapping[str, Buffer], outputs: Arrays, arguments: Mapping[str, Any]) -> None:
+def draw_arguments(variant: Variant, case: Case, seed: int) -> Mapping[str, Any]:
+    arguments = dict(case.scalars)
+    repeated = repeated_axes(variant) if "broadcast" in case.styles else {}
+    for name, shape in shapes_of(variant, case.scalars).items():
+        array = variant.interface.arrays[name]
+        if array.declaration.role != "out":
+            arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape, case.sign)
+        if name in repeated and arguments[name].size:
+            arguments[name] = np.broadcast_to(arguments[name].take([0], repeated[name]), shape)
+    if case.inputs is None:
+        return arguments
+    return made_inputs(case.inputs, variant, arguments, generator(seed, "", case.sizes))
+
+
+def wrong_outputs(variant: Variant, buffers: Mapping[str, Buffer], expectation: Expectation) -> str | None:
+    for name in expectation.outputs:
+        unwritten = buffers[name].unchanged() if variant.definition.array_roles[name] == "out" else None
+        if complaint := expectation.mismatch(name, buffers[name].final, unwritten):
+            return complaint
+    return None
+
+
+def avoid_answers(buffers: Mapping[str, Buffer], outputs: Arrays, arguments: Mapping[str, Any]) -> None:
     """An integer's poison could be the right answer."""
     for name, expected in outputs.items():
         if name not in arguments and (poison := buffers[name].initial).dtype.kind in "iu":

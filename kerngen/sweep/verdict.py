@@ -26,6 +26,7 @@ class Verdict:
     setting: Setting | None = None  # of the smallest problem that went wrong
     problems: int = 0  # that came out right
     files: Mapping[str, int] = field(default_factory=dict)  # that it rests on, with their times of change
+    culprit: str | None = None  # the variant that was running, if a heat was cut short
 
 
 class CheckError(Exception):

@@ -6,17 +6,16 @@ import resource
 import shutil
 import signal
 import threading
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
-from kerngen.backends import compile_ahead, open_backend
+from kerngen.backends import compile_unit, compiler_release
 from kerngen.backends.emulator.backend import Emulator
-from kerngen.compiler.unit import Exports, Unit
+from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
 from kerngen.errors import (
     ArgumentError,
@@ -32,18 +31,19 @@ from kerngen.errors import (
 )
 from kerngen.runtime.call import Site
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.runtime.loader import Compiling
 from kerngen.runtime.plan import require_device
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.sweep.heat import Referee
 from kerngen.sweep.journal import change_time
-from kerngen.sweep.messages import Compile, Compiled, Describe, Orders, Phase, Progress, Run, Task
+from kerngen.sweep.measurement import Measurement
+from kerngen.sweep.messages import Compile, Compiled, Describe, Heat, Kind, Orders, Phase, Progress, Run, Task
 from kerngen.sweep.problems import Cases
 from kerngen.sweep.reference import load_function, loaded_files
 from kerngen.sweep.sanitizer import read_findings
 from kerngen.sweep.trial import Trial
 from kerngen.sweep.verdict import CheckError, Setting, Verdict
-
-Built = TypeVar("Built")
 
 _EDGE_ADVICE = "These sizes are the sweep's own. If they make no sense, rule them out under 'accepts'."
 
@@ -51,17 +51,21 @@ _EDGE_ADVICE = "These sizes are the sweep's own. If they make no sense, rule the
 class _Worker:
     def __init__(self, connection: Connection, orders: Orders) -> None:
         self._connection, self._orders = connection, orders
-        self._emulated = orders.backend == "emulator"
+        self._emulated = orders.target.backend_name == "emulator"
         self._sanitizes = orders.options.sanitizes(self._emulated)
+        self._compiler = orders.target.compiler
         self._setting: Setting | None = None
+        self._culprit: str | None = None
+        self._referee: Referee | None = None
         self._files: dict[str, int] = {}
 
-    def do(self, task: Task) -> Device | Compiled | Verdict:
+    def do(self, task: Task) -> Kind | Compiled | Verdict | dict[str, Measurement]:
         """Raises only what would go wrong for every variant."""
-        self._setting = None
+        self._setting = self._culprit = None
         match task:
             case Describe():
-                return self._site.context.device
+                device = self._site.context.device
+                return Kind(device, compiler_release(device, self._compiler))
             case Compile(name, device):
                 try:
                     return self._compile(self._matrix[name], device)
@@ -73,55 +77,62 @@ class _Worker:
                     return Verdict("skipped", str(error).splitlines()[-1])
                 except (CompileError, MatrixError, VariantError) as error:
                     return Verdict("compile_error", str(error))
-            case Run(name):
+            case Run() | Heat():
                 site = self._site
                 try:
-                    return self._run(self._matrix[name], site)
+                    return self._heat(task, site) if isinstance(task, Heat) else self._run(task.name, site)
                 except CheckError as error:
                     advice = f"\n{_EDGE_ADVICE}" if self._setting and self._setting.is_edge else ""
                     return Verdict("failed", f"{error}{advice}", "reference", self._setting)
                 except LaunchLimitError as error:
                     return self._past_limits(error, "accepts")
                 except (CompileError, VariantError) as error:  # the files were edited meanwhile
-                    return Verdict("compile_error", str(error))
+                    return Verdict("compile_error", str(error), culprit=self._culprit)
                 except (ArgumentError, MatrixError) as error:
-                    return Verdict("failed", str(error), "matrix", self._setting)
+                    return Verdict("failed", str(error), "matrix", self._setting, culprit=self._culprit)
                 except BackendError as error:
                     if self._emulated and not isinstance(error, DeviceMemoryError):
                         raise
-                    return Verdict("crashed", str(error), setting=self._setting)
+                    return Verdict("crashed", str(error), setting=self._setting, culprit=self._culprit)
 
     @cached_property
     def _matrix(self) -> Matrix:
         return load(self._orders.file, overrides=self._orders.options.overrides)
 
     @cached_property
-    def _site(self) -> Site:
-        backend = Emulator(checked=self._sanitizes) if self._emulated else open_backend("cuda")
-        return Site([], backend, self._orders.ordinal, None)
+    def _loader(self) -> Compiling:
+        return Compiling(self._compiler)
 
-    def _build(self, variant: Variant, step: Callable[[Unit, Exports], Built]) -> Built:
+    @cached_property
+    def _site(self) -> Site:
+        backend = Emulator(checked=self._sanitizes) if self._emulated else self._orders.target.backend
+        return Site([], backend, self._orders.target.ordinal, None)
+
+    def _build(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
         with traced_errors(variant):
-            unit = unit_of(variant)
+            unit, exports = unit_of(variant), exports_of(variant)
             if self._sanitizes:
                 unit = replace(unit, options=(*unit.options, "-lineinfo"))
-            return step(unit, exports_of(variant))
+            return compile_unit(unit, exports, device, self._compiler, self._sanitizes), exports
 
     def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
         require_device(variant, device)
-        step = partial(compile_ahead, device=device, compiler=self._orders.compiler, checked=self._sanitizes)
-        key = self._build(variant, step).key
+        key = self._build(variant, device)[0].key
         if variant.algorithm.check.reference is None:
             return Verdict("skipped", f"It compiles, but {variant.family} has no 'check' with a 'reference'.")
         return Compiled(key and f"{key} {device.name}")
 
-    def _run(self, variant: Variant, site: Site) -> Verdict:
-        program = self._build(variant, partial(site.context.load, compiler=self._orders.compiler))
-        self._announce("import", None)
-        for function in variant.algorithm.check.reference, variant.algorithm.check.inputs:
-            if function:
-                load_function(function)
-        self._announce("set-up", None)
+    def _heat(self, heat: Heat, site: Site) -> dict[str, Measurement]:
+        variants = [self._matrix.keep(self._matrix[name]) for name in heat.names]
+        self._import(variants[0])
+        if self._referee is None or self._referee.workload.key != heat.workload.key:
+            self._referee = Referee(heat.workload, site, self._loader, self._orders.options.seed, self._blame)
+        return self._referee.run(heat, variants)
+
+    def _run(self, name: str, site: Site) -> Verdict:
+        variant = self._matrix[name]
+        program = site.context.load(*self._build(variant, site.context.device))
+        self._import(variant)
         options = self._orders.options
         cases = Cases(variant, site.context.device, options.seed, options.sizes)
         trial = Trial(variant, program, site, options, self._announce, self._findings)
@@ -132,6 +143,17 @@ class _Worker:
             if (changed := change_time(file)) is not None:
                 self._files[file] = changed if changed < self._orders.started else -1
         return replace(verdict, files=self._files)
+
+    def _import(self, variant: Variant) -> None:
+        self._announce("import", None)
+        for function in variant.algorithm.check.reference, variant.algorithm.check.inputs:
+            if function:
+                load_function(function)
+        self._announce("set-up", None)
+
+    def _blame(self, phase: Phase, culprit: str | None) -> None:
+        self._culprit = culprit
+        self._connection.send(Progress(phase, None, culprit))
 
     def _announce(self, phase: Phase, setting: Setting | None) -> None:
         self._setting = setting
@@ -172,7 +194,7 @@ def main() -> None:
             connection.send(worker.do(task))
         except KerngenError as error:
             connection.send(error)
-        if isinstance(task, Run):
+        if isinstance(task, Run | Heat):
             gc.collect()  # it counts objects, not bytes, so a cycle could hold large arrays for long
 
 

@@ -1,4 +1,5 @@
 import itertools
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -7,10 +8,11 @@ from hypothesis import strategies as st
 
 import kerngen
 from kerngen.device import Device
-from kerngen.runtime.call import Problem
-from kerngen.runtime.selection import accepting
-from kerngen.runtime.views import Layout
-from tests.support import DTYPES, PLAIN_AXES, whole
+from kerngen.runtime.candidates import dense_problem, read_request
+from kerngen.runtime.loader import Compiling
+from kerngen.runtime.selection import Selector
+from kerngen.runtime.winners import shipped_records
+from tests.support import DTYPES, PLAIN_AXES, whole, winner
 
 H200 = Device("H200", 90, 132, 232_448, 2**29)
 OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
@@ -131,29 +133,30 @@ def test_mistakes_are_refused_with_c_untouched(builtins, change, message):
     np.testing.assert_array_equal(c, whole(2, 4))
 
 
-def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch):
-    from kerngen.backends.emulator.backend import Emulator, _Queue
+def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch, tmp_path):
+    from kerngen.backends.emulator.backend import _Queue
 
     def refuse(self, size):
         raise kerngen.DeviceMemoryError("no room")
 
-    monkeypatch.setattr(Emulator, "device", H200)
     monkeypatch.setattr(_Queue, "allocate", refuse)
-    registry, a, b = kerngen.Registry(backend="emulator"), whole(1024, 256), whole(256, 1024)
+    registry = kerngen.Registry(backend="emulator", winners=tmp_path / "winners.jsonl")
+    winner(registry, dict.fromkeys("mnk", 128), "cgemm_nn_split")
+    a, b = whole(128, 128), whole(128, 128, seed=1)
     with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_split, so cgemm_nn_tile"):
         np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
     with pytest.raises(kerngen.DeviceMemoryError):
         kerngen.gemm(a, b, registry=registry, variant={"algorithm": "split"})
 
 
-def default_for(matrix, m, n, k, device=H200):
-    shapes = {"a": (m, k), "b": (k, n), "c": (m, n)}
-    layouts = tuple(
-        (name, Layout("complex64", 8, s, (8, 8 * s[0]), 256, False)) for name, s in shapes.items()
-    )
-    return next(
-        accepting(matrix, matrix.family("gemm"), PLAIN_AXES, Problem(layouts, (), (), device, False, False))
-    )
+@cache
+def selector_of(matrix):
+    return Selector(matrix, Compiling(None, "any compiler"), list, partial(shipped_records, matrix))
+
+
+def choices_for(matrix, m, n, k, device=H200):
+    problem = dense_problem(matrix["cgemm_nn_tile16_hw"], {"m": m, "n": n, "k": k}, device)
+    return selector_of(matrix).choices(read_request(matrix, matrix.family("gemm"), {}, problem))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +171,7 @@ def default_for(matrix, m, n, k, device=H200):
     ],
 )
 def test_defaults(matrix, shape, device, name):
-    assert default_for(matrix, *shape, device)[0].name == name
+    assert next(choices_for(matrix, *shape, device)).variant.name == name
 
 
 SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.integers(0, 2))
@@ -179,5 +182,7 @@ SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.in
 @example(65, 2**15 + 1, 65)
 @example(64, 2**20, 65)
 @example(64, 2**14, 4097)
-def test_default_scratch_is_at_most_2_5_operands_and_a_bit_per_result(matrix, m, n, k):
-    assert default_for(matrix, m, n, k)[1].workspace_bytes <= 2.5 * 8 * (m + n) * k + m * n / 8
+@example(65, 65, 4097)
+def test_whatever_may_be_selected_has_scratch_of_2_5_operands_and_a_bit_per_result(matrix, m, n, k):
+    for choice in choices_for(matrix, m, n, k):
+        assert choice.plan.workspace_bytes <= 2.5 * 8 * (m + n) * k + m * n / 8

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kerngen.errors import ArgumentError
+from kerngen.errors import StoredFileError
 from kerngen.report.records import read
 from tests.report.stored import SAMPLES, results, swept, timing
 
@@ -66,11 +66,11 @@ def test_unknown_keys_are_allowed(tmp_path):
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
     path = tmp_path / "bad.json"
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    with pytest.raises(ArgumentError, match=cause) as caught:
+    with pytest.raises(StoredFileError, match=cause) as caught:
         read([path])
     assert str(path) in str(caught.value)
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(ArgumentError, match=r"absent\.json cannot be read"):
+    with pytest.raises(StoredFileError, match=r"absent\.json cannot be read"):
         read([tmp_path / "absent.json"])

@@ -6,7 +6,7 @@ import pytest
 
 import kerngen
 from kerngen.compiler.cache import Cache
-from kerngen.runtime import selection
+from kerngen.runtime import candidates
 from tests.support import EXAMPLES, edit, family, whole
 
 
@@ -80,8 +80,8 @@ def test_selection_skips_all_that_would_fail_for_the_same_reason(tmp_path, monke
         constraints: {{not this: b > 8}}
         accepts: {{enough room: room > 0, the last: e == 10}}"""
     registry = kerngen.Registry(family(tmp_path, keys, ""), backend="emulator")
-    tried, make_plan = [], selection.make_plan
-    monkeypatch.setattr(selection, "make_plan", lambda *both: tried.append(1) or make_plan(*both))
+    tried, make_plan = [], candidates.make_plan
+    monkeypatch.setattr(candidates, "make_plan", lambda *both: tried.append(1) or make_plan(*both))
     assert registry.select("probe", n=17).variant.name == "probe_a9_b9_c1_d1_e10"
     with pytest.raises(kerngen.NotAcceptedError, match="enough room"):
         registry.select("probe", n=20)

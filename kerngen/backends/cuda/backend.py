@@ -42,6 +42,11 @@ class CudaBackend:
                 return current
         return self._known(self._primary(ordinal or 0))
 
+    def current_id(self) -> int:
+        refuse_if_forked()
+        status, identity = self._driver.cuCtxGetId(None)  # of the current one
+        return 0 if status else identity + 1
+
     def locate(self, address: int) -> int:
         refuse_if_forked()
         attribute = self._driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL

@@ -10,13 +10,11 @@ import pycuda.driver as pycuda
 from cuda.bindings import driver
 
 from kerngen.backends.cuda.driver import checked, refuse_if_forked
-from kerngen.backends.cuda.queue import CudaQueue, Relay, is_capturing
+from kerngen.backends.cuda.queue import CudaQueue, Relay, is_capturing, launch_on
 from kerngen.backends.cuda.textures import Textures
-from kerngen.backends.protocol import Constant, Program, Stream
-from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import cuda_toolchain
+from kerngen.backends.protocol import Constant, Packed, Program, Stream
 from kerngen.compiler.symbols import binary_symbols
-from kerngen.compiler.unit import Exports, Unit
+from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
 from kerngen.errors import BackendError
 
@@ -41,18 +39,22 @@ class CudaContext:
         entered = self.enter()
         try:
             self.ordinal = int(checked(driver.cuCtxGetDevice()))
+            self.serial = bytes(checked(driver.cuDeviceGetUuid(self.ordinal)).bytes).hex()
             self.device = _describe(self.ordinal)
             self._pycuda = _pycuda_context(handle, self.ordinal)
         finally:
             self.leave(entered)
+
+    def is_current(self) -> bool:
+        refuse_if_forked()
+        return int(driver.cuCtxGetCurrent()[1]) == self.handle
 
     def enter(self) -> tuple[bool, Any]:
         """Makes the context current for the driver, and returns what `leave` must undo.
 
         In the default capture mode, an allocation or a new texture would spoil a capture on any thread.
         """
-        refuse_if_forked()
-        if pushed := int(driver.cuCtxGetCurrent()[1]) != self.handle:
+        if pushed := not self.is_current():
             checked(driver.cuCtxPushCurrent(self.handle))
         return pushed, driver.cuThreadExchangeStreamCaptureMode(_RELAXED)[1]
 
@@ -77,8 +79,7 @@ class CudaContext:
             pycuda.Context.pop()
             driver.cuCtxSetCurrent(before)
 
-    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
-        binary = build(unit, cuda_toolchain(self.device.arch, compiler))
+    def load(self, binary: Binary, exports: Exports) -> Program:
         symbols, code = binary_symbols(binary, exports), binary.code
         with self._lock, self.current():
             if code not in self._modules:
@@ -96,6 +97,16 @@ class CudaContext:
 
     def queue(self, streams: Sequence[Stream]) -> CudaQueue:
         return CudaQueue(self, streams)
+
+    def launch(self, streams: Sequence[Stream], launches: Sequence[Packed]) -> None:
+        handle, owner = streams[0]
+        if len(streams) == 1 and (not handle or isinstance(owner, pycuda.Stream)) and self.is_current():
+            for launch in launches:
+                launch_on(owner if handle else None, launch)
+        else:
+            with CudaQueue(self, streams) as queue:
+                for launch in launches:
+                    queue.launch(*launch)
 
     @cached_property
     def pool(self) -> Any:

@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kerngen.backends.cuda.driver import checked
-from kerngen.backends.protocol import Bounds, Constant, Extents, Stream
+from kerngen.backends.protocol import Bounds, Constant, Extents, Packed, Stream
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
 if TYPE_CHECKING:
@@ -21,6 +21,16 @@ _UNTIMED = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
 def is_capturing(stream: int) -> bool:
     return bool(checked(driver.cuStreamIsCapturing(stream)))
+
+
+def launch_on(stream: Any, launch: Packed) -> None:
+    """On a stream of PyCUDA's, or None for stream 0, in the current context."""
+    function, grid, block, shared, arguments = launch
+    try:
+        # What PyCUDA's prepared_call ends in, given bytes that are already packed.
+        function._launch_kernel(grid, block, arguments, shared, stream)
+    except pycuda.Error as error:
+        raise BackendError(f"The launch with grid {grid} and block {block} failed: {error}") from None
 
 
 def _order(first: int, then: int) -> None:
@@ -92,9 +102,13 @@ class CudaQueue:
         self._allocations.append(allocation)
         return int(allocation)
 
-    def clear(self, address: int, size: int) -> None:
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
         self._join()
-        checked(driver.cuMemsetD8Async(address, 0, size, self._handle))
+        checked(driver.cuMemsetD8Async(address, byte, size, self._handle))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self._join()
+        checked(driver.cuMemcpyDtoDAsync(target, source, size, self._handle))
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
         self._before_host_copy()
@@ -120,13 +134,15 @@ class CudaQueue:
             if constant.last_use is None:
                 constant.last_use = checked(driver.cuEventCreate(_UNTIMED))
             checked(driver.cuStreamWaitEvent(self._handle, constant.last_use, 0))
-        checked(driver.cuMemcpyDtoDAsync(constant.address, address, size, self._handle))
+        self.copy(constant.address, address, size)
 
     def time(self, work: Callable[[], object]) -> float:
         before, after = (checked(driver.cuEventCreate(0)) for _ in range(2))
         try:
+            self._join()
             checked(driver.cuEventRecord(before, self._handle))
             work()
+            self._join()
             checked(driver.cuEventRecord(after, self._handle))
             checked(driver.cuEventSynchronize(after))
             return float(checked(driver.cuEventElapsedTime(before, after))) / 1e3
@@ -144,11 +160,7 @@ class CudaQueue:
                 self._relay = self._context.relay(self._handle)
                 _order(self._handle, self._relay.handle)
             stream = self._relay.stream
-        try:
-            # What PyCUDA's prepared_call ends in, given bytes that are already packed.
-            function._launch_kernel(grid, block, arguments, shared, stream)
-        except pycuda.Error as error:
-            raise BackendError(f"The launch with grid {grid} and block {block} failed: {error}") from None
+        launch_on(stream, (function, grid, block, shared, arguments))
 
     def _join(self) -> None:
         if self._relay is not None:

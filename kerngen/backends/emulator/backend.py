@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.backends.emulator.program import Function, build_library, load_program
-from kerngen.backends.protocol import Bounds, Constant, Extents, Program, Stream
-from kerngen.compiler.unit import Exports, Unit
+from kerngen.backends.emulator.program import Function, load_program
+from kerngen.backends.protocol import Bounds, Constant, Extents, Packed, Program, Stream
+from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import TEXTURE_ALIGNMENT, nominal_device
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
@@ -19,6 +19,7 @@ from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 class Emulator:
     name = "emulator"
     ordinal = 0
+    serial = "emulator"
     reads_host_memory = True
     device = nominal_device("sm_90")._replace(name="CPU emulator", emulated=True)
 
@@ -31,19 +32,24 @@ class Emulator:
             raise BackendError(f"The emulator has only device 0, not {ordinal}.")
         return self
 
+    def current_id(self) -> int:
+        return 0
+
     def locate(self, address: int) -> int:
         raise ArgumentError(
             "The emulator cannot reach device arrays. Pass NumPy arrays, or use the cuda back end."
         )
 
-    def load(self, unit: Unit, exports: Exports, compiler: str | None) -> Program:
-        code = build_library(unit, exports, self._checked).code
-        program = load_program(code, exports)
+    def load(self, binary: Binary, exports: Exports) -> Program:
+        program = load_program(binary.code, exports)
         if not self._checked:
             return program
         from kerngen.backends.emulator.checker import with_checks
 
-        return with_checks(program, code, self.device)
+        return with_checks(program, binary.code, self.device)
+
+    def is_current(self) -> bool:
+        return True
 
     def current(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -52,6 +58,10 @@ class Emulator:
     def queue(self, streams: Sequence[Stream]) -> Iterator["_Queue"]:
         with ExitStack() as held:
             yield _Queue(held)
+
+    def launch(self, streams: Sequence[Stream], launches: Sequence[Packed]) -> None:
+        for function, *rest in launches:
+            function(*rest, ())
 
 
 class _Queue:
@@ -69,8 +79,11 @@ class _Queue:
         address = self._held[-1].ctypes.data
         return address + -address % TEXTURE_ALIGNMENT
 
-    def clear(self, address: int, size: int) -> None:
-        ctypes.memset(address, 0, size)
+    def clear(self, address: int, size: int, byte: int = 0) -> None:
+        ctypes.memset(address, byte, size)
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
         ctypes.memmove(address, data.ctypes.data, data.nbytes)
@@ -84,7 +97,7 @@ class _Queue:
 
     def fill(self, constant: Constant, address: int, size: int) -> None:
         self._locks.enter_context(constant.lock)
-        ctypes.memmove(constant.address, address, size)
+        self.copy(constant.address, address, size)
 
     def time(self, work: Callable[[], object]) -> float:
         start = time.perf_counter()

@@ -1,0 +1,79 @@
+"""tune: find and store the fastest right variants."""
+
+import signal
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kerngen.cli.options import (
+    Backend,
+    Compiler,
+    Device,
+    File,
+    Jobs,
+    Json,
+    Output,
+    Pattern,
+    Scheduler,
+    Seed,
+    Send,
+    Set,
+    Timeout,
+    Where,
+    Winners,
+    open_matrix,
+    read_sizes,
+    read_where,
+)
+from kerngen.cli.output import INTERRUPTED, RESULTS_OPENING, json_list, note, print_json, reserve
+from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
+
+
+def tune(
+    pattern: Pattern = None,
+    where: Where = None,
+    file: File = None,
+    settings: Set = None,
+    size: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=N,...", help="One problem's sizes. Repeatable.")
+    ] = None,
+    budget: Annotated[float | None, typer.Option(help="Seconds after which to stop. Default: none.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Measure again what was measured before.")] = False,
+    winners: Winners = None,
+    seed: Seed = 0,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    send: Send = None,
+    backend: Backend = None,
+    device: Device = None,
+    compiler: Compiler = None,
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Time the right variants on a GPU, and store the winners. Fails if a problem gets no winner."""
+    from kerngen.runtime.kernel import Target
+    from kerngen.runtime.winners import default_file
+    from kerngen.tuning import tuner
+    from kerngen.tuning.entries import sized_entries
+
+    matrix = open_matrix(file, settings)
+    options = Options(timeout, seed, jobs, overrides=matrix.overrides, scheduler=scheduler, send=send or ())
+    terms = tuner.Terms(winners or default_file(matrix), budget, fresh)
+    problems = [read_sizes([text]) for text in size or ()]
+    entries = partial(sized_entries, matrix.require(pattern, read_where(where)), problems, seed)
+    reserve({"--output": (output, RESULTS_OPENING), "--winners": (terms.winners, None)})
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        tuning = tuner.tune(matrix, entries, Target.of(backend, device, compiler), options, terms)
+    except KeyboardInterrupt:
+        note("Interrupted. What was measured is kept, and the same command goes on from there.")
+        raise typer.Exit(INTERRUPTED) from None
+    if output:
+        output.write_text(json_list(tuning.records()), encoding="utf-8")
+    if as_json:
+        print_json(tuning.records())
+    (note if as_json else print)(str(tuning))
+    raise typer.Exit(0 if all(standing.winner for standing in tuning.standings) else 1)

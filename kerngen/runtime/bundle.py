@@ -1,0 +1,188 @@
+"""A bundle: a zip file of compiled variants, with all that a registry needs to select and launch them.
+
+It holds its own copy of the families, so it does not depend on templates that a later release changes.
+"""
+
+import io
+import json
+import shlex
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from kerngen.compiler.unit import Binary, Exports
+from kerngen.device import Device
+from kerngen.errors import MatrixError, StoredFileError, VariantError
+from kerngen.runtime.loader import Loader, Stamp
+from kerngen.runtime.stored import newer_format
+from kerngen.runtime.winners import Record, parse_winners
+from kerngen.spec.document import Node, Place
+from kerngen.spec.family import Value, spell
+from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant
+
+FORMAT = 1
+MAX_BYTES = 2 << 30  # unpacked
+EMULATOR = "emulator"
+
+_MANIFEST, _OWN, _SHIPPED = "bundle.json", "winners.jsonl", "shipped.jsonl"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One variant, compiled for one architecture."""
+
+    name: str
+    family: str
+    params: Mapping[str, Value]
+    arch: str
+    stamp: Stamp
+    exports: Exports
+    binary: Binary
+    source: str
+
+
+def arch_of(device: Device) -> str:
+    return EMULATOR if device.emulated else f"sm_{device.capability}"
+
+
+def is_bundle(path: Path) -> bool:
+    if not path.is_file():
+        return path.suffix == ".zip"
+    with path.open("rb") as file:
+        return path.suffix == ".zip" or file.read(4) == b"PK\x03\x04"
+
+
+def pack_bundle(
+    matrix: Matrix,
+    items: Sequence[Item],
+    helpers: Mapping[tuple[str, str], Binary],
+    own: Iterable[Record],
+    shipped: Iterable[Record],
+) -> bytes:
+    """The same input gives the same bytes. `helpers` are by architecture and name."""
+    families = {item.family: matrix.nodes[item.family].plain() for item in items}
+    members: dict[str, str | bytes] = {}
+
+    def stored(arch: str, name: str, binary: Binary) -> dict[str, str]:
+        members[path := f"{arch}/{name}.bin"] = binary.code
+        return {"arch": arch, "code": path, "log": _needed(binary.log)}
+
+    variants = []
+    for item in items:
+        members[source := f"sources/{item.name}.cu"] = item.source
+        identity = {"name": item.name, "family": item.family, "params": item.params, "source": source}
+        facts = {"stamp": item.stamp._asdict(), "exports": asdict(item.exports)}
+        variants.append(identity | stored(item.arch, item.name, item.binary) | facts)
+    for name, records in (_OWN, own), (_SHIPPED, shipped):
+        members[name] = "".join(record.line for record in records if record.family in families)
+    manifest = {
+        "format": FORMAT,
+        "matrix": None if matrix.is_builtin else str(matrix.file),
+        "overrides": matrix.overrides,
+        "families": families,
+        "variants": variants,
+        "helpers": [
+            {"name": name} | stored(arch, f"helpers/{name}", code) for (arch, name), code in helpers.items()
+        ],
+    }
+
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for path, data in {_MANIFEST: json.dumps(manifest, indent=1), **members}.items():
+            archive.writestr(zipfile.ZipInfo(path), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+class Bundle(Loader):
+    """Read and checked whole when it is opened."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__()
+        self.file = file
+        try:
+            data = file.read_bytes()
+        except OSError as error:
+            raise StoredFileError(f"{file}: cannot read it: {error.strerror}.") from None
+        try:
+            self._read(zipfile.ZipFile(io.BytesIO(data)))
+        except (*_DAMAGE, AttributeError, MatrixError) as error:
+            advice = "Delete it and run kerngen build again, or name another file."
+            raise StoredFileError(
+                f"{file}: this is not a bundle, or is damaged ({error}). {advice}"
+            ) from None
+
+    def code(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
+        item = self._require(variant, device)
+        return item.binary, item.exports
+
+    def helper_code(self, file: Path, device: Device) -> Binary:
+        return self._helper_code[arch_of(device), file.stem]
+
+    def stamp(self, variant: Variant, device: Device) -> Stamp | None:
+        item = self._find(variant, device)
+        return item.stamp if item else None
+
+    def lacks(self, variant: Variant, device: Device | None) -> str | None:
+        if self._find(variant, device):
+            return None
+        archs = [arch_of(device)] if device else list(dict.fromkeys(item.arch for item in self.items))
+        words = ["kerngen", "build", variant.name, *(["-f", self._origin] if self._origin else [])]
+        for flag, values in self.matrix.overrides.items():
+            words += ["--set", f"{flag}={','.join(map(spell, values))}"]
+        words += [*(word for arch in archs for word in ("--arch", arch)), "-o", str(self.file)]
+        return f"{self.file} lacks {variant.name} for {' and '.join(archs)}. Add it with: {shlex.join(words)}"
+
+    def _find(self, variant: Variant, device: Device | None) -> Item | None:
+        by_arch = self._by_params.get((variant.family, frozenset(variant.params.items())), {})
+        return by_arch.get(arch_of(device)) if device else next(iter(by_arch.values()), None)
+
+    def _require(self, variant: Variant, device: Device | None) -> Item:
+        if item := self._find(variant, device):
+            return item
+        raise VariantError(self.lacks(variant, device))
+
+    def _read(self, archive: zipfile.ZipFile) -> None:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise StoredFileError(f"{self.file}: a bundle can hold {MAX_BYTES >> 30} GiB at most.")
+        manifest = json.loads(archive.read(_MANIFEST))
+        if manifest["format"] > FORMAT:
+            raise newer_format(self.file, manifest["format"], FORMAT)
+
+        def binary(entry: Mapping[str, str]) -> Binary:
+            return Binary(archive.read(entry["code"]), entry["log"])
+
+        self.items = [
+            Item(
+                *(entry["name"], entry["family"], entry["params"], entry["arch"]),
+                *(Stamp(**entry["stamp"]), Exports(**entry["exports"]), binary(entry)),
+                archive.read(entry["source"]).decode(),
+            )
+            for entry in manifest["variants"]
+        ]
+        self._by_params: dict[object, dict[str, Item]] = {}
+        for item in self.items:
+            self._by_params.setdefault((item.family, frozenset(item.params.items())), {})[item.arch] = item
+        self._helper_code = {(entry["arch"], entry["name"]): binary(entry) for entry in manifest["helpers"]}
+        self.own, self.shipped = (
+            parse_winners(archive.read(name).decode(), f"{self.file}/{name}") for name in (_OWN, _SHIPPED)
+        )
+
+        self._origin = manifest["matrix"]
+        nodes = _node(manifest["families"], Place(self.file, 1)).entries()
+        self.matrix = Matrix(self.file, manifest["overrides"], nodes)
+        self.matrix.renderer.stored_source = lambda variant: self._require(variant, None).source
+
+
+def _node(value: Any, place: Place) -> Node:
+    if isinstance(value, dict):
+        return Node({key: _node(child, place) for key, child in value.items()}, place)
+    return Node([_node(child, place) for child in value] if isinstance(value, list) else value, place)
+
+
+def _needed(log: str) -> str:
+    """The kernels' names. The rest has times and paths in it."""
+    return "\n".join(line for line in log.splitlines() if "Compiling entry function" in line)

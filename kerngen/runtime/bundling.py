@@ -1,0 +1,87 @@
+"""Compile variants for a bundle, with no GPU, and write it."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from kerngen.backends import compile_unit, compiler_release
+from kerngen.backends.emulator.backend import Emulator
+from kerngen.compiler.cache import build
+from kerngen.compiler.cuda import offline_toolchain
+from kerngen.compiler.unit import Binary, Exports, Unit
+from kerngen.device import Device, nominal_device
+from kerngen.errors import ArgumentError, VariantError
+from kerngen.runtime.bundle import EMULATOR, Bundle, Item, arch_of, pack_bundle
+from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.runtime.loader import Stamp, helper_exports, source_hash
+from kerngen.runtime.plan import device_obstacle
+from kerngen.runtime.staging import RELAYOUT
+from kerngen.runtime.stored import locked, replace_contents
+from kerngen.runtime.winners import read_winners, shipped_records
+from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant
+
+Wanted = tuple[Variant, str]  # with an architecture
+
+_OF_ONE_CARD = re.compile(r"device\.(name|multiprocessors|texture_elements)")
+
+
+def device_for(arch: str) -> Device:
+    return Emulator.device if arch == EMULATOR else nominal_device(arch)
+
+
+def arch_obstacle(variant: Variant, arch: str) -> str | None:
+    """Why no device of this architecture could run it."""
+    obstacle = device_obstacle(variant, device_for(arch))
+    condition = variant.algorithm.requires.get(obstacle or "")
+    return None if condition and _OF_ONE_CARD.search(condition.text) else obstacle
+
+
+def compile_item(variant: Variant, arch: str, compiler: str | None) -> Item:
+    with traced_errors(variant):
+        exports = exports_of(variant)
+        binary, release = _compile(unit_of(variant), exports, arch, compiler)
+    stamp = Stamp(release, source_hash(variant))
+    return Item(variant.name, variant.family, variant.params, arch, stamp, exports, binary, variant.source)
+
+
+def write_bundle(
+    file: Path,
+    matrix: Matrix,
+    wanted: Iterable[Wanted],
+    winners: Path,
+    compiler: str | None,
+    compile_all: Callable[[Sequence[Wanted]], Iterable[Item]],
+) -> list[Item]:
+    """What the file held before is compiled again, so that all of it agrees with the matrix as it is."""
+    own = read_winners(winners)
+    with locked(file):
+        pairs = [*(_held(file, matrix) if file.exists() else ()), *wanted]
+        unique = {(arch_of(device_for(arch)), variant.name): variant for variant, arch in pairs}
+        items = list(compile_all([(unique[key], key[0]) for key in sorted(unique)]))
+        unit = Unit(RELAYOUT.read_text(encoding="utf-8"))
+        helpers = {
+            (arch, RELAYOUT.stem): _compile(unit, helper_exports(RELAYOUT), arch, compiler)[0]
+            for arch in dict.fromkeys(item.arch for item in items)
+        }
+        replace_contents(file, pack_bundle(matrix, items, helpers, own, shipped_records(matrix)))
+    return items
+
+
+def _held(file: Path, matrix: Matrix) -> list[Wanted]:
+    held = []
+    for item in Bundle(file).items:
+        try:
+            held.append((matrix.get(item.family, **item.params), item.arch))
+        except VariantError:
+            advice = "Delete the bundle to start afresh, or name another file."
+            raise ArgumentError(f"{file} holds {item.name}, which {matrix.file} lacks. {advice}") from None
+    return held
+
+
+def _compile(unit: Unit, exports: Exports, arch: str, compiler: str | None) -> tuple[Binary, str]:
+    if (device := device_for(arch)).emulated:
+        return compile_unit(unit, exports, device, compiler), compiler_release(device, compiler)
+    # nvcc is what compiled the winners, by way of PyCUDA.
+    toolchain = offline_toolchain(device.arch, compiler, "cubin", prefers_nvcc=True)
+    return build(unit, toolchain), toolchain.release

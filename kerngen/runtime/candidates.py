@@ -1,0 +1,112 @@
+"""The variants that may take a problem, in the order that the matrix file prefers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kerngen.device import TEXTURE_ALIGNMENT, Device
+from kerngen.errors import ArgumentError, NotAcceptedError
+from kerngen.runtime.call import Problem
+from kerngen.runtime.placement import measure, new_layout
+from kerngen.runtime.plan import Plan, make_plan
+from kerngen.spec.family import Family, Preference, Value
+from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant
+from kerngen.spec.walk import allowed
+
+Preferred = Mapping[str, list[Value]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A problem for a family."""
+
+    family: Family
+    pins: Mapping[str, Value]  # every axis, and the tunables that the caller fixed
+    problem: Problem
+    scalars: Mapping[str, Any]  # with the sizes inferred
+    rules: tuple[Preference, ...]  # that hold for it
+
+    @property
+    def axes(self) -> dict[str, Value]:
+        return self.family.axes_of(self.pins)
+
+    @property
+    def preferred(self) -> Preferred:
+        """Each tunable's preferred values, best first."""
+        preferred: dict[str, list[Value]] = {}
+        for rule in self.rules:
+            for name, values in rule.use.items():
+                preferred.setdefault(name, []).extend(values)
+        return preferred
+
+    def agrees_with(self, variant: Variant) -> bool:
+        return self.pins.items() <= variant.params.items()
+
+    def plan(self, variant: Variant) -> Plan:
+        """Raises `NotAcceptedError` also where the variant could run, but must not be selected."""
+        reserved = variant.algorithm.pinned_only
+        scope = {**variant.scope, **self.scalars, "device": self.problem.device}
+        if "algorithm" not in self.pins and reserved.holds(scope):
+            where = " on such a problem" if reserved.names else ""
+            error = NotAcceptedError(f"{variant.name} runs{where} only when its algorithm is named.")
+            error.names = reserved.names
+            raise error
+        return make_plan(variant, self.problem)
+
+
+def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Request:
+    walk = matrix.walk(family, {**_inferred_dtypes(family, problem), **pins})
+    sample = matrix.keep(next(allowed(walk)))  # any serves to infer the sizes
+    scalars, layouts = measure(sample, problem)
+    facts = {name: layout.facts for name, layout in layouts.items()}
+    scope = {**sample.scope, **scalars, **facts, "device": problem.device}
+    rules = tuple(rule for rule in family.prefers if rule.when.holds(scope))
+    return Request(family, walk.pins, problem, scalars, rules)
+
+
+def dense_problem(sample: Variant, scalars: Mapping[str, Any], device: Device) -> Problem:
+    """On new device arrays, in the order that each declares."""
+    layouts, family = [], sample.definition
+    for name in family.array_roles:
+        array = sample.interface.arrays[name]
+        layout = new_layout(name, array, array.declaration.shape.integers({**sample.scope, **scalars}), False)
+        layouts.append((name, layout._replace(alignment=TEXTURE_ALIGNMENT)))
+    deciding = tuple(item for item in scalars.items() if item[0] in family.planning_names)
+    return Problem(tuple(layouts), deciding, (), device, reads_host_memory=False, results_on_host=False)
+
+
+def accepting(
+    matrix: Matrix, request: Request, preferred: Preferred | None = None
+) -> Iterator[tuple[Variant, Plan]]:
+    """Best first. Raises, with their reasons, rather than give none."""
+    refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
+    found = False
+    walk = matrix.walk(request.family, request.pins, preferred or request.preferred)
+    for variant in map(matrix.keep, allowed(walk)):
+        try:
+            plan = request.plan(variant)
+        except NotAcceptedError as refusal:
+            refusals.setdefault(refusal.names, str(refusal))
+            walk.rule_out(variant, variant.params if refusal.names is None else refusal.names)
+        else:
+            found = True
+            yield variant, plan
+    if not found:
+        opening = f"No {request.family.name} variant with these flags accepts the problem."
+        raise NotAcceptedError("\n".join([opening, *refusals.values()]))
+
+
+def _inferred_dtypes(family: Family, problem: Problem) -> dict[str, Value]:
+    """An axis that is the declared type of an array takes the dtype of the first such array."""
+    layouts, inferred = dict(problem.layouts), {}
+    for name, declared in family.algorithms[0].arrays.items():
+        axis = family.axes.get(declared.dtype.text)
+        if axis and name in layouts and axis.name not in inferred:
+            if (value := axis.find(layouts[name].dtype)) is None:
+                known = ", ".join(map(str, axis.values))
+                raise ArgumentError(
+                    f"{name} is {layouts[name].dtype}, but {family.name} takes {known}. Convert it first."
+                )
+            inferred[axis.name] = value
+    return inferred

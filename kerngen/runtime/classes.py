@@ -1,0 +1,63 @@
+"""Size classes, and how far one problem is from another."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.family import Family, Value
+
+# In doublings, for a truth value, a word or an axis that differs.
+_OTHER_CASE = 0.25
+
+
+class Position(NamedTuple):
+    magnitudes: tuple[float, ...]  # to the base of 2
+    cases: tuple[Any, ...]
+
+    @property
+    def size_class(self) -> tuple[Any, ...]:
+        return *map(round, self.magnitudes), *self.cases
+
+    def gaps(self, other: "Position") -> list[float]:
+        """In doublings."""
+        gaps = [abs(ours - theirs) for ours, theirs in zip(self.magnitudes, other.magnitudes, strict=True)]
+        return gaps + [
+            _OTHER_CASE * (ours != theirs) for ours, theirs in zip(self.cases, other.cases, strict=True)
+        ]
+
+
+def sizes_of(family: Family, scalars: Mapping[str, Any]) -> dict[str, Any]:
+    """The scalars by which a problem is known in a record."""
+    return {
+        name: value
+        for name in family.args
+        if name in family.planning_names and isinstance(value := scalars.get(name), int | float)
+        if abs(value) < math.inf
+    }
+
+
+def position_of(family: Family, axes: Mapping[str, Value], sizes: Mapping[str, Any]) -> Position | None:
+    """None if the sizes are not those that the family's classes go by."""
+    if (by := family.classes.by) is None:
+        scalars = family.algorithms[0].scalars
+        whole = [
+            name for name, kind in scalars.items() if kind.text in DTYPES and DTYPES[kind.text].is_integer
+        ]
+        if not (names := {*whole} & family.planning_names) <= sizes.keys():
+            return None
+        values = [sizes[name] for name in whole if name in names]
+    else:
+        typed = {name: DTYPES[str(v)] if family.axes[name].is_dtype else v for name, v in axes.items()}
+        scope = {**typed, **sizes}
+        if not all(expression.names <= scope.keys() for expression in by):
+            return None
+        values = [expression(scope) for expression in by]
+
+    # Each value takes a place in both, since an expression may give a number now and a word later.
+    is_number = [type(value) in (int, float) and abs(value) < math.inf for value in values]
+    pairs = list(zip(values, is_number, strict=True))
+    return Position(
+        tuple((math.log2(abs(value)) if value else -1) if number else 0 for value, number in pairs),
+        (*(None if number else str(value) for value, number in pairs), *map(axes.get, family.classes.across)),
+    )

@@ -1,0 +1,99 @@
+"""Where a registry's machine code comes from: a compiler, or else a bundle."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kerngen.backends import compile_unit, compiler_release
+from kerngen.backends.protocol import Context, Program
+from kerngen.compiler.fingerprint import included
+from kerngen.compiler.unit import Binary, Exports, Unit
+from kerngen.device import Device
+from kerngen.errors import MatrixError
+from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.spec.variant import Variant
+
+
+class Stamp(NamedTuple):
+    """What a variant's speed rests on, besides the card."""
+
+    compiler: str
+    source: str
+
+
+class Loader(ABC):
+    def __init__(self) -> None:
+        self._helpers: dict[tuple[Path, Context], Any] = {}
+
+    @abstractmethod
+    def code(self, variant: Variant, device: Device) -> tuple[Binary, Exports]: ...
+
+    @abstractmethod
+    def helper_code(self, file: Path, device: Device) -> Binary: ...
+
+    @abstractmethod
+    def stamp(self, variant: Variant, device: Device) -> Stamp | None:
+        """None if its code cannot be had."""
+
+    def lacks(self, variant: Variant, device: Device | None) -> str | None:
+        """Why its code cannot be had for this device, or for any, and what to do about that."""
+        return None
+
+    def program(self, variant: Variant, context: Context) -> Program:
+        return context.load(*self.code(variant, context.device))
+
+    def helper(self, file: Path, context: Context) -> Any:
+        """The one kernel in a file of kerngen's own."""
+        if (file, context) not in self._helpers:
+            program = context.load(self.helper_code(file, context.device), helper_exports(file))
+            (self._helpers[file, context],) = program.functions.values()
+        return self._helpers[file, context]
+
+
+class Compiling(Loader):
+    def __init__(self, compiler: str | None, release: str | None = None) -> None:
+        """`release` is that of a compiler elsewhere, by which to stamp."""
+        super().__init__()
+        self._compiler, self._release = compiler, release
+
+    def code(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
+        with traced_errors(variant):
+            exports = exports_of(variant)
+            return compile_unit(unit_of(variant), exports, device, self._compiler), exports
+
+    def helper_code(self, file: Path, device: Device) -> Binary:
+        unit = Unit(file.read_text(encoding="utf-8"))
+        return compile_unit(unit, helper_exports(file), device, self._compiler)
+
+    def stamp(self, variant: Variant, device: Device) -> Stamp:
+        return Stamp(self._release or compiler_release(device, self._compiler), source_hash(variant))
+
+
+def helper_exports(file: Path) -> Exports:
+    return Exports({f"kerngen_{file.stem}": 0})
+
+
+def source_hash(variant: Variant) -> str:
+    """Of the source, its headers and how it is launched. It is the same on every machine."""
+    try:
+        source = variant.source
+    except MatrixError:  # compiling will report it, if it comes to that
+        return ""
+    algorithm, entries = variant.algorithm, variant.interface.entries.values()
+    headers = [(each.name, each.digest) for each in included(source, variant.include_dirs) or ()]
+    expressions = [
+        *algorithm.let.values(),
+        *(array.shape for array in algorithm.arrays.values()),
+        *(part for entry in entries for part in (entry.grid, entry.when, entry.extern_shared) if part),
+    ]
+    fixed = {name for each in expressions for name in each.names} & variant.scope.keys()
+    launches = [
+        [" ".join(each.text.split()) for each in expressions],
+        {name: repr(variant.scope[name]) for name in sorted(fixed)},
+        [(entry.signature, entry.block) for entry in entries],
+        [(array.align, array.declaration.zero) for array in variant.interface.arrays.values()],
+    ]
+    everything = [source, variant.options, variant.functions, headers, launches]
+    return hashlib.sha256(json.dumps(everything).encode()).hexdigest()[:16]

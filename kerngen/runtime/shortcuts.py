@@ -1,0 +1,107 @@
+"""Repeat a checked call on other arrays of the same layouts, without reading and planning it again."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerngen.backends.protocol import Backend
+from kerngen.errors import ArgumentError
+from kerngen.runtime.launch import Launch, checked_values, result_of
+from kerngen.runtime.libraries import StreamFinder, allocate, library_of, read_stream
+from kerngen.spec.family import Family
+
+KEPT_SHORTCUTS = 2048
+
+# The checked call, and the name that its family has for each of the caller's arrays.
+Checked = tuple[Launch, Sequence[str]]
+
+
+class Shortcuts:
+    def __init__(self) -> None:
+        self._known: dict[Hashable, _Shortcut] = {}
+
+    def call(
+        self,
+        backend: Backend,
+        family: Family,
+        options: Hashable,
+        arrays: Sequence[Any],
+        scalars: Mapping[str, Any],
+        stream: Any,
+        check: Callable[[], Checked],
+    ) -> Any:
+        """`check` may depend only on the options, the arrays' layouts, and the scalars that decide."""
+        key: Any = [family, options, backend.current_id(), *scalars]
+        addresses, deciding = [], family.deciding_names
+        try:
+            for name, value in scalars.items():
+                key.append(value if name in deciding else value is None)
+            for array in arrays:
+                address, signature = (
+                    (0, None) if array is None else library_of(array).signature(array, backend)
+                )
+                addresses.append(address)
+                key.append(signature)
+            shortcut = self._known.get(key := tuple(key))
+        except (ArgumentError, RuntimeError, TypeError):  # something odd, which the full check will name
+            return check()[0]()
+
+        if shortcut and not shortcut.overlaps(addresses):
+            return shortcut.run(arrays, addresses, scalars, stream)
+        launch, names = check()
+        # A temporary may be owed to an overlap, and a copy costs more than its planning.
+        if not launch.stagers:
+            if len(self._known) >= KEPT_SHORTCUTS:
+                self._known.clear()
+            self._known[key] = _Shortcut(launch, names, arrays)
+        return launch()
+
+
+def sort_keywords(family: Family, keywords: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The arrays in the family's order, with None for one that is left out, and all the rest."""
+    rest = dict(keywords)
+    return [rest.pop(name, None) for name in family.array_roles], rest
+
+
+class _Shortcut:
+    def __init__(self, launch: Launch, names: Sequence[str], arrays: Sequence[Any]) -> None:
+        self._routine, self._names, self._find_streams = launch.routine, names, StreamFinder(arrays)
+        views, roles = [launch.views[name] for name in names], launch.routine.variant.definition.array_roles
+        self._outputs = [(name, names.index(name)) for name, role in roles.items() if role != "in"]
+        self._omitted = [(at, view.fresh) for at, view in enumerate(views) if view.fresh]
+        given = [at for at, view in enumerate(views) if not view.fresh]
+        self._like = next((at for at in given if not views[at].layout.on_host), None)
+
+        # Two arrays overlap when the distance between their addresses lies between these bounds.
+        reach = {at: views[at].layout.reach for at in given if views[at].layout.size}
+        self._gaps = [
+            (output, other, reach[other][0] - reach[output][1], reach[other][1] - reach[output][0])
+            for _, output in self._outputs
+            for other in reach
+            if output in reach and other != output
+        ]
+
+    def overlaps(self, addresses: list[int]) -> bool:
+        for output, other, low, high in self._gaps:  # a generator costs as much again
+            if low < addresses[output] - addresses[other] < high:
+                return True
+        return False
+
+    def run(
+        self, arrays: Sequence[Any], addresses: list[int], scalars: Mapping[str, Any], stream: Any
+    ) -> Any:
+        routine = self._routine
+        values = checked_values(routine.variant, routine.plan, scalars)
+        streams = self._find_streams(arrays) if stream is None else [read_stream(stream)]
+        if self._omitted:
+            arrays, like = list(arrays), np.empty(0) if self._like is None else arrays[self._like]
+            for at, allocation in self._omitted:
+                arrays[at] = allocate(like, allocation, routine.context, streams[0])
+                addresses[at] = library_of(arrays[at]).address(arrays[at])
+        for name, address in zip(self._names, addresses, strict=True):
+            values[name] = (address,)
+        routine.run(streams, values, {})
+        if len(self._outputs) == 1:
+            return arrays[self._outputs[0][1]]
+        return result_of(routine.variant.family, {name: arrays[at] for name, at in self._outputs})

@@ -1,0 +1,84 @@
+"""Stored winners, held against a matrix as it is now: which are near a problem, and which are stale."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from kerngen.device import Device
+from kerngen.errors import MatrixError, VariantError
+from kerngen.runtime.candidates import Request
+from kerngen.runtime.classes import Position, position_of, sizes_of
+from kerngen.runtime.loader import Loader
+from kerngen.runtime.winners import Finisher, Record
+from kerngen.spec.family import Family, Value
+from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant, describe
+
+
+class Neighbour(NamedTuple):
+    record: Record
+    is_same_class: bool
+    distance: float  # in doublings, summed
+    widest_gap: float
+
+
+class Standings:
+    """The records of one file. It keeps no more than a few values for each of them."""
+
+    def __init__(self, matrix: Matrix, loader: Loader, records: Iterable[Record]) -> None:
+        self.records = [record for record in records if record.overrides == matrix.overrides]
+        self._matrix = matrix
+        self._stamp = lru_cache(None)(loader.stamp)
+        self._placed = lru_cache(None)(self._place)
+        self._variant = lru_cache(None)(self._find_variant)
+
+    def near(self, request: Request, any_card: bool) -> list[Neighbour]:
+        """Nearest first. With `any_card`, one of the same compute capability will do."""
+        family, device, axes = request.family, request.problem.device, request.axes
+        fixed = tuple(item for item in axes.items() if item[0] not in family.classes.across)
+        placed = self._placed(family, fixed, device, any_card)
+        if not placed or (here := position_of(family, axes, sizes_of(family, request.scalars))) is None:
+            return []
+        size_class, found = here.size_class, []
+        for record, there, its_class in placed:
+            gaps = here.gaps(there)
+            found.append(Neighbour(record, its_class == size_class, sum(gaps), max(gaps, default=0)))
+        return sorted(found, key=lambda each: (not each.is_same_class, each.distance, each.record.subject))
+
+    def variant(self, record: Record, finisher: Finisher, axes: Mapping[str, Value]) -> Variant | None:
+        """With these axes, if the matrix still has it."""
+        return self._variant(record.family, tuple({**axes, **finisher.tunables}.items()))
+
+    def staleness(self, record: Record, device: Device, by_compiler: bool = True) -> str | None:
+        """Why its winner can no longer be said to be right and fastest."""
+        winner = record.ranking[0]
+        if (variant := self.variant(record, winner, record.axes)) is None:
+            return f"the matrix no longer has {describe({**record.axes, **winner.tunables})}"
+        for finisher in record.ranking:
+            variant = self.variant(record, finisher, record.axes)
+            if variant and (stamp := self._stamp(variant, device)):
+                if stamp.source != finisher.source:
+                    return f"the source of {variant.name} has changed"
+                if by_compiler and stamp.compiler != record.compiler:
+                    return f"it was compiled by {record.compiler}, not {stamp.compiler}"
+        return None
+
+    def _place(
+        self, family: Family, fixed: tuple[tuple[str, Value], ...], device: Device, any_card: bool
+    ) -> list[tuple[Record, Position, tuple[object, ...]]]:
+        placed = []
+        for record in self.records:
+            is_kin = any_card and record.capability == device.capability and not device.emulated
+            if record.family == family.name and (is_kin or record.card == device.name):
+                with suppress(VariantError, MatrixError):  # the family has changed too much
+                    axes = family.axes_of(family.read_flags(record.axes))
+                    if set(fixed) <= axes.items() and (there := position_of(family, axes, record.sizes)):
+                        placed.append((record, there, there.size_class))
+        return placed
+
+    def _find_variant(self, family: str, params: tuple[tuple[str, Value], ...]) -> Variant | None:
+        try:
+            return self._matrix.get(family, **dict(params))
+        except VariantError:
+            return None

@@ -1,0 +1,150 @@
+"""The winners file: one line of JSON for each tuned problem, so that version control can merge it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kerngen import settings
+from kerngen.errors import StoredFileError
+from kerngen.runtime.stored import locked, newer_format, replace_contents
+from kerngen.spec.document import builtin_folder
+from kerngen.spec.family import Value
+from kerngen.spec.matrix import Matrix
+
+FORMAT = 1
+MAX_BYTES = 64 << 20
+
+_CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
+
+
+@dataclass(frozen=True, eq=False)
+class Finisher:
+    tunables: Mapping[str, Value]
+    microseconds: float
+    source: str  # its hash
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    family: str
+    axes: Mapping[str, Value]
+    sizes: Mapping[str, int | float]
+    card: str
+    ranking: tuple[Finisher, ...]  # the winner, and those that stand in where it cannot run
+    capability: int
+    compiler: str
+    overrides: Mapping[str, Any]  # with which the matrix was loaded
+    measured: str  # in UTC
+
+    @cached_property
+    def subject(self) -> str:
+        """Of records with the same, the latest counts."""
+        return json.dumps([self.family, self.card, self.overrides, self.axes, self.sizes], sort_keys=True)
+
+    @property
+    def line(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}) + "\n"
+
+
+def default_file(matrix: Matrix) -> Path:
+    return settings.builtin_winners() if matrix.is_builtin else matrix.path.with_suffix(".winners.jsonl")
+
+
+def shipped_records(matrix: Matrix) -> list[Record]:
+    files = sorted((builtin_folder() / "winners").glob("*.jsonl")) if matrix.is_builtin else []
+    return [record for file in files for record in read_winners(file)]
+
+
+def read_winners(file: Path) -> list[Record]:
+    """A file that is not there has none."""
+    return parse_winners(_text(file), file)
+
+
+def parse_winners(text: str, place: object) -> list[Record]:
+    return [record for record, _ in _latest(_lines(text, place))]
+
+
+def store_winners(file: Path, records: Iterable[Record]) -> None:
+    """In place of earlier records of the same problems. Other lines stay as they are."""
+    with locked(file):
+        kept = {record.subject: (record, line) for record, line in _latest(_lines(_text(file), file))}
+        for record in records:
+            old, _ = kept.get(record.subject, (None, None))
+            if old is None or replace(old, measured=record.measured).line != record.line:
+                kept[record.subject] = record, record.line
+        # In order, so that what two branches add seldom meets.
+        lines = [line for _, line in sorted(kept.values(), key=lambda pair: _position(pair[0]))]
+        replace_contents(file, "".join(lines).encode())
+
+
+def _position(record: Record) -> tuple[Any, ...]:
+    return record.family, record.card, repr(record.axes), list(record.sizes.values())
+
+
+def _text(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise StoredFileError(f"{file}: a winners file can have {MAX_BYTES >> 20} MiB at most.")
+        return file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise StoredFileError(f"{file}: cannot read it: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise StoredFileError(f"{file}: a winners file is UTF-8 text, and this is not.") from None
+
+
+def _lines(text: str, place: object) -> Iterator[tuple[Record, str]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith(_CONFLICT_MARKS):
+            advice = "Delete the marks, and keep the lines of both sides."
+            raise StoredFileError(f"{place}:{number}: a merge conflict is left here. {advice}")
+        if line := line.strip():
+            try:
+                yield _record(json.loads(line), f"{place}:{number}"), f"{line}\n"
+            except (ValueError, RecursionError):
+                advice = "Mend or delete that line, or name another winners file."
+                raise StoredFileError(f"{place}:{number}: this is not a winner's record. {advice}") from None
+
+
+def _latest(lines: Iterable[tuple[Record, str]]) -> Iterable[tuple[Record, str]]:
+    """The order of the lines, which a merge decides, has no say."""
+    ordered = sorted(lines, key=lambda pair: (pair[0].measured, pair[1]))
+    return {record.subject: (record, line) for record, line in ordered}.values()
+
+
+def _record(data: Any, place: str) -> Record:
+    match data:
+        case {"format": int(number)} if number > FORMAT:
+            raise newer_format(place, number, FORMAT)
+        case {
+            "format": 1,
+            "family": str(family),
+            "axes": dict(axes),
+            "sizes": dict(sizes),
+            "card": str(card),
+            "ranking": [_, *_] as ranking,
+            "capability": int(capability),
+            "compiler": str(compiler),
+            "overrides": dict(overrides),
+            "measured": str(measured),
+        } if _all_are(axes, str | int | float) and _all_are(sizes, int | float):
+            finishers = tuple(map(_finisher, ranking))
+            return Record(family, axes, sizes, card, finishers, capability, compiler, overrides, measured)
+    raise ValueError
+
+
+def _finisher(data: Any) -> Finisher:
+    match data:
+        case {"tunables": dict(tunables), "microseconds": int(time) | float(time), "source": str(source)} if (
+            time > 0 and _all_are(tunables, str | int | float)
+        ):
+            return Finisher(tunables, time, source)
+    raise ValueError
+
+
+def _all_are(mapping: Mapping[str, Any], kind: Any) -> bool:
+    return all(isinstance(value, kind) for value in mapping.values())

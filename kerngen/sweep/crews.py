@@ -1,0 +1,32 @@
+"""The workers for a sweep or a tuning: processes here, or a cluster's."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from kerngen.runtime.kernel import Target
+from kerngen.spec.matrix import Matrix
+from kerngen.sweep.messages import Kind
+from kerngen.sweep.options import Options
+from kerngen.sweep.pool import Answer, Job, Pool
+
+
+class Crew(Protocol):
+    """Workers that all have the same card and compiler."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def run(self, jobs: Iterable[Job]) -> Generator[tuple[Job, Answer], None, None]: ...
+
+
+@contextmanager
+def open_crews(matrix: Matrix, target: Target, options: Options) -> Iterator[Sequence[Crew]]:
+    if options.scheduler is None:
+        with Pool(matrix.path, target, options) as pool:
+            yield [pool]
+    else:
+        from kerngen.sweep.cluster import clusters
+
+        with clusters(matrix, target, options) as crews:
+            yield crews

@@ -1,0 +1,121 @@
+"""The user's files that some variants need, to be sent to another machine."""
+
+import ast
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from kerngen.compiler.fingerprint import included
+from kerngen.errors import ArgumentError, MatrixError
+from kerngen.spec.document import Node, builtin_folder
+from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant
+
+MAX_BYTES = 64 << 20
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Files keep their whole paths below a new root, so that relative names between them still hold."""
+
+    matrix: Path | None  # None for the built-in one
+    files: Mapping[Path, bytes]
+
+    def unpack(self, root: Path) -> Path:
+        """Returns the matrix file."""
+        for path, data in self.files.items():
+            (file := root / path.relative_to(path.anchor)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
+        return root / self.matrix.relative_to(self.matrix.anchor) if self.matrix else _builtin_matrix()
+
+
+def pack_parcel(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Path]) -> Parcel:
+    """Only what is known to be read, since a matrix file's folder may hold much that is private."""
+    variants = list(variants)
+    needed = {*matrix.files, matrix.path}
+    folders = {file.parent for file in needed}
+    for variant in variants:
+        with suppress(MatrixError):  # a worker will report it
+            needed.add(variant.file)
+            own = [each for each in variant.include_dirs if not folders.isdisjoint([each, *each.parents])]
+            needed.update(header.file for header in included(variant.source, own) or ())
+    for variant in {variant.algorithm: variant for variant in variants}.values():
+        needed |= check_files(variant)
+    needed |= matrix.renderer.templates_read
+    for extra in extras:
+        if not extra.exists():
+            raise ArgumentError(f"There is no {extra} to send.")
+        needed.update(filter(Path.is_file, [extra, *extra.rglob("*")]))
+
+    paths = sorted(path for path in map(_plain, needed) if path.resolve() not in _own_files())
+    if (size := sum(path.stat().st_size for path in paths)) > MAX_BYTES:
+        raise ArgumentError(f"The files to send take {size >> 20} MiB, over the limit of {MAX_BYTES >> 20}.")
+    return Parcel(
+        None if matrix.is_builtin else _plain(matrix.path), {path: path.read_bytes() for path in paths}
+    )
+
+
+def check_files(variant: Variant) -> set[Path]:
+    """The Python beside the matrix file that its check names, and all there that this imports."""
+    check = variant.algorithm.check
+    nodes = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
+    found: set[Path] = set()
+    for node in filter(None, nodes):
+        folder, pending = _home(node)
+        while pending:
+            if (file := pending.pop()) not in found and file.is_file():
+                found.add(file)
+                pending += _imported(file, folder)
+    return found
+
+
+@cache
+def installation() -> str:
+    """A hash of kerngen's own files, which two machines must share to run the same kernels."""
+    return hashlib.sha256(
+        b"".join(sorted(hashlib.sha256(f.read_bytes()).digest() for f in _own_files()))
+    ).hexdigest()
+
+
+def _builtin_matrix() -> Path:
+    return builtin_folder() / "variants.yaml"
+
+
+@cache
+def _own_files() -> set[Path]:
+    files = [*_PACKAGE.rglob("*"), *(builtin_folder() / "templates").rglob("*.j2"), _builtin_matrix()]
+    return {file.resolve() for file in files if file.suffix in (".py", ".h", ".cu", ".j2", ".yaml")}
+
+
+def _plain(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _home(node: Node) -> tuple[Path, list[Path]]:
+    """The folder from which a function's imports start, and the files that may hold it."""
+    folder, home = node.place.file.parent, node.value.rpartition(":")[0]
+    if home.endswith(".py"):
+        return (folder / home).parent, [folder / home]
+    return folder, list(_module_files(folder, home))
+
+
+def _imported(file: Path, folder: Path) -> Iterator[Path]:
+    with suppress(SyntaxError, ValueError):  # a worker will report it
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, module = getattr(node, "level", 0), getattr(node, "module", None)
+                start = file.absolute().joinpath(*[".."] * level) if level else folder
+                for alias in node.names:
+                    yield from _module_files(_plain(start), ".".join(filter(None, [module, alias.name])))
+
+
+def _module_files(folder: Path, name: str) -> Iterator[Path]:
+    for part in name.split("."):
+        yield folder / f"{part}.py"
+        yield (folder := folder / part) / "__init__.py"

@@ -1,0 +1,25 @@
+"""One problem on which variants are timed: the same layouts and data for all of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from kerngen.device import Device
+from kerngen.runtime.call import Problem
+from kerngen.runtime.views import Layout
+from kerngen.spec.family import Family
+
+
+@dataclass(frozen=True)
+class Workload:
+    key: str  # a hash of the rest, and of the family and its axes
+    scalars: Mapping[str, Any]
+    sizes: Mapping[str, int]  # those among them that shapes depend on
+    layouts: tuple[tuple[str, Layout], ...]
+    inputs: Mapping[str, NDArray[Any]] | None = field(repr=False)  # None: seeded, as in a sweep
+
+    def problem(self, family: Family, device: Device) -> Problem:
+        deciding = tuple(item for item in self.scalars.items() if item[0] in family.planning_names)
+        return Problem(self.layouts, deciding, (), device, reads_host_memory=False, results_on_host=False)

@@ -1,0 +1,1 @@
+"""Find the fastest right variant for a problem, and store it."""

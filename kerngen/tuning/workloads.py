@@ -1,0 +1,97 @@
+"""Make a workload from sizes, or from copies of a call's arguments."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.device import TEXTURE_ALIGNMENT, Device
+from kerngen.errors import ArgumentError, NotAcceptedError
+from kerngen.runtime.call import Call, Site
+from kerngen.runtime.candidates import Request, dense_problem
+from kerngen.runtime.placement import measure, temporary_for
+from kerngen.runtime.views import Layout, View
+from kerngen.spec.variant import Variant, describe
+from kerngen.sweep.data import draw_scalars, rounded
+from kerngen.sweep.problems import MAX_ELEMENTS, Cases, size_names
+from kerngen.sweep.workload import Workload
+
+_TRIED_VARIANTS = 50
+
+
+def usual_scalars(variants: Sequence[Variant], device: Device, seed: int) -> Mapping[str, Any]:
+    """Those of the largest listed problem, of the first variant that accepts one."""
+    for variant in variants[:_TRIED_VARIANTS]:
+        with suppress(NotAcceptedError):
+            return Cases(variant, device, seed, {}).largest({}).scalars
+    return draw_scalars(variants[0], seed)
+
+
+def seeded_workload(sample: Variant, scalars: Mapping[str, Any], device: Device, seed: int) -> Workload:
+    layouts = dict(dense_problem(sample, scalars, device).layouts)
+    _check_size(sample, scalars, layouts)
+    return _workload(sample, scalars, layouts, None, seed)
+
+
+def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
+    """Device arrays keep their layouts, and host arrays get those in which they would be uploaded."""
+    given = {**call.scalars, **request.scalars}
+    for name in sample.interface.scalars.keys() - given.keys():
+        raise ArgumentError(f"{sample.family} needs the argument '{name}'.")
+    scalars = {name: rounded(name, given[name], dtype) for name, dtype in sample.interface.scalars.items()}
+    layouts = measure(sample, call.problem)[1]
+    for name, layout in layouts.items():
+        if layout.on_host and (
+            dense := temporary_for(sample.interface.arrays[name], layout, call.problem, True)
+        ):
+            layout = dense._replace(alignment=TEXTURE_ALIGNMENT)
+        layouts[name] = Layout(*layout[:5], on_host=False)
+    layouts = {name: layouts[name] for name in request.family.array_roles}
+    _check_size(sample, scalars, layouts)
+    roles = request.family.array_roles
+    inputs = {name: _copy(call.views[name], call.site) for name in roles if roles[name] != "out"}
+    return _workload(sample, scalars, layouts, inputs, 0)
+
+
+def _check_size(sample: Variant, scalars: Mapping[str, Any], layouts: Mapping[str, Layout]) -> None:
+    if (elements := sum(max(each.size, each.facts.span) for each in layouts.values())) > MAX_ELEMENTS:
+        sizes = describe({name: scalars[name] for name in size_names(sample)})
+        limit = f"over the limit of {MAX_ELEMENTS:,}"
+        raise ArgumentError(
+            f"At {sizes} the arrays span {elements:,} elements, {limit}. Tune a smaller problem."
+        )
+
+
+def _workload(
+    sample: Variant,
+    scalars: Mapping[str, Any],
+    layouts: Mapping[str, Layout],
+    inputs: Mapping[str, NDArray[Any]] | None,
+    seed: int,
+) -> Workload:
+    key = hashlib.sha256(
+        repr([sample.family, sample.axes, dict(scalars), layouts, seed, inputs is None]).encode()
+    )
+    for array in (inputs or {}).values():
+        key.update(array.ravel("K").view(np.uint8).data)
+    sizes = {name: scalars[name] for name in size_names(sample)}
+    return Workload(key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs)
+
+
+def _copy(view: View, site: Site) -> NDArray[Any]:
+    """The values that the view means, on the host."""
+    layout, (low, high) = view.layout, view.layout.reach
+    if not layout.size:
+        return np.empty(layout.shape, layout.dtype)
+    if not layout.on_host:
+        data = np.empty(high - low, np.uint8)
+        with site.context.queue(site.streams()) as queue:
+            queue.download(data, view.address + low)
+        view = View(data.ctypes.data - low, layout, data)
+    values: NDArray[Any] = np.array(view.as_numpy(), layout.dtype)
+    if layout.conjugated:
+        np.conjugate(values, out=values)
+    return np.negative(values, out=values) if layout.negated else values

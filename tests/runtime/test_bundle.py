@@ -1,0 +1,180 @@
+import hashlib
+import json
+import shlex
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+
+import kerngen
+from kerngen.runtime.bundle import Bundle, arch_of
+from kerngen.runtime.staging import RELAYOUT
+from tests.support import EXAMPLES, ROOT, command, edit, script, whole, winner
+
+NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
+SAMPLE = ROOT / "tests/samples/bundle-1.zip"
+
+NO_COMPILER = """
+    import kerngen.compiler.cuda, kerngen.compiler.host, numpy as np, subprocess
+    kerngen.compiler.cuda._nvrtc = kerngen.compiler.cuda.nvcc_version = subprocess.run = None
+"""
+
+
+def build(*arguments):
+    run = command("build", *arguments)
+    assert run.returncode == 0, run.stderr
+    return run
+
+
+@pytest.fixture
+def arch(backend):
+    return arch_of(kerngen.Registry(backend=backend).device)
+
+
+@pytest.fixture
+def bundle(axpy, arch, tmp_path):
+    build(NARROW, "-f", axpy, "--arch", arch, "-o", tmp_path / "my kernels.zip")
+    return tmp_path / "my kernels.zip"
+
+
+def test_a_bundle_runs_with_no_compiler_and_none_of_its_files(axpy, arch, backend, tmp_path):
+    winner(kerngen.Registry(axpy, backend=backend), {"n": 256}, NARROW)
+    build("-f", axpy, "-w", "dtype=float64", "--arch", arch, "-o", tmp_path / "axpy.kernels")
+    shutil.rmtree(axpy)
+    program = f"""{NO_COMPILER}
+    registry = kerngen.Registry({str(tmp_path / "axpy.kernels")!r}, backend={backend!r})
+    x, y = np.arange(512.0), np.ones(256)
+    assert registry.explain("axpy", alpha=2, x=x[::-2], y=y).rule == "winner"
+    assert (registry.call("axpy", alpha=2, x=x[::-2], y=y) == 2 * x[::-2] + 1).all()
+    assert "__global__" in registry["{NARROW}"].variant.source
+    assert len(list(registry)) == 4
+    """
+    script(program, PATH="", CXX="false", KERNGEN_CACHE_DIR=str(tmp_path / "unused"))
+    assert not (tmp_path / "unused").exists()
+
+
+def test_gemm_runs_from_a_bundle_with_the_variants_that_it_has(arch, backend, tmp_path):
+    build("cgemm_nn_tile64_hw", "--arch", arch, "-o", tmp_path / "gemm.zip")
+    registry, a = kerngen.Registry(tmp_path / "gemm.zip", backend=backend), whole(9, 9)
+    np.testing.assert_array_equal(kerngen.gemm(a, a, registry=registry), a @ a)
+    assert registry.get("gemm", dtype="complex64").variant.name == "cgemm_nn_tile64_hw"
+    with pytest.raises(kerngen.VariantError, match="Add it with: kerngen build cgemm_nc_tile16_hw --arch"):
+        kerngen.gemm(a, a, op_a="C", registry=registry)
+
+
+@pytest.mark.gpu
+def test_device_views_are_copied_with_no_compiler(tmp_path, cupy):
+    build(
+        NARROW,
+        "-f",
+        EXAMPLES / "axpy",
+        "--arch",
+        arch_of(kerngen.Registry().device),
+        "-o",
+        tmp_path / "a.zip",
+    )
+    program = f"""{NO_COMPILER}
+    import cupy
+    x, y = cupy.asarray(np.arange(6.0)), cupy.asarray(np.ones(3))
+    registry = kerngen.Registry({str(tmp_path / "a.zip")!r})
+    assert registry.call("axpy", alpha=1, x=x[::2], y=y).get().tolist() == [1, 3, 5]
+    """
+    script(program.replace(" = subprocess.run", ""))
+
+
+def test_an_existing_file_runs_from_a_bundle(arch, backend, tmp_path):
+    variant = kerngen.load(EXAMPLES / "macros").variants()[0]
+    build(variant.name, "-f", EXAMPLES / "macros", "--arch", arch, "-o", tmp_path / "macros.zip")
+    kernels = [
+        kerngen.Registry(each, backend=backend)[variant.name]
+        for each in (EXAMPLES / "macros", tmp_path / "macros.zip")
+    ]
+    assert (kernels[1](factor=3, x=np.ones(128, "float32")) == 3).all()
+    assert kernels[1].variant.source == variant.source
+
+
+def test_a_missing_variant_gives_the_command_that_adds_it(bundle, backend):
+    registry = kerngen.Registry(bundle, backend=backend)
+    assert (NARROW in registry, WIDE in registry) == (True, False)
+    with pytest.raises(kerngen.VariantError, match=f"lacks {WIDE}") as caught:
+        registry[WIDE]
+    build(*shlex.split(str(caught.value).partition("kerngen build ")[2]))
+    registry.reload()
+    assert list(registry) == [WIDE, NARROW]
+    assert registry[WIDE](alpha=1, x=np.ones(2), y=np.ones(2)).tolist() == [2, 2]
+
+
+def test_other_architectures_build_with_no_gpu(tmp_path, nvrtc):
+    run = build("cgemm_nn_split", "--arch", "sm_80,sm_90", "--compiler", "nvrtc", "-o", tmp_path / "gemm.zip")
+    assert "Left out 1 for sm_80: wgmma needs a Hopper GPU" in run.stderr
+    (item,) = Bundle(tmp_path / "gemm.zip").items
+    assert (item.arch, item.binary.code[:4], item.stamp.compiler[:5]) == ("sm_90", b"\x7fELF", "nvrtc")
+    a = whole(2, 2)
+    with pytest.raises(kerngen.VariantError, match=r"for emulator\. Add it with: .* --arch emulator"):
+        kerngen.gemm(
+            a, a, registry=kerngen.Registry(tmp_path / "gemm.zip", backend="emulator"), variant=item.name
+        )
+
+
+def test_building_again_renews_all_and_drops_nothing(bundle, axpy, arch, backend):
+    before = bundle.read_bytes()
+    build(NARROW, "-f", axpy, "--arch", arch, "-o", bundle)
+    assert bundle.read_bytes() == before
+
+    edit(axpy / "axpy.cu.j2", "alpha *", "2 * alpha *")
+    build(WIDE, "-f", axpy, "--arch", arch, "-o", bundle)
+    assert kerngen.Registry(bundle, backend=backend)[NARROW](alpha=1, x=np.ones(1), y=np.ones(1)) == 3
+    assert f"holds {NARROW}" in command("build", "cgemm_nn_tile16_hw", "--arch", arch, "-o", bundle).stderr
+    with pytest.raises(kerngen.ArgumentError, match="A bundle cannot be swept"):
+        kerngen.Registry(bundle).sweep()
+
+
+def newer(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("bundle.json", json.dumps({"format": 2}))
+
+
+def flipped(file):
+    data = bytearray(file.read_bytes())
+    data[data.index(b"threads128.bin") + 100] ^= 1
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "this is format 2"),
+        (flipped, "is damaged"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-99]), "is damaged"),
+        (lambda file: zipfile.ZipFile(file, "w").close(), "not a bundle"),
+        (lambda file: file.write_text("my notes"), "not a bundle"),
+    ],
+)
+def test_a_damaged_or_newer_bundle_is_named_and_left_alone(tmp_path, spoil, message):
+    spoil(file := shutil.copy(SAMPLE, tmp_path / "spoilt.zip"))
+    data = file.read_bytes()
+    with pytest.raises(kerngen.StoredFileError, match=f"spoilt.zip: .*{message}"):
+        kerngen.Registry(file)
+    assert message in command("build", "-f", EXAMPLES / "axpy", "--arch", "emulator", "-o", file).stderr
+    assert file.read_bytes() == data
+
+
+def test_the_stored_sample_opens_whole():
+    registry = kerngen.Registry(SAMPLE)
+    assert list(registry) == [WIDE, NARROW]
+    assert f"{NARROW}_update(" in registry[NARROW].variant.source
+    assert Bundle(SAMPLE).own[0].card == "NVIDIA H200"
+
+
+def test_what_stored_bundles_rely_on_is_unchanged():
+    """They hold relayout.cu compiled. If its argument changes, the format needs a migration."""
+    structs = RELAYOUT.read_text().partition("constexpr")[2].partition("static")[0]
+    assert hashlib.sha256(structs.encode()).hexdigest()[:12] == "bdc22d6ffc6f"
+
+
+@pytest.mark.gpu
+def test_the_stored_sample_runs(cupy):
+    if (registry := kerngen.Registry(SAMPLE)).device.capability != 90:
+        pytest.skip("the sample was built for Hopper")
+    assert registry.call("axpy", alpha=2, x=cupy.arange(6.0)[::2], y=cupy.ones(3)).tolist() == [1, 5, 9]

@@ -1,0 +1,258 @@
+import gc
+import json
+import tracemalloc
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+import kerngen
+from kerngen.device import Device
+from kerngen.runtime import dispatch, shortcuts
+from kerngen.runtime import kernel as kernels
+from kerngen.runtime.candidates import dense_problem, read_request
+from kerngen.runtime.explanation import explain
+from kerngen.runtime.loader import Compiling
+from kerngen.runtime.selection import Selector
+from kerngen.runtime.winners import shipped_records
+from tests.support import command, edit, family, whole, winner
+
+WIDE_FULL, WIDE = "axpy_float64_threads256_fulltile", "axpy_float64_threads256"
+NARROW_FULL, NARROW = "axpy_float64_threads128_fulltile", "axpy_float64_threads128"
+H100 = Device("NVIDIA H100 80GB HBM3", 90, 132, 232_448, 2**29)
+
+
+@pytest.fixture
+def registry(axpy, backend):
+    return kerngen.Registry(axpy, backend=backend)
+
+
+@pytest.fixture
+def gemm(tmp_path):
+    return kerngen.Registry(backend="emulator", winners=tmp_path / "winners.jsonl")
+
+
+def why(registry, n, dtype="float64", **pins):
+    arguments = {"alpha": 1, "x": np.ones(n, dtype), "y": np.ones(n, dtype), **pins}
+    found = registry.explain("axpy", **arguments)
+    assert registry.select("axpy", **arguments).variant == found.variant
+    return found
+
+
+def chosen(*arguments, **keywords):
+    found = why(*arguments, **keywords)
+    return found.variant.name, found.rule
+
+
+def product(m, n, k, **flags):
+    a, b, c = (np.ones(shape, "complex64", order="F") for shape in ((m, k), (k, n), (m, n)))
+    return {"alpha": 1, "a": a, "b": b, "beta": 0, "c": c, **flags}
+
+
+def test_a_stored_winner_changes_select(registry, axpy):
+    assert chosen(registry, 1024) == (WIDE_FULL, "preference")
+    winner(registry, {"n": 1024}, NARROW)
+    assert chosen(registry, 1024) == chosen(registry, 1300) == (NARROW, "winner")
+    assert chosen(registry, 1024, "float32")[1] == "preference"
+    assert chosen(kerngen.Registry(axpy, backend=registry.backend), 1024) == (NARROW, "winner")
+    assert registry.winners == axpy / "variants.winners.jsonl"
+
+
+def test_the_nearest_class_serves_one_that_was_not_tuned(registry):
+    winner(registry, {"n": 16}, NARROW)
+    winner(registry, {"n": 2**16}, WIDE)
+    assert chosen(registry, 512) == chosen(registry, 0) == (NARROW, "nearest")
+    assert chosen(registry, 2048) == chosen(registry, 2**20) == (WIDE, "nearest")
+
+
+def test_a_far_winner_gives_way_to_a_familys_own_rules(axpy):
+    edit(axpy / "variants.yaml", "    kernels:", "    prefers: [{use: {threads: 256}}]\n    kernels:")
+    winner(registry := kerngen.Registry(axpy, backend="emulator"), {"n": 1024}, NARROW)
+    assert chosen(registry, 4096) == (NARROW, "nearest")
+    assert chosen(registry, 4097) == (WIDE, "preference")
+    assert "too far" in str(why(registry, 4097))
+
+
+def test_whatever_is_chosen_accepts_the_problem_and_has_the_pins(registry):
+    winner(registry, {"n": 1024}, NARROW_FULL, NARROW)
+    assert chosen(registry, 1024) == (NARROW_FULL, "winner")
+    assert chosen(registry, 1025) == chosen(registry, 1024, full_tile=False) == (NARROW, "winner")
+    assert chosen(registry, 1024, threads=256) == (WIDE_FULL, "preference")
+    assert chosen(registry, 1024, threads=256, full_tile=False) == (WIDE, "pin")
+
+
+def test_another_cards_or_other_overrides_winner_has_no_say(registry, axpy):
+    winner(registry, {"n": 1024}, NARROW, card="another")
+    trial = kerngen.Registry(kerngen.load(axpy, overrides={"threads": [128, 64]}), backend=registry.backend)
+    winner(trial, {"n": 1024}, "axpy_float64_threads64")
+    registry.reload()
+    assert chosen(registry, 1024) == (WIDE_FULL, "preference")
+    assert chosen(trial, 1024) == ("axpy_float64_threads64", "winner")
+
+
+def test_explain_gives_each_rivals_reason(registry):
+    assert why(registry, 128).rivals == {
+        WIDE_FULL: "does not accept n=128: full tiles need a multiple of the block",
+        NARROW_FULL: "has threads=128, which comes after 256 as declared",
+        NARROW: "has threads=128, which comes after 256 as declared",
+    }
+    winner(registry, {"n": 1024}, NARROW_FULL, NARROW)
+    assert why(registry, 1024).rivals == {
+        WIDE_FULL: "is not among that record's fastest",
+        WIDE: "is not among that record's fastest",
+        NARROW: "took 2.00 times as long there",
+    }
+    assert why(registry, 1024, threads=128).rivals[WIDE] == "lacks the pinned threads=128"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("axpy.cu.j2", "{% call", "// Edited.\n{% call"),
+        ("variants.yaml", "ceil_div(n, threads)", "ceil_div(n, threads) + 0"),
+        ("variants.yaml", "    kernels:", "    options: -DX\n    kernels:"),
+        ("variants.yaml", "    tunables:", "    tunables:\n      unroll: {values: [1, 2], default: 1}"),
+    ],
+)
+def test_a_stale_winner_is_reported_and_ranks_below_a_fresh_one(axpy, file, old, new):
+    winner(registry := kerngen.Registry(axpy, backend="emulator"), {"n": 1024}, NARROW)
+    edit(axpy / file, old, new)
+    registry.reload()
+    with pytest.warns(kerngen.KerngenWarning, match=f"stale: the source of {NARROW} has changed"):
+        assert chosen(registry, 1024) == (NARROW, "stale")
+    assert chosen(registry, 1000) == (NARROW, "stale")  # one warning is enough
+
+    winner(registry, {"n": 4096}, WIDE)
+    with pytest.warns(kerngen.KerngenWarning):
+        assert chosen(registry, 1024) == (WIDE, "nearest")
+
+
+def test_an_edited_header_another_compiler_and_a_lost_value_make_stale(axpy):
+    (axpy / "extra.h").write_text("// One.\n")
+    edit(axpy / "axpy.cu.j2", "{% call", '#include "extra.h"\n{% call')
+    winner(registry := kerngen.Registry(axpy, backend="emulator"), {"n": 1}, WIDE)
+    (axpy / "extra.h").write_text("// Two.\n")
+    winner(registry, {"n": 2}, WIDE, compiler="nvcc 9.0")
+    winner(registry, {"n": 4}, NARROW)
+    winner(registry, {"n": 8}, WIDE)
+    edit(axpy / "variants.yaml", "[256, 128]", "[256]")
+
+    run = command("winners", "-f", axpy, "--stale", "--json", "--compiler", "nvrtc")
+    reasons = {record["sizes"]["n"]: record["stale"] for record in json.loads(run.stdout)}
+    assert run.returncode == 1
+    assert "source" in reasons[1]
+    assert "nvcc 9.0" in reasons[2]
+    assert "no longer has dtype=float64 threads=128" in reasons[4]
+    registry.reload()
+    with pytest.warns(kerngen.KerngenWarning):
+        assert chosen(registry, 4) == (WIDE, "nearest")
+
+
+def test_classes_say_what_counts_and_which_axes_may_borrow(gemm):
+    winner(gemm, {"m": 256, "n": 64, "k": 64}, "cgemm_nn_tile128_hw")
+    assert gemm.explain("gemm", **product(64, 256, 64)).rule == "winner"
+    borrowed = gemm.explain("gemm", **product(64, 64, 64, trans_a=True))
+    assert (borrowed.variant.name, borrowed.rule) == ("cgemm_tn_tile128_hw", "nearest")
+
+
+def test_a_winner_is_not_worth_a_copy_nor_excess_scratch(gemm):
+    sizes = {"m": 128, "n": 128, "k": 64}
+    winner(gemm, sizes, "cgemm_nn_split")
+    assert gemm.select("gemm", **product(128, 128, 64)).variant.name == "cgemm_nn_split"
+
+    found = gemm.explain("gemm", **product(129, 65, 33))
+    assert "only when its algorithm is named" in found.rivals["cgemm_nn_split"]
+
+    winner(gemm, sizes, "cgemm_nn_tile64_fulltile_hw", "cgemm_nn_tile64_hw")
+    shifted = np.ones(64 * 64 + 1, "complex64")[1:].reshape(64, 64).T
+    found = gemm.explain("gemm", **product(64, 64, 64) | {"a": shifted})
+    assert found.variant.name == "cgemm_nn_tile64_hw"
+    assert found.rivals["cgemm_nn_tile64_fulltile_hw"] == "would need a copy of a"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{by: [threads]}", "'threads' is not yet known"),
+        ("{by: [nn]}", "Did you mean 'n'"),
+        ("{across: [threads]}", "'threads' is not an axis"),
+        ("[n]", "must be a mapping such as"),
+    ],
+)
+def test_mistakes_in_classes(axpy, text, message):
+    edit(axpy / "variants.yaml", "    kernels:", f"    classes: {text}\n    kernels:")
+    with pytest.raises(kerngen.MatrixError, match=message):
+        kerngen.load(axpy)
+
+
+def test_shipped_winners_go_by_compute_capability_and_come_after_the_users():
+    matrix = kerngen.load()
+    shipped = shipped_records(matrix)
+
+    def explained(device, own=(), size=1024):
+        selector = Selector(matrix, Compiling(None, shipped[0].compiler), partial(list, own), lambda: shipped)
+        problem = dense_problem(matrix["cgemm_nn_tile16_hw"], dict.fromkeys("mnk", size), device)
+        return explain(selector, read_request(matrix, matrix.family("gemm"), {}, problem))
+
+    # An edited template leaves them stale until `make winners` is run on a GPU.
+    assert explained(H100).rule in ("shipped", "stale")
+    assert explained(H100).variant.name == "cgemm_nn_split"
+    assert explained(H100._replace(capability=89)).rule == "preference"
+    assert explained(H100._replace(emulated=True)).rule == "preference"
+
+    small = next(each for each in shipped if each.axes["dtype"] == "complex64")
+    own = [replace(small, card=H100.name, sizes=dict.fromkeys("mnk", 700))]
+    assert explained(H100, own).variant.tunables == small.ranking[0].tunables
+    assert explained(H100, own, size=4096).variant.name == "cgemm_nn_split"
+
+
+def test_the_explain_command(axpy):
+    winner(kerngen.Registry(axpy, backend="emulator"), {"n": 1024}, NARROW)
+    options = "-f", axpy, "--backend", "emulator"
+    (record,) = json.loads(
+        command("explain", "axpy", *options, "--size", "n=999", "-w", "dtype=float64", "--json").stdout
+    )
+    assert (record["name"], record["rule"], len(record["rivals"])) == (NARROW, "winner", 3)
+    assert "--size n=1024" in command("explain", "axpy", *options).stderr
+    text = command("explain", "gemm", "--size", "m=17,n=16,k=16", "--backend", "emulator").stdout
+    assert text.startswith("cgemm_nn_tile16_hw is chosen by the rule 'preference'")
+    assert "by the rule at variants.yaml:" in text
+
+
+def test_memory_stays_bounded_however_many_shapes_there_are(tmp_path, monkeypatch):
+    for module, limit in (
+        (dispatch, "_KEPT_SELECTIONS"),
+        (kernels, "_KEPT_PLANS"),
+        (shortcuts, "KEPT_SHORTCUTS"),
+    ):
+        monkeypatch.setattr(module, limit, 16)
+    keys = "args: {n: int64, y: {out: int64, shape: []}}\ntunables: {way: [1, 2]}\nlet: {twice: 2 * n}"
+    winner(
+        registry := kerngen.Registry(family(tmp_path, keys, "*y = n;"), backend="emulator"),
+        {"n": 9},
+        "probe_way2",
+    )
+
+    def held_after(sizes):
+        assert all(registry.call("probe", n=n) == n for n in sizes)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before, after = held_after(range(320)), held_after(range(320, 1600))
+    finally:
+        tracemalloc.stop()
+    assert after - before < 20_000
+
+
+def test_gemm_takes_the_users_winner(gemm, monkeypatch):
+    winner(gemm, {"m": 40, "n": 40, "k": 40}, "cgemm_nn_tile128_sw_i64")
+    ran, program = [], Compiling.program
+    monkeypatch.setattr(
+        Compiling, "program", lambda self, each, *rest: ran.append(each.name) or program(self, each, *rest)
+    )
+    a = whole(40, 40)
+    np.testing.assert_array_equal(kerngen.gemm(a, a, registry=gemm), a @ a)
+    assert ran == ["cgemm_nn_tile128_sw_i64"]

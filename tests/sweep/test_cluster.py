@@ -1,0 +1,178 @@
+"""On a real Dask cluster, on loopback."""
+
+import os
+import signal
+import socket
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import kerngen
+from kerngen.runtime.winners import read_winners
+from kerngen.sweep import cluster
+from kerngen.sweep.parcel import pack_parcel
+from kerngen.tuning import tuner
+from tests.support import EXAMPLES, command, edit, spinners, whole
+
+distributed = pytest.importorskip("distributed", reason="needs Dask")
+
+WAYS = {"slow": (20, None), "quick": (2, None), "wrong": (0, "y[i] = x[i];")}
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """With two workers. It has no dashboard, and serves its few HTTP routes on loopback too."""
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, local_directory=str(tmp_path / "dask"), **options
+        ) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def statuses(report):
+    return {result.name: result.status for result in report}
+
+
+def test_a_sweep_runs_on_copies_of_the_users_files(dask, tmp_path, backend):
+    folder = spinners(tmp_path / "mine", WAYS)
+    (tmp_path / "one.h").write_text("#define ONE 1\n")
+    (folder / "opening.j2").write_text('#include "../one.h"\n')
+    edit(folder / "probe.cu.j2", "{% call", '{% include "opening.j2" %}\n{% call')
+    edit(folder / "probe.cu.j2", "+= x[i]", "+= ONE * x[i]")
+    (folder / "factor.txt").write_text("1")
+    (folder / "helper.py").write_text(
+        f"import pathlib\nassert not __file__.startswith({str(folder)!r})\n"
+        "FACTOR = int(pathlib.Path(__file__).with_name('factor.txt').read_text())\n"
+    )
+    (folder / "reference.py").write_text(
+        "from helper import FACTOR\ndef probe(x, y): return FACTOR * x + y\n"
+    )
+
+    options = "--scheduler", dask.scheduler.address, "--send", folder / "factor.txt", "--backend", backend
+    run = command("sweep", "-f", folder, "-j", "1", *options)
+    assert run.returncode == 1, run.stderr
+    assert "probe_wrong: failed" in run.stdout
+    assert "2 passed, 1 failed" in run.stdout
+
+
+def test_only_the_files_that_are_needed_are_sent(tmp_path):
+    folder = spinners(tmp_path / "mine", WAYS)
+    for name in (
+        ".env",
+        "private.py",
+        "other.cu.j2",
+        "tools/__init__.py",
+        "tools/a.py",
+        "tools/b.py",
+        "tools/c.py",
+    ):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("from . import b\n" if name == "tools/a.py" else "")
+    edit(folder / "reference.py", "def", "import os, tools.a\ndef")
+    matrix = kerngen.load(folder)
+    sent = {str(path.relative_to(folder)) for path in pack_parcel(matrix, matrix, []).files}
+    assert sent == {
+        "variants.yaml",
+        "probe.cu.j2",
+        "reference.py",
+        "tools/__init__.py",
+        "tools/a.py",
+        "tools/b.py",
+    }
+
+    for matrix, count in (kerngen.load(EXAMPLES / "macros"), 4), (kerngen.load(), 0):
+        assert len(pack_parcel(matrix, matrix.variants()[:3], []).files) == count
+
+
+def test_a_killed_workers_variants_run_again(dask, tmp_path):
+    folder, gate = spinners(tmp_path / "mine", WAYS), tmp_path / "gate"
+    stall = f"""import os, time
+def probe(x, y, way):
+    if way == "slow" and not os.path.lexists({str(gate)!r}):
+        os.symlink(str(os.getppid()), {str(gate)!r})
+        time.sleep(100)
+    return x + y
+"""
+    (folder / "reference.py").write_text(stall)
+    killed = []
+
+    def kill():
+        while not gate.is_symlink():
+            time.sleep(0.05)
+        killed.append(int(gate.readlink().name))
+        os.kill(killed[0], signal.SIGKILL)
+
+    workers = dask.run(os.getpid).values()
+    threading.Thread(target=kill, daemon=True).start()
+    registry = kerngen.Registry(folder, backend="emulator")
+    report = registry.sweep(scheduler=dask.scheduler.address, jobs=1, timeout=200, sanitize=False)
+    assert killed[0] in workers
+    assert statuses(report) == {"probe_slow": "passed", "probe_quick": "passed", "probe_wrong": "failed"}
+
+
+def pose_as(name):
+    """Gives a Dask worker's own processes another card."""
+    from kerngen.sweep.pool import Pool
+
+    ask = Pool.kind.func
+    Pool.kind = property(lambda pool: ask(pool)._replace(device=ask(pool).device._replace(name=name)))
+
+
+def test_times_from_different_cards_are_never_mixed(dask, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuner, "require_gpu", lambda device: None)
+    for address, name in zip(dask.nthreads(), ["card A", "card B"], strict=True):
+        dask.run(exec, f"from tests.sweep.test_cluster import pose_as; pose_as({name!r})", workers=[address])
+    registry = kerngen.Registry(spinners(tmp_path / "mine", WAYS), backend="emulator")
+    x = whole(2000, dtype="float32")
+    tuning = registry.tune("probe", x=x, y=np.copy(x), scheduler=dask.scheduler.address, jobs=1)
+    found = [(each.card, each.winner.name, each.measured) for each in tuning.standings]
+    assert found == [("card A", "probe_quick", 2), ("card B", "probe_quick", 2)]
+    assert [record.card for record in read_winners(registry.winners)] == ["card A", "card B"]
+
+    report = registry.sweep("probe_wrong", scheduler=dask.scheduler.address, jobs=1, sanitize=False)
+    assert "probe_wrong on card B: failed" in str(report)
+    assert "2 failed on card A and card B" in str(report)
+
+
+@pytest.mark.gpu
+def test_tuning_on_a_clusters_gpu(dask, tmp_path):
+    run = command(
+        "tune",
+        "-f",
+        spinners(tmp_path / "mine", WAYS),
+        "--size",
+        "n=2000",
+        "--scheduler",
+        dask.scheduler.address,
+        CUDA_VISIBLE_DEVICES="",
+    )
+    assert "probe_quick takes" in run.stdout, run.stderr
+
+
+def test_what_stands_in_the_way_is_named(dask, axpy, monkeypatch):
+    registry = kerngen.Registry(axpy, backend="emulator")
+    monkeypatch.setattr(cluster, "installation", lambda: "another release")
+    with pytest.raises(kerngen.BackendError, match="its kerngen differs"):
+        registry.sweep(scheduler=dask.scheduler.address)
+
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.5)
+    dask.cluster.scale(0)
+    while dask.nthreads():
+        time.sleep(0.05)
+    with pytest.raises(kerngen.BackendError, match="has had no worker"):
+        registry.sweep(scheduler=dask.scheduler.address)
+
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as ours:  # bound, so that nothing else can be there, but not listening
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(kerngen.BackendError, match="No Dask scheduler answers"):
+            registry.sweep(scheduler=f"127.0.0.1:{ours.getsockname()[1]}")

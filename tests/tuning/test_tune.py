@@ -1,0 +1,203 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import kerngen
+from kerngen.cli import app
+from kerngen.runtime.winners import read_winners
+from tests.support import EXAMPLES, command, edit, environment, spinners, whole
+
+pytestmark = pytest.mark.usefixtures("any_device")
+
+SLOW, QUICK = (20, None), (2, None)
+
+
+def vectors(n=2000):
+    return {"x": whole(n, dtype="float32"), "y": whole(n, dtype="float32", seed=1)}
+
+
+def statuses(tuning):
+    return {variant.name: found.status for variant, found in tuning.standings[0].results.items()}
+
+
+def tune_command(*arguments):
+    return CliRunner().invoke(app, ["tune", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_tuning_on_the_emulator_is_refused(axpy, monkeypatch):
+    monkeypatch.undo()
+    with pytest.raises(kerngen.BackendError, match="say nothing about one"):
+        kerngen.Registry(axpy, backend="emulator").tune("axpy", alpha=1, x=np.ones(4), y=np.ones(4))
+    run = command("tune", "-f", axpy, "--backend", "emulator")
+    assert (run.returncode, "Tuning needs a GPU" in run.stderr) == (1, True)
+    assert not list(axpy.glob("*.jsonl"))
+
+
+def test_a_fast_wrong_variant_never_wins(tmp_path, backend):
+    ways = {
+        "slow": SLOW,
+        "sloppy": (0, "y[i] += 1.001f * x[i];"),
+        "lazy": (0, "if (n < 1999) y[i] += x[i];"),  # right on every problem of a sweep
+        "lucky": (0, "if (n == 2000) y[i] += x[i];"),  # right on the tuned one alone
+        "vandal": (0, "y[i] += x[i]; if (n == 2000) ((float*)x)[i] = 0;"),
+        "wild": (0, "if (n == 2000) *(volatile int*)8 = 0; y[i] += x[i];"),
+        "endless": (0, "for (volatile int on = n == 2000; on;); y[i] += x[i];"),
+        "broken": (0, "nonsense"),
+        "quick": QUICK,
+    }
+    registry, other = (kerngen.Registry(spinners(tmp_path, ways), backend=backend) for _ in range(2))
+    assert other.select("probe", **vectors()).variant.name == "probe_slow"
+    tuning = registry.tune("probe", **vectors(), timeout=10 if backend == "cuda" else 3, jobs=2)
+    assert statuses(tuning) == {
+        **dict.fromkeys(["probe_quick", "probe_slow"], "passed"),
+        **dict.fromkeys(["probe_sloppy", "probe_lazy", "probe_lucky", "probe_vandal"], "failed"),
+        **{"probe_wild": "crashed", "probe_endless": "timeout", "probe_broken": "compile_error"},
+    }
+    assert tuning.winner.name == "probe_quick"
+    assert registry.select("probe", **vectors()).variant == tuning.winner
+    assert other.select("probe", **vectors()).variant.name == "probe_quick"
+    assert all(not found.seconds for found in tuning.bad.values())
+
+
+def test_a_variant_that_is_wrong_at_one_size_wins_at_none(tmp_path):
+    spinners(tmp_path, {"slow": SLOW, "lazy": (0, "if (n < 5000) y[i] += x[i];")})
+    run = tune_command("-f", tmp_path, "--size", "n=2000", "--size", "n=9000", "--backend", "emulator")
+    assert "probe_lazy: failed\n  At n=9000: y[" in run.stdout
+    records = read_winners(tmp_path / "variants.winners.jsonl")
+    assert [record.ranking[0].tunables for record in records] == [{"way": "slow"}] * 2
+
+
+def test_tuning_leaves_the_arguments_alone(backend, tmp_path):
+    registry = kerngen.Registry(backend=backend, winners=tmp_path / "winners.jsonl")
+    a, b, c = (np.full((1, 1), value, "float32") for value in (2, 3, 1))
+    registry.tune("gemm", alpha=1, a=a, b=b, beta=1, c=c, tile=16)
+    assert (a, b, c) == (2, 3, 1)
+    assert registry.call("gemm", alpha=1, a=a, b=b, beta=1, c=c) == 7
+
+
+@pytest.mark.gpu
+def test_device_views_are_tuned_as_they_are(torch, tmp_path):
+    registry = kerngen.Registry(EXAMPLES / "transpose", winners=tmp_path / "winners.jsonl")
+    x = torch.from_numpy(whole(300, 400)).cuda()[1:, ::2].conj()
+    tuning = registry.tune("transpose", x=x, conj=False, tile=32)
+    assert set(statuses(tuning).values()) == {"passed"}
+    assert torch.equal(registry.call("transpose", x=x, conj=False), x.T)
+    assert all(0 < record["occupancy"] <= 1 < record["registers"] for record in tuning.records())
+
+
+def test_two_transposes_give_two_records_and_an_edit_makes_both_stale(tmp_path, backend):
+    (tmp_path / "variants.yaml").write_text(
+        "families: {gemm: {extends: gemm, algorithms: {tiled: {template: own.cu.j2}}}}"
+    )
+    (tmp_path / "own.cu.j2").write_text((EXAMPLES.parent / "templates/gemm/tiled.cu.j2").read_text())
+    run = tune_command("sgemm_?n_tile16_hw", "-f", tmp_path, "--size", "m=9,n=9,k=9", "--backend", backend)
+    assert run.exit_code == 0
+
+    def stale():
+        listed = json.loads(command("winners", "-f", tmp_path, "--json").stdout)
+        return {record["params"]["trans_a"]: bool(record["stale"]) for record in listed}
+
+    assert stale() == {False: False, True: False}
+    edit(tmp_path / "own.cu.j2", "{% call", "// Edited.\n{% call")
+    assert stale() == {False: True, True: True}
+
+
+def test_a_later_run_measures_only_what_is_new_or_changed(tmp_path, backend):
+    ways = {"slow": SLOW, "middling": (8, None)}
+    registry = kerngen.Registry(spinners(tmp_path, ways), backend=backend)
+
+    def tuned(**options):
+        standing = registry.tune("probe", **vectors(), **options).standings[0]
+        return standing.winner.name, standing.measured
+
+    assert tuned() == ("probe_middling", 2)
+    stored = registry.winners.read_bytes()
+    assert tuned() == ("probe_middling", 0)
+    assert registry.winners.read_bytes() == stored
+    spinners(tmp_path, ways := ways | {"quick": QUICK})
+    assert tuned() == ("probe_quick", 1)
+    spinners(tmp_path, ways | {"quick": (40, None)})
+    assert tuned() == ("probe_middling", 1)
+    assert tuned(fresh=True) == ("probe_middling", 3)
+
+    edit(tmp_path / "reference.py", "x + y", "x - y")
+    assert registry.tune("probe", **vectors()).winner is None
+
+
+def test_narrowing_never_displaces_a_faster_choice_and_pinned_only_never_wins(tmp_path):
+    keys = "algorithms: {safe: {label: ''}, risky: {pinned_only: true}}"
+    registry = kerngen.Registry(spinners(tmp_path, {"quick": QUICK, "slow": SLOW}, keys), backend="emulator")
+    assert list(statuses(registry.tune("probe", **vectors(), way="slow"))) == ["probe_quick", "probe_slow"]
+    with pytest.raises(kerngen.NotAcceptedError, match="may be selected"):
+        registry.tune("probe", **vectors(), algorithm="risky")
+
+
+def test_a_budget_ends_it_with_a_winner_and_the_next_run_goes_on(tmp_path):
+    registry = kerngen.Registry(
+        spinners(tmp_path, {"slow": SLOW, "same": SLOW, "quick": QUICK}), backend="emulator"
+    )
+    first = registry.tune("probe", **vectors(), budget=0.01, jobs=1)
+    assert (first.winner.name, first.standings[0].is_complete) == ("probe_slow", False)
+    second = registry.tune("probe", **vectors()).standings[0]
+    assert (second.winner.name, second.measured, second.is_complete) == ("probe_quick", 2, True)
+
+
+def test_a_kill_loses_no_finished_measurement(tmp_path):
+    endless = "for (volatile int on = n == 9000; on;); y[i] += x[i];"
+    spinners(tmp_path, {"slow": SLOW, "quick": (2, endless)})
+    options = ["-f", str(tmp_path), "--backend", "emulator", "-j", "1", "--size", "n=2000"]
+    program = "import kerngen.cli, kerngen.tuning.tuner as t; t.require_gpu = bool; kerngen.cli.main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program, "tune", *options, "--size", "n=9000"], env=environment()
+    ) as run:
+        while not (tmp_path / "variants.winners.jsonl").exists():
+            assert run.poll() is None
+            time.sleep(0.05)
+        run.send_signal(signal.SIGKILL)
+    assert kerngen.Registry(tmp_path, backend="emulator").explain("probe", **vectors()).rule == "winner"
+    assert "probe_quick takes" in (text := tune_command(*options).stdout)
+    assert "(2 timed, 0 of them now)" in text
+
+
+def test_results_go_to_a_file_and_on_to_a_report(tmp_path, backend):
+    results = tmp_path / "out/results.json"
+    options = "--winners", tmp_path / "winners.jsonl", "--backend", backend, "-o", results
+    assert (
+        tune_command("-f", EXAMPLES / "total", "-w", "dtype=float32", "--size", "n=5000", *options).exit_code
+        == 0
+    )
+    first, second = json.loads(results.read_text())
+    assert first["seconds"] <= second["seconds"]
+    assert first["bytes_per_second"] == pytest.approx(4 * 5001 / first["seconds"])
+    assert (first["name"] in first["source"], second["source"], first["sizes"]) == (True, None, {"n": 5000})
+    assert command("report", results, "-o", tmp_path / "report.html").returncode == 0
+    assert first["name"] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--size", "m=8"], "lacks n. Write m=1024,n=1024,k=1024"),
+        (["--size", "m=8,n=8,kk=8"], "Did you mean 'k'"),
+        (["--size", "m=99999,n=99999,k=1"], "over the limit"),
+        (["--budget", "0"], "positive number of seconds"),
+        (["--winners", EXAMPLES / "axpy/variants.yaml"], "not a winner's record"),
+        (["-o", EXAMPLES / "axpy/variants.yaml"], "something other than results"),
+    ],
+)
+def test_mistakes_are_refused_before_any_compile(options, message, empty_cache):
+    with pytest.raises(kerngen.KerngenError, match=message):
+        tune_command("cgemm_nn_tile16_hw", "--backend", "emulator", *options)
+    assert not empty_cache.exists()
+
+
+def test_a_family_needs_a_reference(tmp_path):
+    edit(spinners(tmp_path, {"slow": SLOW}) / "variants.yaml", 'reference: "reference.py:probe", ', "")
+    with pytest.raises(kerngen.ArgumentError, match="has no reference"):
+        kerngen.Registry(tmp_path, backend="emulator").tune("probe", **vectors())
