@@ -20,6 +20,11 @@ def compiler(requested: str | None = None) -> str | None:
     return _choice("compiler", requested, "KERNGEN_COMPILER", ("pycuda", "nvrtc"))
 
 
+def choices() -> tuple[str | None, str | None]:
+    """What `backend` and `compiler` go by, unread."""
+    return os.environ.get("KERNGEN_BACKEND"), os.environ.get("KERNGEN_COMPILER")
+
+
 def cache_dir() -> Path:
     if configured := os.environ.get("KERNGEN_CACHE_DIR"):
         return Path(os.path.expanduser(configured))  # noqa: PTH111  # pathlib raises on an unknown user

@@ -16,11 +16,11 @@ _registries: dict[tuple[str | None, str | None], Registry] = {}
 
 
 def default_registry() -> Registry:
-    key = backend, compiler = settings.backend(), settings.compiler()
+    key = settings.choices()
     if key not in _registries:
         with _lock:
             if key not in _registries:
-                _registries[key] = Registry(backend=backend, compiler=compiler)
+                _registries[key] = Registry()
     return _registries[key]
 
 

@@ -106,6 +106,7 @@ def pack_scalar(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
     """The one or two numbers to pack for this type. A value that the type would change is refused."""
     if dtype.blas and type(value) in (int, float) and (not value or 1e-30 < abs(value) < 1e30):  # most are
         return (value, 0) if dtype.blas in "cz" else (value,)
+    value = read_number(name, value)
     if dtype.name == "bool" or dtype.is_integer:
         bits = 1 if dtype.name == "bool" else 8 * dtype.size
         lowest = -(1 << bits - 1) if dtype.name.startswith("int") else 0

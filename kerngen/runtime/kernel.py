@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from kerngen import settings
@@ -34,10 +34,13 @@ class Target:
             raise ArgumentError(f"device must be a GPU's number, not {device!r}.")
         return cls(settings.backend(backend), device, settings.compiler(compiler))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Target, (self.backend_name, self.ordinal, self.compiler)  # without the open back end
+
     def on(self, ordinal: int) -> "Target":
         return replace(self, ordinal=ordinal)
 
-    @property
+    @cached_property
     def backend(self) -> Backend:
         return open_backend(self.backend_name)
 

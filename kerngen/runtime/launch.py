@@ -1,8 +1,9 @@
 """Carry a plan out. Plain calls, bound ones, sweeps and tuning take this same path."""
 
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from kerngen.backends.protocol import Context, Packed, Program, Queue, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
-from kerngen.runtime.call import Call, pack_scalar, read_number
+from kerngen.runtime.call import Call, pack_scalar
 from kerngen.runtime.libraries import read_stream
 from kerngen.runtime.loader import Loader
 from kerngen.runtime.placement import order_of
@@ -28,7 +29,7 @@ def checked_values(variant: Variant, plan: Plan, scalars: Mapping[str, Any]) -> 
     values = dict(plan.values)
     for name, dtype in variant.interface.scalars.items():
         if (value := scalars.get(name)) is not None:
-            values[name] = pack_scalar(name, read_number(name, value), dtype)
+            values[name] = pack_scalar(name, value, dtype)
         elif name not in variant.definition.planning_names:
             raise ArgumentError(f"{variant.family} needs the argument '{name}'.")
     return values
@@ -90,6 +91,24 @@ class Routine:
             (*geometry, pack(*[part for name in names for part in values[name]]))
             for geometry, pack, names in self._steps
         ]
+
+    def packer(self, values: Values, changing: Sequence[str]) -> Callable[[list[Any]], list[Packed]]:
+        """A quicker `pack`, which takes new values for these names, one part after another."""
+        order = list(dict.fromkeys([*changing, *values]))
+        parts = [(name, part) for name in order for part in values[name]]
+        fixed = [part for name, part in parts if name not in changing]
+        steps = []
+        for geometry, pack, names in self._steps:
+            places = [at for name in names for at, (owner, _) in enumerate(parts) if owner == name]
+            # With fewer than two places, itemgetter would give no sequence.
+            few = slice(places[0], places[0] + 1) if places else slice(0)
+            steps.append((geometry, pack, itemgetter(*places) if len(places) > 1 else itemgetter(few)))
+
+        def packed(new: list[Any]) -> list[Packed]:
+            row = new + fixed
+            return [(*geometry, pack(*pick(row))) for geometry, pack, pick in steps]
+
+        return packed
 
     def _prepare(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> Values:
         """Fills temporaries, clears arrays, and makes textures and constants."""

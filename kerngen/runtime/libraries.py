@@ -4,9 +4,9 @@ None is imported here. An array of one means that the program has imported it al
 """
 
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
-from kerngen.runtime.views import Allocation, Layout, Shape, View, alignment_of, axes_in, dense_strides
+from kerngen.runtime.views import Allocation, Layout, View, alignment_of, axes_in, dense_strides
 
 _LEGACY_STREAM = 1  # another handle for stream 0
 _STREAM_ZERO = [Stream()]
@@ -24,7 +24,6 @@ class Foreign:
     """Any array with `__cuda_array_interface__`. Results are PyCUDA's."""
 
     has_one_stream = False  # for all of its arrays on a device
-    allocates_through_pycuda = True
 
     def view(self, name: str, array: Any) -> View:
         interface = getattr(array, "__cuda_array_interface__", None)
@@ -57,11 +56,16 @@ class Foreign:
         handle: int | None = array.__cuda_array_interface__.get("stream")
         return 0 if handle == _LEGACY_STREAM else handle
 
-    def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
+    def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any] | None:
+        """Makes new arrays on the present stream, while their context is current. It does not hold `like`."""
+        return None
+
+    def empty(self, like: Any, allocation: Allocation, stream: Stream) -> Any:
+        """While the context is current for PyCUDA too."""
         from pycuda import driver, gpuarray
 
         allocator = like.allocator if isinstance(like, gpuarray.GPUArray) else driver.mem_alloc
-        return gpuarray.empty(shape, dtype, allocator, order=order)
+        return gpuarray.empty(allocation.shape, allocation.dtype, allocator, order=allocation.order)
 
 
 class PyCuda(Foreign):
@@ -73,7 +77,6 @@ class PyCuda(Foreign):
 
 class NumPy(Foreign):
     has_one_stream = True
-    allocates_through_pycuda = False
 
     def view(self, name: str, array: Any) -> View:
         if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
@@ -88,13 +91,15 @@ class NumPy(Foreign):
     def stream(self, array: Any) -> int | None:
         return None
 
-    def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
-        return np.empty(shape, dtype, "F" if order == "F" else "C")
+    def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any]:
+        return partial(np.empty, allocation.shape, allocation.dtype, "F" if allocation.order == "F" else "C")
+
+    def empty(self, like: Any, allocation: Allocation, stream: Stream) -> Any:
+        return self.maker(like, allocation)()
 
 
 class CuPy(Foreign):
     has_one_stream = True
-    allocates_through_pycuda = False
 
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
@@ -118,18 +123,18 @@ class CuPy(Foreign):
     def stream(self, array: Any) -> int | None:
         return int(sys.modules["cupy"].cuda.get_current_stream(array.data.device_id).ptr)
 
-    def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
-        cupy = sys.modules["cupy"]
-        is_current = stream.handle == self.stream(like)
-        if is_current and cupy.cuda.runtime.getDevice() == like.data.device_id:
-            return cupy.empty(shape, dtype, order)
-        with like.device, nullcontext() if is_current else cupy.cuda.Stream.from_external(_Shared(stream)):
-            return cupy.empty(shape, dtype, order)
+    def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any]:
+        shape, dtype, order = allocation
+        return partial(sys.modules["cupy"].ndarray, shape, np.dtype(dtype), order=order)
+
+    def empty(self, like: Any, allocation: Allocation, stream: Stream) -> Any:
+        streams, is_current = sys.modules["cupy"].cuda.Stream, stream.handle == self.stream(like)
+        with like.device, nullcontext() if is_current else streams.from_external(_Shared(stream)):
+            return self.maker(like, allocation)()
 
 
 class PyTorch(Foreign):
     has_one_stream = True
-    allocates_through_pycuda = False
 
     def address(self, array: Any) -> int:
         return int(array.data_ptr())
@@ -137,7 +142,7 @@ class PyTorch(Foreign):
     def signature(self, array: Any, backend: Backend) -> tuple[int, Hashable]:
         address, state = (
             array.data_ptr(),
-            (array.is_conj(), array.is_neg(), array.requires_grad, array.device),
+            (array.is_conj(), array.is_neg(), array.requires_grad, array.get_device()),
         )
         return address, (array.dtype, array.shape, array.stride(), address % TEXTURE_ALIGNMENT, state)
 
@@ -161,10 +166,13 @@ class PyTorch(Foreign):
         # What PyTorch's own compiler calls. The public function makes an object, in microseconds.
         return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
 
-    def empty(self, like: Any, shape: Shape, dtype: str, order: str, stream: Stream) -> Any:
-        torch, cuda = sys.modules["torch"], sys.modules["torch"].cuda
+    def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any]:
+        torch, (shape, dtype, order) = sys.modules["torch"], allocation
         strides = dense_strides(shape, 1, axes_in(order, len(shape)))
-        target = None  # the current stream
+        return partial(torch.empty_strided, shape, strides, dtype=getattr(torch, dtype), device=like.device)
+
+    def empty(self, like: Any, allocation: Allocation, stream: Stream) -> Any:
+        cuda, target = sys.modules["torch"].cuda, None  # the current stream
         if stream.handle != self.stream(like):
             target = (
                 cuda.ExternalStream(stream.handle, like.device)
@@ -172,7 +180,7 @@ class PyTorch(Foreign):
                 else cuda.default_stream(like.device)
             )
         with nullcontext() if target is None else cuda.stream(target):
-            return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=like.device)
+            return self.maker(like, allocation)()
 
 
 class _Shared:
@@ -193,7 +201,7 @@ def _describe(dtype: Any) -> tuple[str, int, bool]:
 
 
 @cache
-def _library_of(kind: type) -> Foreign:
+def library_for(kind: type) -> Foreign:
     for module, name, library in (
         ("numpy", "ndarray", NumPy),
         ("cupy", "ndarray", CuPy),
@@ -206,7 +214,7 @@ def _library_of(kind: type) -> Foreign:
 
 
 def library_of(array: Any) -> Foreign:
-    return _library_of(type(array))  # type: ignore[arg-type]
+    return library_for(type(array))  # type: ignore[arg-type]
 
 
 def view_of(name: str, array: Any) -> View:
@@ -215,11 +223,8 @@ def view_of(name: str, array: Any) -> View:
 
 def allocate(like: Any, allocation: Allocation, context: Context, stream: Stream) -> Any:
     """A new array of the same kind as another."""
-    library = library_of(like)
-    if not library.allocates_through_pycuda and context.is_current():
-        return library.empty(like, *allocation, stream)
     with context.current():
-        return library.empty(like, *allocation, stream)
+        return library_of(like).empty(like, allocation, stream)
 
 
 class StreamFinder:

@@ -7,8 +7,9 @@ import numpy as np
 
 from kerngen.backends.protocol import Backend
 from kerngen.errors import ArgumentError
+from kerngen.runtime.call import pack_scalar
 from kerngen.runtime.launch import Launch, checked_values, result_of
-from kerngen.runtime.libraries import StreamFinder, allocate, library_of, read_stream
+from kerngen.runtime.libraries import StreamFinder, allocate, library_for, library_of, read_stream
 from kerngen.spec.family import Family
 
 KEPT_SHORTCUTS = 2048
@@ -38,9 +39,10 @@ class Shortcuts:
             for name, value in scalars.items():
                 key.append(value if name in deciding else value is None)
             for array in arrays:
-                address, signature = (
-                    (0, None) if array is None else library_of(array).signature(array, backend)
-                )
+                if array is None:
+                    address, signature = 0, None
+                else:
+                    address, signature = library_for(type(array)).signature(array, backend)  # type: ignore[arg-type]
                 addresses.append(address)
                 key.append(signature)
             shortcut = self._known.get(key := tuple(key))
@@ -54,7 +56,7 @@ class Shortcuts:
         if not launch.stagers:
             if len(self._known) >= KEPT_SHORTCUTS:
                 self._known.clear()
-            self._known[key] = _Shortcut(launch, names, arrays)
+            self._known[key] = _Shortcut(launch, names, arrays, scalars)
         return launch()
 
 
@@ -65,25 +67,42 @@ def sort_keywords(family: Family, keywords: Mapping[str, Any]) -> tuple[list[Any
 
 
 class _Shortcut:
-    def __init__(self, launch: Launch, names: Sequence[str], arrays: Sequence[Any]) -> None:
-        self._routine, self._names, self._find_streams = launch.routine, names, StreamFinder(arrays)
-        views, roles = [launch.views[name] for name in names], launch.routine.variant.definition.array_roles
-        self._outputs = [(name, names.index(name)) for name, role in roles.items() if role != "in"]
-        self._omitted = [(at, view.fresh) for at, view in enumerate(views) if view.fresh]
+    """It holds no array. What is fixed was worked out in the context that is current whenever it runs."""
+
+    def __init__(
+        self, launch: Launch, names: Sequence[str], arrays: Sequence[Any], scalars: Mapping[str, Any]
+    ) -> None:
+        self._routine = routine = launch.routine
+        self._names, self._find_streams = names, StreamFinder(arrays)
+        views, roles = [launch.views[name] for name in names], routine.variant.definition.array_roles
+        self._outputs = {name: names.index(name) for name, role in roles.items() if role != "in"}
+        self._only_output = next(iter(self._outputs.values())) if len(self._outputs) == 1 else None
+
         given = [at for at, view in enumerate(views) if not view.fresh]
         self._like = next((at for at in given if not views[at].layout.on_host), None)
+        self._omitted = []
+        for at, view in enumerate(views):
+            if view.fresh:
+                library = library_of(view.owner)
+                maker = library.maker(view.owner, view.fresh) if routine.context.is_current() else None
+                self._omitted.append((at, view.fresh, maker, library.address))
 
         # Two arrays overlap when the distance between their addresses lies between these bounds.
         reach = {at: views[at].layout.reach for at in given if views[at].layout.size}
         self._gaps = [
             (output, other, reach[other][0] - reach[output][1], reach[other][1] - reach[output][0])
-            for _, output in self._outputs
+            for output in self._outputs.values()
             for other in reach
             if output in reach and other != output
         ]
 
+        types = routine.variant.interface.scalars
+        self._scalars = [(name, types[name]) for name in types if scalars.get(name) is not None]
+        changing = [*names, *(name for name, _ in self._scalars)]
+        self._pack = routine.packer(launch.values, changing) if routine.only_launches else None
+
     def overlaps(self, addresses: list[int]) -> bool:
-        for output, other, low, high in self._gaps:  # a generator costs as much again
+        for output, other, low, high in self._gaps:  # a generator would cost as much again
             if low < addresses[output] - addresses[other] < high:
                 return True
         return False
@@ -92,16 +111,24 @@ class _Shortcut:
         self, arrays: Sequence[Any], addresses: list[int], scalars: Mapping[str, Any], stream: Any
     ) -> Any:
         routine = self._routine
-        values = checked_values(routine.variant, routine.plan, scalars)
         streams = self._find_streams(arrays) if stream is None else [read_stream(stream)]
         if self._omitted:
-            arrays, like = list(arrays), np.empty(0) if self._like is None else arrays[self._like]
-            for at, allocation in self._omitted:
-                arrays[at] = allocate(like, allocation, routine.context, streams[0])
-                addresses[at] = library_of(arrays[at]).address(arrays[at])
-        for name, address in zip(self._names, addresses, strict=True):
-            values[name] = (address,)
-        routine.run(streams, values, {})
-        if len(self._outputs) == 1:
-            return arrays[self._outputs[0][1]]
-        return result_of(routine.variant.family, {name: arrays[at] for name, at in self._outputs})
+            arrays = list(arrays)
+            for at, allocation, maker, address_of in self._omitted:
+                if maker and stream is None:
+                    arrays[at] = maker()
+                else:
+                    like = np.empty(0) if self._like is None else arrays[self._like]
+                    arrays[at] = allocate(like, allocation, routine.context, streams[0])
+                addresses[at] = address_of(arrays[at])
+
+        if self._pack:
+            for name, dtype in self._scalars:
+                addresses += pack_scalar(name, scalars[name], dtype)
+            routine.context.launch(streams, self._pack(addresses))
+        else:
+            values = checked_values(routine.variant, routine.plan, scalars)
+            routine.run(streams, values | dict(zip(self._names, zip(addresses), strict=True)), {})
+        if self._only_output is not None:
+            return arrays[self._only_output]
+        return result_of(routine.variant.family, {name: arrays[at] for name, at in self._outputs.items()})

@@ -18,13 +18,22 @@ def newer_format(place: object, number: int, known: int) -> StoredFileError:
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
     """Hold this from reading the file to replacing it. Readers need no lock."""
-    from filelock import FileLock
+    import fcntl
 
     file = file.resolve()
+    lock = file.with_name(f".{file.name}.lock")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_name(f".{file.name}.lock")):
-            yield
+        while True:
+            with lock.open("ab") as handle:
+                fcntl.flock(handle, fcntl.LOCK_EX)
+                # Each holder removes it, so that none is left to be committed. A waiter then starts over.
+                if _is_still_at(handle.fileno(), lock):
+                    try:
+                        yield
+                    finally:
+                        lock.unlink()
+                    return
     except OSError as error:
         raise StoredFileError(f"{file}: cannot write it: {error.strerror}. Name another file.") from None
 
@@ -43,3 +52,10 @@ def replace_contents(file: Path, data: bytes) -> None:
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _is_still_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False

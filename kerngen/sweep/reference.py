@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.errors import ArgumentError, suggest
-from kerngen.runtime.call import read_number
 from kerngen.runtime.views import Shape
 from kerngen.spec.document import Node
 from kerngen.spec.variant import Variant
@@ -72,7 +71,7 @@ def made_inputs(node: Node, variant: Variant, arguments: Arguments, rng: np.rand
     made = {**arguments, **answer}
     try:
         for name, dtype in variant.interface.scalars.items():
-            made[name] = rounded(name, read_number(name, made[name]), dtype)
+            made[name] = rounded(name, made[name], dtype)
     except ArgumentError as error:
         raise CheckError(f"{node.place}: {node.value} returned a scalar that will not do: {error}") from None
     for name, shape in shapes_of(variant, made).items():

@@ -150,13 +150,14 @@ def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch, tmp_pat
 
 
 @cache
-def selector_of(matrix):
-    return Selector(matrix, Compiling(None, "any compiler"), list, partial(shipped_records, matrix))
+def selector_of(matrix, with_winners):
+    shipped = partial(shipped_records, matrix) if with_winners else list
+    return Selector(matrix, Compiling(None, "any compiler"), list, shipped)
 
 
-def choices_for(matrix, m, n, k, device=H200):
+def choices_for(matrix, m, n, k, device=H200, with_winners=True):
     problem = dense_problem(matrix["cgemm_nn_tile16_hw"], {"m": m, "n": n, "k": k}, device)
-    return selector_of(matrix).choices(read_request(matrix, matrix.family("gemm"), {}, problem))
+    return selector_of(matrix, with_winners).choices(read_request(matrix, matrix.family("gemm"), {}, problem))
 
 
 @pytest.mark.parametrize(
@@ -171,7 +172,8 @@ def choices_for(matrix, m, n, k, device=H200):
     ],
 )
 def test_defaults(matrix, shape, device, name):
-    assert next(choices_for(matrix, *shape, device)).variant.name == name
+    assert next(choices_for(matrix, *shape, device, with_winners=False)).variant.name == name
+    assert ("split" in next(choices_for(matrix, *shape, device)).variant.name) == ("split" in name)
 
 
 SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.integers(0, 2))

@@ -110,6 +110,7 @@ def test_concurrent_writers_lose_nothing(registry):
         writer.stdin.close()
     assert [writer.wait(100) for writer in writers] == [0] * 4
     assert sorted(record.sizes["n"] for record in read_winners(registry.winners)) == list(range(101))
+    assert not list(registry.winners.parent.glob(".*"))
 
 
 def test_winners_for_the_built_ins_are_the_users_own(tmp_path, monkeypatch):

@@ -47,7 +47,7 @@ def test_a_fast_wrong_variant_never_wins(tmp_path, backend):
         "lucky": (0, "if (n == 2000) y[i] += x[i];"),  # right on the tuned one alone
         "vandal": (0, "y[i] += x[i]; if (n == 2000) ((float*)x)[i] = 0;"),
         "wild": (0, "if (n == 2000) *(volatile int*)8 = 0; y[i] += x[i];"),
-        "endless": (0, "for (volatile int on = n == 2000; on;); y[i] += x[i];"),
+        "endless": (0, "while (n == 2000 && *(volatile float*)y != 0.5f); y[i] += x[i];"),
         "broken": (0, "nonsense"),
         "quick": QUICK,
     }
