@@ -32,9 +32,9 @@ families:
       beta: dtype
       c: {inout: dtype, shape: [m, n], strides: [1, ldc]}
 
-    # The area sets how many blocks there are, and the narrow side how much of each is wasted.
+    # The area sets how many blocks there are, and a narrow side how much of each is wasted.
     classes:
-      by: [m * n, "min(m, n)", k, m % 16 == n % 16 == k % 16 == 0]
+      by: [m * n, "min(m, n, 128)", k, m % 16 == n % 16 == k % 16 == 0]
       across: [trans_a, trans_b, conj_a, conj_b]
 
     prefers:

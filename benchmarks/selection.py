@@ -17,7 +17,6 @@ from benchmarks.gemm import operands
 from benchmarks.timing import device_ms, host_us
 from kerngen.runtime.candidates import accepting
 
-RANDOM_SHAPES = 20
 TUNED_SHAPES = (1024, 1024, 1024), (1000, 3000, 500), (4096, 4096, 4096)
 
 
@@ -39,12 +38,12 @@ def brute_force(registry: kerngen.Registry, given: dict[str, object]) -> dict[st
     return times
 
 
-def untuned() -> Iterator[Row]:
+def untuned(seed: int = 0, count: int = 20) -> Iterator[Row]:
     """Each size is log-uniform from 16 to 4096. Every other shape is rounded to multiples of 32."""
-    rng, losses = random.Random(0), []
+    rng, losses = random.Random(seed), []
     with tempfile.TemporaryDirectory() as folder:
         registry = kerngen.Registry(winners=Path(folder, "none.jsonl"))
-        for number in range(RANDOM_SHAPES):
+        for number in range(count):
             grain = 32 if number % 2 else 1
             m, n, k = (grain * max(round(2 ** rng.uniform(4, 12) / grain), 1) for _ in range(3))
             given = keywords((m, n, k), "".join(rng.choices("NT", k=2)))

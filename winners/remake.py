@@ -1,9 +1,11 @@
 """Measure the winners that ship with kerngen, on a Hopper GPU. `make winners` runs this."""
 
 import itertools
+import math
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import kerngen
@@ -16,23 +18,60 @@ from kerngen.tuning.tuner import Terms, tune
 
 SHIPPED = Path(__file__).with_name("hopper.jsonl")
 
-# Every tile divides most of these, so a record ranks the full-tile variants and the others too.
-SIDES = 16, 32, 64, 128, 192, 256, 384, 512, 640, 768, 1024, 1280, 1536, 2048, 2816
-DEPTHS = 32, 128, 512, 2048
-NARROW, LONG = (16, 32, 64, 128), (1024, 2048, 4096, 8192, 16384, 65536)
+# Areas, in squares of 128. Speed moves in steps as blocks fill the multiprocessors, so these lie close.
+WIDE_AREAS = (
+    1,
+    2,
+    4,
+    6,
+    8,
+    10,
+    12,
+    14,
+    16,
+    20,
+    24,
+    28,
+    32,
+    36,
+    42,
+    49,
+    56,
+    64,
+    81,
+    100,
+    121,
+    144,
+    196,
+    256,
+    400,
+)
+THIN_AREAS = 1, 2, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 64
+
+
+def gemm_shapes(dtype: str) -> Iterator[tuple[int, int, int]]:
+    """The tiles divide these, so a record ranks the full-tile variants and the others too."""
+    depths = (32, 128, 256, 512, 2048) if dtype == "complex64" else (32, 128, 1024)  # `split` turns on k
+    for area, k in itertools.product(WIDE_AREAS, depths):
+        across = max(count for count in range(1, math.isqrt(area) + 1) if area % count == 0)
+        yield 128 * area // across, 128 * across, k
+    for narrow, k in itertools.product((16, 32, 64), (128, 1024)):
+        yield narrow, narrow, k
+        yield from ((128 * 128 * area // narrow, narrow, k) for area in THIN_AREAS if area <= narrow)
 
 
 def gemm_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
     """Other transposes borrow from these. Textures are left out, for what they cost the host."""
-    squares = [(side, side, k) for side, k in itertools.product(SIDES, DEPTHS)]
-    thin = [(m, n, k) for m, n, k in itertools.product(LONG, NARROW, (128, 1024)) if m * k <= 2**24]
-    variants = [
-        variant
-        for variant in matrix.variants("?gemm_nn_*")
-        if not variant.params.get("texture") and variant.params.get("index_bits") != 64
-    ]
-    problems = [dict(zip("mnk", shape, strict=True)) for shape in (*squares, *thin)]
-    return sized_entries(variants, problems, 0, device)
+    entries = []
+    for dtype in matrix.family("gemm").axes["dtype"].values:
+        variants = [
+            variant
+            for variant in matrix.variants("?gemm_nn_*", dtype=dtype)
+            if not variant.params.get("texture") and variant.params.get("index_bits") != 64
+        ]
+        problems = [dict(zip("mnk", shape, strict=True)) for shape in gemm_shapes(dtype)]
+        entries += sized_entries(variants, problems, 0, device)
+    return entries
 
 
 def main() -> None:

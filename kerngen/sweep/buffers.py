@@ -34,7 +34,11 @@ class Buffer:
         word = dtype.real.size
         is_float = not (dtype.is_integer or dtype.name == "bool")
         poison = (_FLOAT_POISON[word] if is_float else _INTEGER_POISON) + number % 64
-        size = max(self._origin + high + guard, layout.item_size)
+        size = (
+            round_up(self._origin + high + guard, 16)
+            if guarded
+            else max(self._origin + high, layout.item_size)
+        )
         self._before = np.full(size // word, poison % (1 << 8 * word), f"u{word}").view(np.uint8)
         self._after, self._address = self._before, 0
 

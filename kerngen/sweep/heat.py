@@ -11,9 +11,6 @@ from functools import partial
 from operator import truediv
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from kerngen import settings
 from kerngen.compiler.cache import Cache
 from kerngen.runtime.call import Site
@@ -34,8 +31,6 @@ from kerngen.sweep.workload import Workload
 # After so many rounds, a variant is dropped if it was that much slower than the leader in most of them.
 _CUTS = {2: 1.5, 4: 1.2, 9: 1.05}
 _MIN_ROUNDS, _MAX_ROUNDS = 5, 25
-
-_KEPT_OUTCOMES = 4
 
 
 class Referee:
@@ -58,7 +53,7 @@ class Referee:
         )
         self._arguments: Mapping[str, Any] | None = None
         self._expectations: dict[object, Expectation] = {}
-        self._right: list[tuple[Expectation, dict[str, NDArray[Any]]]] = []
+        self._right: set[tuple[Expectation, bytes]] = set()
 
     def run(self, heat: Heat, variants: Sequence[Variant]) -> dict[str, Measurement]:
         """Once the heat's time is up, it takes up no further variant."""
@@ -67,7 +62,7 @@ class Referee:
         problem = self.workload.problem(first.definition, context.device)
         plans = {variant: make_plan(variant, problem) for variant in variants}
         arguments = self._data(first)
-        rig = Rig(first.definition, problem, arguments, self._site)
+        rig = Rig(first.definition, problem, arguments, self._site, self._loader)
         avoid_answers(rig.buffers, self._expectation(first).outputs, arguments)
 
         found: dict[Variant, Measurement] = {}
@@ -82,10 +77,10 @@ class Referee:
                 self._announce("set-up", variant.name)
                 code = self._loader.code(variant, context.device)
                 with self._turn(variant.name):
-                    work = rig.work(variant, context.load(*code), plan, self._loader)
+                    work = rig.work(variant, context.load(*code), plan)
                     self._announce("kernel", variant.name)
-                    rig.run_afresh(work)
-                if complaint := self._complaint(variant, rig):
+                    outcome = rig.run_afresh(work)
+                if complaint := self._complaint(variant, rig, outcome):
                     detail = word_detail("kernel", None, f"At {describe(sizes)}: {complaint}")
                     found[variant] = Measurement("failed", detail, sizes)
                     with self._turn():
@@ -144,25 +139,17 @@ class Referee:
             self._expectations[key] = Expectation(expected, arguments, tolerance, redraw)
         return self._expectations[key]
 
-    def _complaint(self, variant: Variant, rig: Rig) -> str | None:
-        expectation = self._expectation(variant)
+    def _complaint(self, variant: Variant, rig: Rig, outcome: bytes) -> str | None:
+        """Many variants give the very same bits, and those need judging only once."""
+        if (key := (expectation := self._expectation(variant), outcome)) in self._right:
+            return None
+        with self._turn():
+            rig.download()
         self._announce("reference", None)
-        for buffer in rig.buffers.values():
-            if complaint := buffer.trespass():
-                return complaint
-
-        # Many variants give the very same bits, and comparing those is far quicker than judging them.
-        outcome = {name: rig.buffers[name].final for name in expectation.outputs}
-        for its_expectation, right in self._right:
-            if its_expectation is expectation and all(
-                np.array_equal(outcome[name], right[name]) for name in right
-            ):
-                return None
-        if complaint := wrong_outputs(variant, rig.buffers, expectation):
-            return complaint
-        kept = {name: array.copy(order="K") for name, array in outcome.items()}
-        self._right = [(expectation, kept), *self._right[: _KEPT_OUTCOMES - 1]]
-        return None
+        trespasses = filter(None, (buffer.trespass() for buffer in rig.buffers.values()))
+        if not (complaint := next(trespasses, None) or wrong_outputs(variant, rig.buffers, expectation)):
+            self._right.add(key)
+        return complaint
 
 
 def race(runners: Sequence[Any], sample: Callable[[Any], float], deadline: float) -> dict[Any, float]:

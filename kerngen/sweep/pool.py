@@ -75,8 +75,7 @@ class Pool:
             self._stages = [host, _Lane(True, None, _MAX_GPU_WORKERS)]
 
         self._last_check = len(self._stages) - 1
-        heats = min(_MAX_HEATS, options.cores)
-        self._stages.append(_Lane(self._stages[1].on_gpu, None, heats, -(-options.cores // heats)))
+        self._stages.append(_Lane(self._stages[1].on_gpu, None, _MAX_HEATS))
 
     def __enter__(self) -> "Pool":
         return self
@@ -104,6 +103,8 @@ class Pool:
         for job in jobs:
             job.stage = self._last_check + 1 if job.heat else 0
             queues[job.stage].append(job)
+        if heats := min(len(queues[-1]), _MAX_HEATS):
+            self._stages[-1] = self._stages[-1]._replace(cores=-(-self._options.cores // heats))
         try:
             while self._busy or any(queues):
                 self._dispatch(queues, device)
@@ -119,12 +120,10 @@ class Pool:
                     else:
                         queues[job.stage].append(job)
         finally:
-            for worker in list(self._busy):
-                self._retire(worker)
+            self._retire(*self._busy)
 
     def close(self) -> None:
-        for worker in list(self._lanes):
-            self._retire(worker)
+        self._retire(*self._lanes)
 
     def _dispatch(self, queues: list[deque[Job]], device: Device) -> None:
         """Later stages go first, so that results flow while the other cores compile."""
@@ -177,7 +176,10 @@ class Pool:
         self._lanes[worker] = lane
         return worker
 
-    def _retire(self, worker: Process) -> None:
-        worker.close()
-        self._busy.pop(worker, None)
-        del self._lanes[worker]
+    def _retire(self, *workers: Process) -> None:
+        for worker in workers:  # each takes a while to leave the GPU, so they all begin at once
+            worker.kill()
+        for worker in workers:
+            worker.close()
+            self._busy.pop(worker, None)
+            del self._lanes[worker]

@@ -70,11 +70,14 @@ class Process:
             return None
         return self._lost("timeout", f"did not end within {self._limit():g} s (see --timeout)")
 
-    def close(self) -> None:
+    def kill(self) -> None:
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+
+    def close(self) -> None:
+        """After `kill`."""
+        self._process.wait()
         self.connection.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -1,8 +1,12 @@
 """A workload's arrays on the device, inside guard zones, for one variant after another."""
 
+import struct
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from kerngen.backends.protocol import Program, Queue
 from kerngen.runtime.call import Call, Problem, Site
@@ -14,14 +18,18 @@ from kerngen.spec.variant import Variant
 from kerngen.sweep.buffers import Buffer
 from kerngen.sweep.stopwatch import Copy
 
+_DIGEST, _THREADS = Path(__file__).with_name("digest.cu"), 256
 _NAN_BYTE = 0xFF
 
 
 class Rig:
     """Making one touches only the host. After `mount`, it lasts as long as that queue."""
 
-    def __init__(self, family: Family, problem: Problem, arguments: Mapping[str, Any], site: Site) -> None:
+    def __init__(
+        self, family: Family, problem: Problem, arguments: Mapping[str, Any], site: Site, loader: Loader
+    ) -> None:
         self._roles, self._problem, self._arguments, self._site = family.array_roles, problem, arguments, site
+        self._loader = loader
         self.buffers: dict[str, Buffer] = {}
         for number, (name, layout) in enumerate(problem.layouts):
             buffer = self.buffers[name] = Buffer(
@@ -34,6 +42,7 @@ class Rig:
     def mount(self, queue: Queue, workspace_bytes: int) -> None:
         self._queue, self._workspace_bytes = queue, workspace_bytes
         self._workspace = queue.allocate(workspace_bytes) if workspace_bytes else 0
+        self._totals = queue.allocate(8 * len(self.buffers) + 8)
         for name, buffer in self.buffers.items():
             buffer.upload(queue)
             address, size = buffer.extent
@@ -46,21 +55,33 @@ class Rig:
         """Of what a call both reads and changes."""
         return [reset for name, reset in self._resets.items() if self._roles[name] == "inout"]
 
-    def work(self, variant: Variant, program: Program, plan: Plan, loader: Loader) -> Callable[[], None]:
+    def work(self, variant: Variant, program: Program, plan: Plan) -> Callable[[], None]:
         """Queues all that a call of the variant would."""
         views = {name: buffer.view for name, buffer in self.buffers.items()}
         call = Call(views, dict(self._arguments), self._site, self._problem)
         routine = Routine(variant, program, plan, self._site.context)
-        launch = Launch(routine, call, checked_values(variant, plan, call.scalars), loader)
+        launch = Launch(routine, call, checked_values(variant, plan, call.scalars), self._loader)
         return partial(routine.enqueue_in, self._queue, launch.values, launch.stagers, self._workspace)
 
-    def run_afresh(self, work: Callable[[], None]) -> None:
-        """With nothing left of an earlier run. The buffers then hold the outcome."""
+    def run_afresh(self, work: Callable[[], None]) -> bytes:
+        """With nothing left of an earlier run. Returns a hash of all the buffers, guard zones included."""
+        queue, context = self._queue, self._site.context
         for reset in self._resets.values():
-            self._queue.copy(*reset)
+            queue.copy(*reset)
         if self._workspace:
-            self._queue.clear(self._workspace, self._workspace_bytes, _NAN_BYTE)
+            queue.clear(self._workspace, self._workspace_bytes, _NAN_BYTE)
         work()
+
+        totals, digest = np.empty(8 * len(self.buffers), np.uint8), self._loader.helper(_DIGEST, context)
+        queue.clear(self._totals, totals.size)
+        for number, buffer in enumerate(self.buffers.values()):
+            address, size = buffer.extent
+            arguments = struct.pack("=QqQ", address, size // 8, self._totals + 8 * number)
+            queue.launch(digest, (context.device.multiprocessors, 1, 1), (_THREADS, 1, 1), 0, arguments)
+        queue.download(totals, self._totals)
+        return totals.tobytes()
+
+    def download(self) -> None:
         for buffer in self.buffers.values():
             buffer.download(self._queue)
 

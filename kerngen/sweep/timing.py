@@ -50,9 +50,9 @@ def measure(variant: Variant, target: Target, options: Options, repeats: int) ->
     if not repeats:
         return found
 
-    rig = Rig(variant.definition, problem, arguments, site)
+    rig = Rig(variant.definition, problem, arguments, site, loader)
     with context.queue(site.streams()) as queue:
         rig.mount(queue, plan.workspace_bytes)
-        work, stopwatch = rig.work(variant, program, plan, loader), Stopwatch(queue, context, loader)
+        work, stopwatch = rig.work(variant, program, plan), Stopwatch(queue, context, loader)
         seconds = statistics.median(stopwatch.time(work, rig.resets) for _ in range(repeats))
     return found.timed(seconds, variant, plan, scalars)
