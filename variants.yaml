@@ -32,9 +32,13 @@ families:
       beta: dtype
       c: {inout: dtype, shape: [m, n], strides: [1, ldc]}
 
-    # The area sets how many blocks there are, and a narrow side how much of each is wasted.
+    # The padded area sets how many blocks there are, and a narrow side the largest tile that is of use.
     classes:
-      by: [m * n, "min(m, n, 128)", k, m % 16 == n % 16 == k % 16 == 0]
+      by:
+        - round_up(m, 64) * round_up(n, 64)
+        - min(m, n, 128) ** 2
+        - k
+        - m % 16 == n % 16 == k % 16 == 0
       across: [trans_a, trans_b, conj_a, conj_b]
 
     prefers:

@@ -1,6 +1,7 @@
 """The registry: a matrix's variants as kernels, compiled on demand."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,6 @@ from kerngen.runtime.shortcuts import sort_keywords
 from kerngen.runtime.winners import default_file, read_winners, shipped_records
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
-from kerngen.spec.walk import allowed
 from kerngen.sweep.options import DEFAULT_TIMEOUT, Options
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 
+_lock = threading.Lock()
 _registries: "WeakSet[Registry]" = WeakSet()
 
 
@@ -51,7 +52,8 @@ class Registry:
             matrix = path if isinstance(path, Matrix) else load(path)
             self.winners = self.winners or default_file(matrix).absolute()
             self._open(matrix)
-        _registries.add(self)
+        with _lock:
+            _registries.add(self)
 
     def __repr__(self) -> str:
         return f"<Registry {self.matrix.file}>"
@@ -69,17 +71,21 @@ class Registry:
     def get(self, family: str, /, **flags: Any) -> Kernel:
         """The kernel with these axes. Tunables that are left out take their first allowed values."""
         definition = self.matrix.family(family)
-        held = filter(self._holds, allowed(self.matrix.walk(definition, definition.read_flags(flags))))
-        return self._kernel(next(held, None) or self.matrix.get(family, **flags))
+        held = self.matrix.walk(definition, definition.read_flags(flags)).in_order(
+            self._loader.held(None) or ()
+        )
+        usual = self.matrix.get(family, **flags)
+        open_to_all = (each for each in held if not each.algorithm.is_reserved or "algorithm" in flags)
+        return self._kernel(next(open_to_all, usual))
 
     def __getitem__(self, name: str) -> Kernel:
         return self._kernel(self.matrix[name])
 
     def __contains__(self, name: str) -> bool:
-        return name in self.matrix and self._holds(self.matrix[name])
+        return name in self.matrix and not self._loader.lacks(self.matrix[name], None)
 
     def __iter__(self) -> Iterator[str]:
-        return (variant.name for variant in self.matrix if self._holds(variant))
+        return (variant.name for variant in self._loader.held(None) or self.matrix)
 
     def select(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Kernel:
         """The best kernel that accepts these arguments. Other keywords give axes and pin tunables."""
@@ -165,9 +171,10 @@ class Registry:
         try:
             return tune(matrix, entries, target, options, Terms(self.winners, budget, fresh))
         finally:
-            for registry in list(_registries):
-                if registry.winners == self.winners:
-                    registry._read_winners(registry.dispatcher.kernels)
+            with _lock:
+                for registry in _registries:
+                    if registry.winners == self.winners:
+                        registry._read_winners(registry.dispatcher.kernels)
 
     def _open(self, source: Matrix | Bundle) -> None:
         self._loader: Loader = source if isinstance(source, Bundle) else Compiling(self.target.compiler)
@@ -188,9 +195,6 @@ class Registry:
         if isinstance(self._loader, Bundle):
             raise ArgumentError(f"A bundle cannot be {verb}. Open its matrix file, and then build it again.")
         return self.matrix.reloaded()
-
-    def _holds(self, variant: Variant) -> bool:
-        return not self._loader.lacks(variant, None)
 
     def _kernel(self, variant: Variant) -> Kernel:
         if lack := self._loader.lacks(variant, None):

@@ -51,7 +51,7 @@ THIN_AREAS = 1, 2, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 64
 
 def gemm_shapes(dtype: str) -> Iterator[tuple[int, int, int]]:
     """The tiles divide these, so a record ranks the full-tile variants and the others too."""
-    depths = (32, 128, 256, 512, 2048) if dtype == "complex64" else (32, 128, 1024)  # `split` turns on k
+    depths = (32, 128, 256, 512, 2048) if dtype == "complex64" else (64, 256, 1024)  # `split` turns on k
     for area, k in itertools.product(WIDE_AREAS, depths):
         across = max(count for count in range(1, math.isqrt(area) + 1) if area % count == 0)
         yield 128 * area // across, 128 * across, k

@@ -9,7 +9,17 @@ from typing import Annotated
 import typer
 
 from kerngen import settings as environment
-from kerngen.cli.options import Compiler, File, Pattern, Set, Where, Winners, open_matrix, read_where
+from kerngen.cli.options import (
+    Compiler,
+    File,
+    Pattern,
+    Set,
+    Where,
+    Winners,
+    existing_winners,
+    open_matrix,
+    read_where,
+)
 from kerngen.cli.output import note, progress
 from kerngen.cli.parallel import for_each
 from kerngen.errors import VariantError
@@ -28,8 +38,8 @@ def build(
     compiler: Compiler = None,
 ) -> None:
     """Compile variants into a bundle, on which a registry needs no compiler. Needs no GPU."""
-    from kerngen.runtime.bundle import Item
-    from kerngen.runtime.bundling import Wanted, arch_obstacle, compile_item, write_bundle
+    from kerngen.runtime.bundle import Bundle, Item
+    from kerngen.runtime.bundling import Wanted, arch_obstacle, compile_item, idle_winners, write_bundle
     from kerngen.runtime.winners import default_file
 
     matrix, compiler = open_matrix(file, settings), environment.compiler(compiler)
@@ -46,12 +56,16 @@ def build(
     if not wanted:
         raise VariantError("No variant is left to build. Choose others, or another --arch.")
 
-    def compile_all(jobs: Sequence[Wanted]) -> Iterable[Item]:
+    def compile_all(jobs: Sequence[Wanted], compiler: str | None) -> Iterable[Item]:
         items = for_each(partial(compile_item, compiler=compiler), jobs, file, settings)
         return progress(items, len(jobs), "Compiling")
 
-    items = write_bundle(output, matrix, wanted, winners or default_file(matrix), compiler, compile_all)
-    counts = ", ".join(
-        f"{count:,} for {name}" for name, count in Counter(item.arch for item in items).items()
+    write_bundle(
+        output, matrix, wanted, existing_winners(winners) or default_file(matrix), compiler, compile_all
     )
-    print(f"{output} holds these variants: {counts}.")
+    bundle = Bundle(output)
+    for complaint in idle_winners(bundle):
+        note(complaint)
+    counts = Counter(item.arch for item in bundle.items)
+    listed = ", ".join(f"{count:,} for {name}" for name, count in counts.items())
+    print(f"{output} holds these variants: {listed}.")

@@ -69,7 +69,17 @@ def read_sizes(texts: list[str] | None) -> dict[str, int]:
     return sizes
 
 
+def existing_winners(file: Path | None) -> Path | None:
+    if file and not file.exists():
+        raise ArgumentError(f"There is no winners file {file}.")
+    return file
+
+
 def open_matrix(file: Path | None, settings: Sequence[str] | None) -> Matrix:
+    if file and file.suffix == ".zip":
+        raise ArgumentError(
+            f"Only explain and winners take a bundle. Give the matrix file in place of {file}."
+        )
     overrides: dict[str, list[Any]] = {}
     for setting in settings or ():
         flag, _, text = setting.partition("=")

@@ -15,6 +15,7 @@ from kerngen.cli.options import (
     Size,
     Where,
     Winners,
+    existing_winners,
     open_matrix,
     read_sizes,
     read_where,
@@ -51,8 +52,8 @@ def explain(
     defaults = {name: [axis.default] for name, axis in definition.axes.items() if axis.default is not None}
     sample = next(allowed(Walk(definition, matrix.renderer, pins, defaults)))
     deciding = [name for name in sample.interface.scalars if name in definition.planning_names]
-    for name in sizes.keys() - deciding:
-        raise ArgumentError(f"{family} has no size '{name}'. {suggest(name, deciding)}")
+    if unknown := [name for name in sizes if name not in deciding]:
+        raise ArgumentError(f"{family} has no size '{unknown[0]}'. {suggest(unknown[0], deciding)}")
     if sizes.keys() != {*deciding}:
         raise ArgumentError(f"Give every size, as in --size {','.join(f'{name}=1024' for name in deciding)}.")
 
@@ -112,6 +113,8 @@ def list_winners(
     count = sum(bool(row["stale"]) for row in rows)
     home = "kerngen" if shipped else registry.winners or registry.matrix.file
     note(f"{home} has {len(standings.records):,} for this matrix, of which {count:,} are stale.")
+    if standings.set_aside:
+        note(f"{len(standings.set_aside):,} more were made with another --set, or without one.")
     raise typer.Exit(int(stale and count > 0))
 
 
@@ -126,7 +129,7 @@ def _open(
     from kerngen.api import Registry
     from kerngen.runtime.bundle import is_bundle
 
-    if winners and not winners.exists():
-        raise ArgumentError(f"There is no winners file {winners}.")
     source = file if file and is_bundle(file) and not settings else open_matrix(file, settings)
-    return Registry(source, backend=backend, device=device, compiler=compiler, winners=winners)
+    return Registry(
+        source, backend=backend, device=device, compiler=compiler, winners=existing_winners(winners)
+    )

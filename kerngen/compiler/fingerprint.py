@@ -25,8 +25,8 @@ class Header(NamedTuple):
 def fingerprint(unit: Unit, identity: str) -> str | None:
     """The key, or None if the unit reads files that cannot be named without running the preprocessor."""
     variables = settings.compiler_variables()
-    headers = included(unit.source, [*unit.include_dirs, *settings.ambient_include_dirs()])
-    if headers is None or any(map(_OPTION_WITH_FILE.search, [*unit.options, *variables])):
+    headers, is_complete = included(unit.source, [*unit.include_dirs, *settings.ambient_include_dirs()])
+    if not is_complete or any(map(_OPTION_WITH_FILE.search, [*unit.options, *variables])):
         return None
     listed = [(header.name, header.position, header.digest) for header in headers]
     return hashlib.sha256(
@@ -34,12 +34,12 @@ def fingerprint(unit: Unit, identity: str) -> str | None:
     ).hexdigest()
 
 
-def included(source: str, folders: Sequence[Path]) -> list[Header] | None:
-    """Each file that an `#include` could mean, or None if one is named by a macro.
+def included(source: str, folders: Sequence[Path]) -> tuple[list[Header], bool]:
+    """Each file that an `#include` could mean, and whether none was left out for lack of a name.
 
     Conditionals are ignored, which can only add files. The compiler's own headers go with its version.
     """
-    found = []
+    found, is_complete = [], True
     seen: set[Path] = set()
     pending: list[tuple[bytes, list[Path]]] = [(source.encode(), [])]
     while pending:
@@ -47,16 +47,18 @@ def included(source: str, folders: Sequence[Path]) -> list[Header] | None:
         code = _COMMENT_OR_STRING.sub(lambda match: match[1] or b" ", re.sub(rb"\\\r?\n", b"", text))
         for match in _INCLUDE.finditer(code):
             if not (name := (match[1] or match[2] or b"").decode(errors="surrogateescape")):
-                return None
+                is_complete = False
+                continue
             for position, folder in enumerate([*beside, *folders]):
                 if (file := folder / name).is_file():
                     try:
                         content = file.read_bytes()
                     except OSError:
-                        return None
+                        is_complete = False
+                        continue
                     digest = hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
                     found.append(Header(name, position, digest, file))
                     if (identity := file.parent.resolve() / file.name) not in seen:
                         seen.add(identity)
                         pending.append((content, [file.parent]))
-    return found
+    return found, is_complete

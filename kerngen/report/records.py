@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from kerngen.errors import StoredFileError
 from kerngen.report.schema import SOURCES, is_timing, validate
+from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.family import spell
 from kerngen.sweep.verdict import HARMLESS
 
@@ -64,7 +65,7 @@ class Results:
 def read(paths: Sequence[Path]) -> Results:
     """Of records for one variant and device, and if they are timings for one problem, the last counts."""
     swept: dict[Hashable, Outcome] = {}
-    timings: dict[Hashable, Timing] = {}
+    timings: dict[tuple[Hashable, Hashable], Timing] = {}
     for record in (record for path in paths for record in _load(path)):
         variant = record["family"], record["name"], record["device"]
         if is_timing(record):
@@ -76,7 +77,8 @@ def read(paths: Sequence[Path]) -> Results:
             )
     if not swept and not timings:
         raise StoredFileError(f"There are no records in {', '.join(map(str, paths))}. {SOURCES}")
-    return Results([path.name for path in paths], list(swept.values()), list(timings.values()))
+    checked = [_after_sweep(timing, swept.get(variant)) for (variant, _), timing in timings.items()]
+    return Results([path.name for path in paths], list(swept.values()), checked)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -85,6 +87,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def _after_sweep(timing: Timing, swept: Outcome | None) -> Timing:
+    """A variant that its sweep found wrong wins nothing."""
+    if timing.seconds and swept and swept.is_bad and swept.blame == "kernel":
+        return replace(timing, seconds=0, status=swept.status, detail=swept.detail)
+    return timing
 
 
 def _load(path: Path) -> Any:
@@ -113,12 +122,13 @@ def _timing(record: dict[str, Any]) -> Timing:
     counts = record["status"] in ("passed", "unchecked") and (record["seconds"] or 0) >= _LEAST_SECONDS
     copied = "bytes_per_second", "flops_per_second", "registers", "occupancy", "spill_bytes", "source"
     figures: dict[str, Any] = {key: record.get(key) for key in copied}
+    dtypes = {name: value for name, value in record["params"].items() if value in DTYPES}
     return Timing(
         **_common(record),
         **figures,
         blame="kernel",
         command=None,
-        axes=_spelt(record.get("axes", {})),
+        axes=_spelt(record.get("axes", dtypes)),
         seconds=record["seconds"] if counts else 0,
     )
 

@@ -5,10 +5,11 @@ It holds its own copy of the families, so it does not depend on templates that a
 
 import io
 import json
+import os
 import shlex
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -57,15 +58,18 @@ def is_bundle(path: Path) -> bool:
         return path.suffix == ".zip" or file.read(4) == b"PK\x03\x04"
 
 
-def pack_bundle(
-    matrix: Matrix,
-    items: Sequence[Item],
-    helpers: Mapping[tuple[str, str], Binary],
-    own: Iterable[Record],
-    shipped: Iterable[Record],
-) -> bytes:
-    """The same input gives the same bytes. `helpers` are by architecture and name."""
-    families = {item.family: matrix.nodes[item.family].plain() for item in items}
+@dataclass(frozen=True)
+class Contents:
+    items: Sequence[Item]
+    helpers: Mapping[tuple[str, str], Binary]  # by architecture and name
+    own: Sequence[Record]
+    shipped: Sequence[Record]
+    compiler: str | None  # if one was named
+
+
+def pack_bundle(file: Path, matrix: Matrix, contents: Contents) -> bytes:
+    """The same input gives the same bytes."""
+    built = {item.family for item in contents.items}
     members: dict[str, str | bytes] = {}
 
     def stored(arch: str, name: str, binary: Binary) -> dict[str, str]:
@@ -73,21 +77,23 @@ def pack_bundle(
         return {"arch": arch, "code": path, "log": _needed(binary.log)}
 
     variants = []
-    for item in items:
+    for item in contents.items:
         members[source := f"sources/{item.name}.cu"] = item.source
         identity = {"name": item.name, "family": item.family, "params": item.params, "source": source}
         facts = {"stamp": item.stamp._asdict(), "exports": asdict(item.exports)}
         variants.append(identity | stored(item.arch, item.name, item.binary) | facts)
-    for name, records in (_OWN, own), (_SHIPPED, shipped):
-        members[name] = "".join(record.line for record in records if record.family in families)
+    for name, records in (_OWN, contents.own), (_SHIPPED, contents.shipped):
+        members[name] = "".join(record.line for record in records if record.family in built)
     manifest = {
         "format": FORMAT,
-        "matrix": None if matrix.is_builtin else str(matrix.file),
+        "matrix": None if matrix.is_builtin else os.path.relpath(matrix.path, file.absolute().parent),
         "overrides": matrix.overrides,
-        "families": families,
+        "compiler": contents.compiler,
+        "families": {name: node.plain() for name, node in matrix.nodes.items()},
         "variants": variants,
         "helpers": [
-            {"name": name} | stored(arch, f"helpers/{name}", code) for (arch, name), code in helpers.items()
+            {"name": name} | stored(arch, f"helpers/{name}", code)
+            for (arch, name), code in contents.helpers.items()
         ],
     }
 
@@ -110,7 +116,7 @@ class Bundle(Loader):
         try:
             self._read(zipfile.ZipFile(io.BytesIO(data)))
         except (*_DAMAGE, AttributeError, MatrixError) as error:
-            advice = "Delete it and run kerngen build again, or name another file."
+            advice = "Name another file, or if it was a bundle, delete it and run kerngen build again."
             raise StoredFileError(
                 f"{file}: this is not a bundle, or is damaged ({error}). {advice}"
             ) from None
@@ -125,6 +131,11 @@ class Bundle(Loader):
     def stamp(self, variant: Variant, device: Device) -> Stamp | None:
         item = self._find(variant, device)
         return item.stamp if item else None
+
+    def held(self, device: Device | None) -> list[Variant]:
+        return list(
+            dict.fromkeys(each for each, arch in self._variants if not device or arch == arch_of(device))
+        )
 
     def lacks(self, variant: Variant, device: Device | None) -> str | None:
         if self._find(variant, device):
@@ -155,26 +166,30 @@ class Bundle(Loader):
         def binary(entry: Mapping[str, str]) -> Binary:
             return Binary(archive.read(entry["code"]), entry["log"])
 
-        self.items = [
-            Item(
-                *(entry["name"], entry["family"], entry["params"], entry["arch"]),
-                *(Stamp(**entry["stamp"]), Exports(**entry["exports"]), binary(entry)),
-                archive.read(entry["source"]).decode(),
+        def item(entry: Mapping[str, Any]) -> Item:
+            return Item(
+                **{key: entry[key] for key in ("name", "family", "params", "arch")},
+                stamp=Stamp(**entry["stamp"]),
+                exports=Exports(**entry["exports"]),
+                binary=binary(entry),
+                source=archive.read(entry["source"]).decode(),
             )
-            for entry in manifest["variants"]
-        ]
+
+        self.items = list(map(item, manifest["variants"]))
+        self.compiler: str | None = manifest["compiler"]
         self._by_params: dict[object, dict[str, Item]] = {}
-        for item in self.items:
-            self._by_params.setdefault((item.family, frozenset(item.params.items())), {})[item.arch] = item
+        for each in self.items:
+            self._by_params.setdefault((each.family, frozenset(each.params.items())), {})[each.arch] = each
         self._helper_code = {(entry["arch"], entry["name"]): binary(entry) for entry in manifest["helpers"]}
         self.own, self.shipped = (
             parse_winners(archive.read(name).decode(), f"{self.file}/{name}") for name in (_OWN, _SHIPPED)
         )
 
-        self._origin = manifest["matrix"]
+        self._origin = manifest["matrix"] and os.path.normpath(self.file.parent / manifest["matrix"])
         nodes = _node(manifest["families"], Place(self.file, 1)).entries()
         self.matrix = Matrix(self.file, manifest["overrides"], nodes)
         self.matrix.renderer.stored_source = lambda variant: self._require(variant, None).source
+        self._variants = [(self.matrix.get(each.family, **each.params), each.arch) for each in self.items]
 
 
 def _node(value: Any, place: Place) -> Node:

@@ -1,7 +1,7 @@
 """Compile variants for a bundle, with no GPU, and write it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kerngen.backends import compile_unit, compiler_release
@@ -11,15 +11,16 @@ from kerngen.compiler.cuda import offline_toolchain
 from kerngen.compiler.unit import Binary, Exports, Unit
 from kerngen.device import Device, nominal_device
 from kerngen.errors import ArgumentError, VariantError
-from kerngen.runtime.bundle import EMULATOR, Bundle, Item, arch_of, pack_bundle
+from kerngen.runtime.bundle import EMULATOR, Bundle, Contents, Item, arch_of, pack_bundle
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
 from kerngen.runtime.loader import Stamp, helper_exports, source_hash
 from kerngen.runtime.plan import device_obstacle
 from kerngen.runtime.staging import RELAYOUT
+from kerngen.runtime.standings import Standings
 from kerngen.runtime.stored import locked, replace_contents
-from kerngen.runtime.winners import read_winners, shipped_records
+from kerngen.runtime.winners import parse_winners, read_winners, shipped_records
 from kerngen.spec.matrix import Matrix
-from kerngen.spec.variant import Variant
+from kerngen.spec.variant import Variant, describe
 
 Wanted = tuple[Variant, str]  # with an architecture
 
@@ -51,31 +52,49 @@ def write_bundle(
     wanted: Iterable[Wanted],
     winners: Path,
     compiler: str | None,
-    compile_all: Callable[[Sequence[Wanted]], Iterable[Item]],
-) -> list[Item]:
-    """What the file held before is compiled again, so that all of it agrees with the matrix as it is."""
+    compile_all: Callable[[Sequence[Wanted], str | None], Iterable[Item]],
+) -> None:
+    """What the file held is compiled again, from the matrix as it is now. Its winners and compiler stay."""
     own = read_winners(winners)
     with locked(file):
-        pairs = [*(_held(file, matrix) if file.exists() else ()), *wanted]
-        unique = {(arch_of(device_for(arch)), variant.name): variant for variant, arch in pairs}
-        items = list(compile_all([(unique[key], key[0]) for key in sorted(unique)]))
+        if old := Bundle(file) if file.exists() else None:
+            wanted, compiler = [*_held(old, matrix), *wanted], compiler or old.compiler
+            own = parse_winners("".join(record.line for record in (*old.own, *own)), file)
+        unique = {(arch_of(device_for(arch)), variant.name): variant for variant, arch in wanted}
+        items = list(compile_all([(unique[key], key[0]) for key in sorted(unique)], compiler))
         unit = Unit(RELAYOUT.read_text(encoding="utf-8"))
         helpers = {
             (arch, RELAYOUT.stem): _compile(unit, helper_exports(RELAYOUT), arch, compiler)[0]
             for arch in dict.fromkeys(item.arch for item in items)
         }
-        replace_contents(file, pack_bundle(matrix, items, helpers, own, shipped_records(matrix)))
-    return items
+        contents = Contents(items, helpers, own, shipped_records(matrix), compiler)
+        replace_contents(file, pack_bundle(file, matrix, contents))
 
 
-def _held(file: Path, matrix: Matrix) -> list[Wanted]:
+def idle_winners(bundle: Bundle) -> Iterator[str]:
+    """Why each of the user's records will not serve in the bundle as it did when it was made."""
+    standings, archs = Standings(bundle.matrix, bundle, bundle.own), {item.arch for item in bundle.items}
+    for record in standings.records:
+        arch = EMULATOR if record.card == Emulator.device.name else f"sm_{record.capability}"
+        if arch in archs:
+            winner = standings.variant(record, record.ranking[0], record.axes)
+            subject = f"Your winner for {record.family} at {describe(record.sizes)} on {record.card}"
+            if why := standings.staleness(record, device_for(arch)):
+                yield f"{subject} is stale: {why}."
+            elif winner and bundle.lacks(winner, device_for(arch)):
+                yield f"{subject}, {winner.name}, is not in the bundle."
+
+
+def _held(bundle: Bundle, matrix: Matrix) -> list[Wanted]:
     held = []
-    for item in Bundle(file).items:
+    for item in bundle.items:
         try:
             held.append((matrix.get(item.family, **item.params), item.arch))
         except VariantError:
             advice = "Delete the bundle to start afresh, or name another file."
-            raise ArgumentError(f"{file} holds {item.name}, which {matrix.file} lacks. {advice}") from None
+            raise ArgumentError(
+                f"{bundle.file} holds {item.name}, which {matrix.file} lacks. {advice}"
+            ) from None
     return held
 
 

@@ -142,11 +142,8 @@ def read_number(name: str, value: Any) -> Any:
 def _check_writable(name: str, view: View) -> None:
     if not view.writable:
         raise ArgumentError(f"{name} is read-only, but is an output. Pass a copy.")
-    layout, covered = view.layout, view.layout.item_size
-    for step, extent in sorted(zip(map(abs, layout.strides), layout.shape, strict=True)):
-        if extent > 1 and step < covered and layout.size:
-            raise ArgumentError(f"{name} is an output, but its elements may share memory. Pass a copy.")
-        covered += step * (extent - 1)
+    if view.layout.may_repeat:
+        raise ArgumentError(f"{name} is an output, but its elements may share memory. Pass a copy.")
 
 
 def _overlap(first: View, second: View) -> bool:

@@ -9,7 +9,7 @@ from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.placement import measure, new_layout
 from kerngen.runtime.plan import Plan, make_plan
-from kerngen.spec.family import Family, Preference, Value
+from kerngen.spec.family import Algorithm, Family, Preference, Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import allowed
@@ -47,12 +47,22 @@ class Request:
         """Raises `NotAcceptedError` also where the variant could run, but must not be selected."""
         reserved = variant.algorithm.pinned_only
         scope = {**variant.scope, **self.scalars, "device": self.problem.device}
-        if "algorithm" not in self.pins and reserved.holds(scope):
+        if reserved.holds(scope) and not self._names(variant.algorithm):
             where = " on such a problem" if reserved.names else ""
             error = NotAcceptedError(f"{variant.name} runs{where} only when its algorithm is named.")
             error.names = reserved.names
             raise error
         return make_plan(variant, self.problem)
+
+    def _names(self, algorithm: Algorithm) -> bool:
+        """One that is reserved on some problems only is also named by a rule, or by pins of its own."""
+        if "algorithm" in self.pins or algorithm.is_reserved:
+            return "algorithm" in self.pins
+        tunables = self.pins.keys() - self.family.axes.keys()
+        fitting = [each for each in self.family.algorithms if tunables <= each.tunables.keys()]
+        return (bool(tunables) and fitting == [algorithm]) or algorithm.name in self.preferred.get(
+            "algorithm", ()
+        )
 
 
 def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Request:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from kerngen.errors import MatrixError
 from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.family import Family, Value
 
@@ -33,7 +34,7 @@ def sizes_of(family: Family, scalars: Mapping[str, Any]) -> dict[str, Any]:
         name: value
         for name in family.args
         if name in family.planning_names and isinstance(value := scalars.get(name), int | float)
-        if abs(value) < math.inf
+        if abs(value) < 1e300
     }
 
 
@@ -52,7 +53,10 @@ def position_of(family: Family, axes: Mapping[str, Value], sizes: Mapping[str, A
         scope = {**typed, **sizes}
         if not all(expression.names <= scope.keys() for expression in by):
             return None
-        values = [expression(scope) for expression in by]
+        try:
+            values = [expression(scope) for expression in by]
+        except MatrixError:  # such as a ratio of sizes on an empty problem, which must still run
+            return None
 
     # Each value takes a place in both, since an expression may give a number now and a word later.
     is_number = [type(value) in (int, float) and abs(value) < math.inf for value in values]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from kerngen.errors import NotAcceptedError
+from kerngen.errors import ArgumentError, MatrixError
 from kerngen.runtime.candidates import Request
-from kerngen.runtime.classes import sizes_of
 from kerngen.runtime.selection import REACH, Choice, Rule, Selector, copies
 from kerngen.runtime.winners import Record
 from kerngen.spec.family import spell
@@ -15,11 +14,13 @@ from kerngen.spec.variant import Variant, describe
 
 MAX_RIVALS = 1000
 
-_OPENINGS = {
+_REASONS = {
+    "pin": "No other variant has the pinned values.",
     "winner": "It is your stored winner for this size class",
     "nearest": "It is your stored winner for the nearest tuned class",
     "shipped": "It is kerngen's winner for the nearest class",
     "stale": "It is preferred as the winner of a stale record",
+    "preference": "No stored winner serves, and it is the first in the matrix's order to accept the problem.",
 }
 
 
@@ -47,23 +48,15 @@ def explain(selector: Selector, request: Request) -> Explanation:
     choice = next(selector.choices(request))
     everyone = (each for each in selector.matrix.walk(request.family, request.axes) if not each.pruned_by)
     rivals = list(islice((each for each in everyone if each != choice.variant), MAX_RIVALS + 1))
-    is_complete = len(rivals) <= MAX_RIVALS
-
-    rule, notes = choice.rule, tuple(_notes(selector, request, choice))
-    if (
-        request.pins.keys() != request.axes.keys()
-        and is_complete
-        and not any(map(request.agrees_with, rivals))
-    ):
-        rule, reason, notes = "pin", "No other variant has the pinned values.", ()
-    elif choice.record:
-        reason = f"{_OPENINGS[rule]}: {_problem(choice.record, request)}."
-        if _times(selector, choice)[choice.variant] != choice.record.ranking[0].microseconds:
-            reason += " Those that were faster there cannot serve here."
-    else:
-        reason = "No stored winner serves, and it is the first in the matrix's order to accept the problem."
     reasons = {rival.name: _why_not(selector, request, choice, rival) for rival in rivals[:MAX_RIVALS]}
-    return Explanation(choice.variant, rule, reason, notes, reasons, is_complete)
+
+    reason = _REASONS[choice.rule]
+    if choice.record:
+        reason = f"{reason}: {_problem(choice.record, request)}."
+        if choice.variant.tunables != choice.record.ranking[0].tunables:
+            reason += " Those that were faster there are passed over, as below."
+    notes = () if choice.rule == "pin" else tuple(_notes(selector, request, choice))
+    return Explanation(choice.variant, choice.rule, reason, notes, reasons, len(rivals) <= MAX_RIVALS)
 
 
 def _problem(record: Record, request: Request) -> str:
@@ -72,24 +65,20 @@ def _problem(record: Record, request: Request) -> str:
 
 
 def _notes(selector: Selector, request: Request, choice: Choice) -> Iterator[str]:
-    device, within = request.problem.device, [record for _, record in selector.own_records(request)]
-    for each in selector.own.near(request, any_card=False)[:1]:
-        subject = f"Your record for {_problem(each.record, request)}"
-        if each.record not in within:
-            sizes = describe(sizes_of(request.family, request.scalars))
-            yield f"{subject} is too far from {sizes}: a size differs more than {2**REACH} times."
-        elif why := selector.own.staleness(each.record, device):
-            yield f"{subject} is stale: {why}."
-        elif each.record is not choice.record:
+    own, device = selector.own, request.problem.device
+    nearest = next(iter(own.near(request, any_card=False)), None)
+    if complaint := selector.complaint(request):
+        yield complaint
+    elif nearest and nearest.record is not choice.record:
+        subject = f"Your record for {_problem(nearest.record, request)}"
+        if nearest in selector.own_records(request):
             yield f"{subject} names no variant that can serve here."
-    if choice.rule == "stale" and choice.record and choice.record not in within:
+        else:
+            yield f"{subject} is too far: a number of its class differs more than {2**REACH} times."
+    if any((each.family, each.card) == (request.family.name, device.name) for each in own.set_aside):
+        yield "Your records that were made with another --set, or without one, do not count."
+    if choice.rule == "stale" and choice.record and choice.record not in own.records:
         yield f"kerngen's record is stale: {selector.shipped.staleness(choice.record, device)}."
-
-
-def _times(selector: Selector, choice: Choice) -> dict[Variant | None, float]:
-    record, axes = choice.record, choice.variant.axes
-    finishers = record.ranking if record else ()
-    return {selector.own.variant(record, each, axes): each.microseconds for each in finishers if record}
 
 
 def _why_not(selector: Selector, request: Request, choice: Choice, rival: Variant) -> str:
@@ -97,14 +86,15 @@ def _why_not(selector: Selector, request: Request, choice: Choice, rival: Varian
         return f"lacks the pinned {describe(missed)}"
     try:
         plan = request.plan(rival)
-    except NotAcceptedError as refusal:
+    except (ArgumentError, MatrixError) as refusal:
         return str(refusal).removeprefix(f"{rival.name} ").removesuffix(".")
     if selector.loader.lacks(rival, request.problem.device):
         return "is not in the bundle"
     if choice.record is None:
         return _less_preferred(request, choice.variant, rival)
 
-    times = _times(selector, choice)
+    record, axes = choice.record, request.axes
+    times = {selector.own.variant(record, each, axes): each.microseconds for each in record.ranking}
     if rival not in times:
         return "is not among that record's fastest"
     if extra := copies(plan) - copies(choice.plan):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,10 @@ class Loader(ABC):
     @abstractmethod
     def stamp(self, variant: Variant, device: Device) -> Stamp | None:
         """None if its code cannot be had."""
+
+    def held(self, device: Device | None) -> list[Variant] | None:
+        """The variants whose code can be had for this device, or for any. None stands for all."""
+        return None
 
     def lacks(self, variant: Variant, device: Device | None) -> str | None:
         """Why its code cannot be had for this device, or for any, and what to do about that."""
@@ -82,7 +87,8 @@ def source_hash(variant: Variant) -> str:
     except MatrixError:  # compiling will report it, if it comes to that
         return ""
     algorithm, entries = variant.algorithm, variant.interface.entries.values()
-    headers = [(each.name, each.digest) for each in included(source, variant.include_dirs) or ()]
+    folders = [*variant.include_dirs, *map(Path, re.findall(r"(?:^| )-I ?(\S+)", " ".join(variant.options)))]
+    headers = [(each.name, each.digest) for each in included(source, folders)[0]]
     expressions = [
         *algorithm.let.values(),
         *(array.shape for array in algorithm.arrays.values()),

@@ -4,22 +4,25 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from kerngen.errors import KerngenWarning, NotAcceptedError, VariantError
 from kerngen.runtime.candidates import Request, accepting
 from kerngen.runtime.loader import Loader
 from kerngen.runtime.plan import Plan
-from kerngen.runtime.standings import Standings
+from kerngen.runtime.standings import Neighbour, Standings
 from kerngen.runtime.winners import Record
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
+from kerngen.spec.walk import allowed
 
 Rule = Literal["pin", "winner", "nearest", "shipped", "stale", "preference"]
 
 # In doublings of any one size. Further off, a winner says less than the family's own rules.
 REACH = 2
+SHIPPED_REACH = 1
 
 
 class Choice(NamedTuple):
@@ -51,38 +54,53 @@ class Selector:
         return Standings(self.matrix, self.loader, self._read_shipped())
 
     def choose(self, request: Request) -> Choice:
-        """Warns, once for each family, if the user's nearest winner is stale."""
-        name, device = request.family.name, request.problem.device
-        for _, record in self.own_records(request)[:1]:
-            if name not in self._has_warned and (why := self.own.staleness(record, device)):
-                self._has_warned.add(name)
-                subject = f"The stored winner for {name} at {describe(record.sizes)} is stale: {why}."
-                advice = "It serves only as a preference. Tune again. kerngen winners lists all stale ones."
-                warnings.warn(f"{subject} {advice}", KerngenWarning, stacklevel=1)
-        return next(self.choices(request))
+        """Warns, once for each family, of a stale winner that would have had a say."""
+        choice, name = next(self.choices(request)), request.family.name
+        if choice.rule != "pin" and name not in self._has_warned and (complaint := self.complaint(request)):
+            self._has_warned.add(name)
+            advice = "It serves as a preference at most. Tune again. kerngen winners lists all stale ones."
+            warnings.warn(f"{complaint} {advice}", KerngenWarning, stacklevel=1)
+        return choice
 
     def choices(self, request: Request) -> Iterator[Choice]:
         """Best first, and perhaps more than once. Raises, with the reasons, rather than give none."""
-        lack, found = None, False
+        device, found = request.problem.device, False
         for choice in self._ranked(request):
-            if missing := self.loader.lacks(choice.variant, request.problem.device):
-                lack = lack or missing
-            else:
+            if not self.loader.lacks(choice.variant, device):
                 found = True
                 yield choice
         if not found:
-            raise VariantError(lack)
+            best = next(self._by_winners(request), None) or next(accepting(self.matrix, request))
+            raise VariantError(self.loader.lacks(best[0], device))
 
-    def own_records(self, request: Request) -> list[tuple[Rule, Record]]:
+    def complaint(self, request: Request) -> str | None:
+        """That the user's nearest record is stale, or one that can no longer be placed."""
+        device, nearest = request.problem.device, next(iter(self.own_records(request)), None)
+        for record in nearest and nearest.record, self.own.unplaced(request.family, device):
+            if record and (why := self.own.staleness(record, device)):
+                return f"Your winner for {record.family} at {describe(record.sizes)} is stale: {why}."
+        return None
+
+    def own_records(self, request: Request) -> list[Neighbour]:
         """The user's that are near enough to count, nearest first."""
         reach = REACH if request.family.prefers else math.inf
-        return [
-            ("winner" if each.is_same_class else "nearest", each.record)
-            for each in self.own.near(request, any_card=False)
-            if each.widest_gap <= reach
-        ]
+        return [each for each in self.own.near(request, any_card=False) if each.widest_gap <= reach]
 
     def _ranked(self, request: Request) -> Iterator[Choice]:
+        walk = partial(self.matrix.walk, request.family, request.pins, request.preferred)
+        is_pinned = request.pins.keys() != request.axes.keys() and len(list(islice(allowed(walk()), 2))) == 1
+        if is_pinned:
+            yield Choice(*next(accepting(self.matrix, request)), "pin")
+            return
+        yield from self._by_winners(request)
+        if (held := self.loader.held(request.problem.device)) is None:
+            yield from (Choice(*pair, "preference") for pair in accepting(self.matrix, request))
+            return
+        for variant in walk().in_order(held):
+            with suppress(NotAcceptedError):
+                yield Choice(variant, request.plan(variant), "preference")
+
+    def _by_winners(self, request: Request) -> Iterator[Choice]:
         device, stale = request.problem.device, []
         for rule, standings, record in self._records(request):
             if standings.staleness(record, device):
@@ -91,13 +109,14 @@ class Selector:
                 yield from _finishers(request, rule, standings, record)
         for standings, record in stale:
             yield from _finishers(request, "stale", standings, record)
-        for variant, plan in accepting(self.matrix, request):
-            yield Choice(variant, plan, "preference")
 
     def _records(self, request: Request) -> Iterator[tuple[Rule, Standings, Record]]:
-        for rule, record in self.own_records(request):
-            yield rule, self.own, record
-        for nearest in self.shipped.near(request, any_card=True)[:1]:
+        for each in self.own_records(request):
+            yield "winner" if each.is_same_class else "nearest", self.own, each.record
+        near = (
+            each for each in self.shipped.near(request, any_card=True) if each.widest_gap <= SHIPPED_REACH
+        )
+        if nearest := next(near, None):
             yield "shipped", self.shipped, nearest.record
 
 

@@ -37,7 +37,7 @@ class Shortcuts:
         addresses, deciding = [], family.deciding_names
         try:
             for name, value in scalars.items():
-                key.append(value if name in deciding else value is None)
+                key.append((value, type(value)) if name in deciding else value is None)
             for array in arrays:
                 if array is None:
                     address, signature = 0, None
@@ -47,13 +47,13 @@ class Shortcuts:
                 key.append(signature)
             shortcut = self._known.get(key := tuple(key))
         except (ArgumentError, RuntimeError, TypeError):  # something odd, which the full check will name
-            return check()[0]()
+            key = shortcut = None
 
         if shortcut and not shortcut.overlaps(addresses):
             return shortcut.run(arrays, addresses, scalars, stream)
         launch, names = check()
         # A temporary may be owed to an overlap, and a copy costs more than its planning.
-        if not launch.stagers:
+        if key and not launch.stagers:
             if len(self._known) >= KEPT_SHORTCUTS:
                 self._known.clear()
             self._known[key] = _Shortcut(launch, names, arrays, scalars)
@@ -123,12 +123,15 @@ class _Shortcut:
                 addresses[at] = address_of(arrays[at])
 
         if self._pack:
+            parts = addresses.copy()
             for name, dtype in self._scalars:
-                addresses += pack_scalar(name, scalars[name], dtype)
-            routine.context.launch(streams, self._pack(addresses))
+                parts += pack_scalar(name, scalars[name], dtype)
+            routine.context.launch(streams, self._pack(parts))
         else:
             values = checked_values(routine.variant, routine.plan, scalars)
-            routine.run(streams, values | dict(zip(self._names, zip(addresses), strict=True)), {})
+            for name, address in zip(self._names, addresses, strict=True):
+                values[name] = (address,)
+            routine.run(streams, values, {})
         if self._only_output is not None:
             return arrays[self._only_output]
         return result_of(routine.variant.family, {name: arrays[at] for name, at in self._outputs.items()})

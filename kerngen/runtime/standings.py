@@ -27,7 +27,10 @@ class Standings:
     """The records of one file. It keeps no more than a few values for each of them."""
 
     def __init__(self, matrix: Matrix, loader: Loader, records: Iterable[Record]) -> None:
-        self.records = [record for record in records if record.overrides == matrix.overrides]
+        self.records: list[Record] = []
+        self.set_aside: list[Record] = []  # made with other overrides
+        for record in records:
+            (self.records if record.overrides == matrix.overrides else self.set_aside).append(record)
         self._matrix = matrix
         self._stamp = lru_cache(None)(loader.stamp)
         self._placed = lru_cache(None)(self._place)
@@ -46,6 +49,12 @@ class Standings:
             found.append(Neighbour(record, its_class == size_class, sum(gaps), max(gaps, default=0)))
         return sorted(found, key=lambda each: (not each.is_same_class, each.distance, each.record.subject))
 
+    def unplaced(self, family: Family, device: Device) -> Record | None:
+        """One for this card that can be near no problem, as the family is now."""
+        placed = {record for record, *_ in self._placed(family, (), device, False)}
+        own = (each for each in self.records if (each.family, each.card) == (family.name, device.name))
+        return next((record for record in own if record not in placed), None)
+
     def variant(self, record: Record, finisher: Finisher, axes: Mapping[str, Value]) -> Variant | None:
         """With these axes, if the matrix still has it."""
         return self._variant(record.family, tuple({**axes, **finisher.tunables}.items()))
@@ -55,6 +64,8 @@ class Standings:
         winner = record.ranking[0]
         if (variant := self.variant(record, winner, record.axes)) is None:
             return f"the matrix no longer has {describe({**record.axes, **winner.tunables})}"
+        if position_of(variant.definition, variant.axes, record.sizes) is None:
+            return "its sizes are not those that the family's classes go by"
         for finisher in record.ranking:
             variant = self.variant(record, finisher, record.axes)
             if variant and (stamp := self._stamp(variant, device)):

@@ -35,7 +35,7 @@ def locked(file: Path) -> Iterator[None]:
                         lock.unlink()
                     return
     except OSError as error:
-        raise StoredFileError(f"{file}: cannot write it: {error.strerror}. Name another file.") from None
+        raise StoredFileError(f"{file} is left as it was: {error}") from None
 
 
 def replace_contents(file: Path, data: bytes) -> None:

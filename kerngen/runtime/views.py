@@ -55,6 +55,16 @@ class Layout(NamedTuple):
         alignment = math.gcd(self.alignment, MAX_ARRAY_ALIGNMENT, *steps)
         return ArrayFacts(self.size, (high - low) // self.item_size, alignment)
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether two elements may share memory, as in a broadcast view."""
+        covered = self.item_size
+        for step, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and step < covered:
+                return bool(self.size)
+            covered += step * (extent - 1)
+        return False
+
     def is_unit(self, axis: int) -> bool:
         return self.shape[axis] <= 1 or self.strides[axis] == self.item_size
 

@@ -1,6 +1,7 @@
 """The winners file: one line of JSON for each tuned problem, so that version control can merge it."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -13,10 +14,12 @@ from kerngen.runtime.stored import locked, newer_format, replace_contents
 from kerngen.spec.document import builtin_folder
 from kerngen.spec.family import Value
 from kerngen.spec.matrix import Matrix
+from kerngen.spec.variant import Variant
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
 
+_MAX_NUMBER = 1e300
 _CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
 
 
@@ -80,17 +83,35 @@ def store_winners(file: Path, records: Iterable[Record]) -> None:
         replace_contents(file, "".join(lines).encode())
 
 
+def strike_winners(file: Path, card: str, wrong: Iterable[Variant]) -> None:
+    """Takes variants out of a card's records, and drops a record in which none is left."""
+    struck = [(variant.family, variant.params) for variant in wrong]
+    with locked(file):
+        lines, is_changed = [], False
+        for record, line in _lines(_text(file), file):
+            kept = [
+                each
+                for each in record.ranking
+                if (record.family, {**record.axes, **each.tunables}) not in struck
+            ]
+            if record.card == card and len(kept) < len(record.ranking):
+                line, is_changed = replace(record, ranking=tuple(kept)).line if kept else "", True
+            lines.append(line)
+        if is_changed:
+            replace_contents(file, "".join(lines).encode())
+
+
 def _position(record: Record) -> tuple[Any, ...]:
     return record.family, record.card, repr(record.axes), list(record.sizes.values())
 
 
 def _text(file: Path) -> str:
+    if not os.path.exists(file):  # noqa: PTH110  # pathlib raises if a home folder is out of reach
+        return ""
     try:
         if file.stat().st_size > MAX_BYTES:
             raise StoredFileError(f"{file}: a winners file can have {MAX_BYTES >> 20} MiB at most.")
         return file.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        return ""
     except OSError as error:
         raise StoredFileError(f"{file}: cannot read it: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -131,7 +152,11 @@ def _record(data: Any, place: str) -> Record:
             "compiler": str(compiler),
             "overrides": dict(overrides),
             "measured": str(measured),
-        } if _all_are(axes, str | int | float) and _all_are(sizes, int | float):
+        } if (
+            _all_are(axes, str | int | float)
+            and _all_are(sizes, int | float)
+            and all(abs(size) < _MAX_NUMBER for size in sizes.values())
+        ):
             finishers = tuple(map(_finisher, ranking))
             return Record(family, axes, sizes, card, finishers, capability, compiler, overrides, measured)
     raise ValueError
@@ -140,7 +165,7 @@ def _record(data: Any, place: str) -> Record:
 def _finisher(data: Any) -> Finisher:
     match data:
         case {"tunables": dict(tunables), "microseconds": int(time) | float(time), "source": str(source)} if (
-            time > 0 and _all_are(tunables, str | int | float)
+            0 < time < _MAX_NUMBER and _all_are(tunables, str | int | float)
         ):
             return Finisher(tunables, time, source)
     raise ValueError

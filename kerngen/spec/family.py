@@ -140,6 +140,11 @@ class Algorithm:
     check: Check
     flops: Expression | None
 
+    @property
+    def is_reserved(self) -> bool:
+        """Whether it runs only when it is named, whatever the problem."""
+        return not self.pinned_only.names and self.pinned_only.holds({})
+
     def names_behind(self, names: Iterable[str]) -> set[str]:
         """These names, and all that their values depend on."""
         declared = [array for array in self.arrays.values() if array.role != "scratch"]

@@ -37,6 +37,16 @@ class Walk:
                 for values in self._count([self._choices(flag) for flag in flags.values()]):
                     yield Variant(self.family, algorithm, values, self._renderer)
 
+    def in_order(self, variants: Iterable[Variant]) -> list[Variant]:
+        """Those of a few given ones that the walk would meet, without walking."""
+
+        def position(variant: Variant) -> list[int]:
+            params, flags = variant.params, {**self.family.flags, **variant.algorithm.tunables}
+            return [self._choices(flags[name]).index(value) for name, value in params.items()]
+
+        met = (each for each in variants if each.definition is self.family)
+        return sorted((each for each in met if self.pins.items() <= each.params.items()), key=position)
+
     def rule_out(self, variant: Variant, names: Iterable[str]) -> None:
         """The latest variant failed a test of these names, so skip all that would fail it alike."""
         behind = variant.algorithm.names_behind(names)
@@ -79,8 +89,7 @@ def allowed(walk: Walk) -> Iterator[Variant]:
     reasons: dict[str, None] = {}
     found = False
     for variant in walk:
-        reserved = variant.algorithm.pinned_only
-        if "algorithm" not in walk.pins and not reserved.names and reserved.holds({}):
+        if variant.algorithm.is_reserved and "algorithm" not in walk.pins:
             reasons[f"algorithm {variant.algorithm.name} runs only when it is named"] = None
             walk.rule_out(variant, ())
         elif why := variant.pruned_by:

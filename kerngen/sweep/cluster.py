@@ -1,87 +1,61 @@
-"""Hand batches of jobs to Dask's workers, each of which runs them in a pool of its own."""
+"""Hand jobs to Dask's workers in small batches, so that answers flow and little is lost with a worker."""
 
-import asyncio
-import tempfile
-import threading
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 from uuid import uuid4
+
+import distributed
 
 from kerngen.errors import BackendError
 from kerngen.runtime.kernel import Target
 from kerngen.spec.matrix import Matrix
+from kerngen.sweep import outpost
 from kerngen.sweep.journal import change_time
 from kerngen.sweep.messages import Kind
 from kerngen.sweep.options import Options
-from kerngen.sweep.parcel import Parcel, installation, pack_parcel
-from kerngen.sweep.pool import Answer, Job, Pool
+from kerngen.sweep.parcel import installation, pack_parcel
+from kerngen.sweep.pool import Answer, Job
 from kerngen.sweep.verdict import Verdict
-
-try:
-    import distributed
-except ImportError:
-    raise BackendError(
-        "--scheduler needs Dask: pip install distributed, or kerngen's cluster extra."
-    ) from None
 
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 60  # with no worker that could do the work
-
-_MAX_BATCH = 64
-
-# A Dask worker may have many threads, but has one GPU.
-_one_at_a_time = threading.Lock()
+MAX_LOSSES = 3  # of workers that had one and the same job
 
 
 @contextmanager
 def clusters(matrix: Matrix, target: Target, options: Options) -> Iterator[list["Cluster"]]:
     """One for each kind of worker that is there."""
     try:
+        distributed.comm.get_address_host_port(options.scheduler)  # a client would choke on it slowly
         client = distributed.Client(options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         advice = "Start one with 'dask scheduler', and give the address that it prints."
         raise BackendError(f"No Dask scheduler answers at {options.scheduler} ({error}). {advice}") from None
     try:
         staff = _Staff(client, target, options)
-        kinds = staff.await_kinds(None)
-        yield [Cluster(matrix, staff, kind) for kind in sorted(set(kinds.values()))]
+        kinds = {staff.kinds[address] for address in staff.await_workers(None)}
+        yield [Cluster(matrix, staff, kind) for kind in sorted(kinds)]
     finally:
         client.close()
 
 
 class _Staff:
-    """Dask's workers, and the kind of each."""
+    """Dask's workers, by address."""
 
     def __init__(self, client: Any, target: Target, options: Options) -> None:
         self.client, self.target, self.options = client, target, options
-        self._kinds: dict[str, Kind] = {}
+        self.kinds: dict[str, Kind] = {}
+        self.cores: dict[str, int] = {}
 
-    def kinds(self) -> dict[str, Kind]:
-        """By address, of those that are there now."""
-        try:
-            present = self.client.nthreads()
-            if new := [address for address in present if address not in self._kinds]:
-                arguments = installation(), self.target, self.options
-                answers = self.client.run(_kind_of_worker, *arguments, workers=new, on_error="return")
-                for address, answer in answers.items():
-                    if isinstance(answer, Kind):
-                        self._kinds[address] = answer
-                    elif not isinstance(answer, OSError):  # which means that it has just gone
-                        raise BackendError(f"The Dask worker at {address} cannot run kerngen: {answer}")
-        except (OSError, AttributeError) as error:  # a client that has lost its scheduler has no attributes
-            raise BackendError(
-                f"The Dask scheduler at {self.options.scheduler} has gone ({error})."
-            ) from None
-        return {address: self._kinds[address] for address in present if address in self._kinds}
-
-    def await_kinds(self, wanted: Kind | None) -> dict[str, Kind]:
+    def await_workers(self, wanted: Kind | None) -> list[str]:
+        """Those of this kind, or of any, that are there now."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (kinds := {at: kind for at, kind in self.kinds().items() if wanted in (None, kind)}):
+        while not (addresses := [each for each in self._present() if wanted in (None, self.kinds[each])]):
             if time.monotonic() > deadline:
                 lacking = f"worker with {wanted.device.name}" if wanted else "worker"
                 advice = f"Start one for each GPU with 'dask worker {self.options.scheduler}'."
@@ -89,7 +63,26 @@ class _Staff:
                     f"The Dask scheduler has had no {lacking} for {PATIENCE_SECONDS} s. {advice}"
                 )
             time.sleep(0.2)
-        return kinds
+        return addresses
+
+    def _present(self) -> list[str]:
+        try:
+            if self.client.status != "running":
+                raise OSError("the connection is lost")
+            present = self.client.nthreads()
+            if new := [address for address in present if address not in self.kinds]:
+                arguments = installation(), self.target, self.options
+                self._enrol(self.client.run(outpost.describe, *arguments, workers=new, on_error="return"))
+        except OSError as error:
+            raise BackendError(f"The Dask scheduler at {self.options.scheduler} has gone: {error}.") from None
+        return [address for address in present if address in self.kinds]
+
+    def _enrol(self, answers: Mapping[str, Any]) -> None:
+        for address, answer in answers.items():
+            if isinstance(answer, tuple):
+                self.kinds[address], self.cores[address] = answer
+            elif not isinstance(answer, OSError):  # which means that it has just gone
+                raise BackendError(f"The Dask worker at {address} cannot run kerngen: {answer}")
 
 
 @dataclass(frozen=True)
@@ -104,34 +97,58 @@ class Cluster:
         waiting, staff = deque(jobs), self.staff
         variants = [self.matrix[name] for name in {name for job in waiting for name in job.names}]
         parcel = pack_parcel(self.matrix, variants, staff.options.send)
+        errand = outpost.Errand(uuid4().hex, parcel, staff.target, staff.options, self.kind)
         times = {str(path): change_time(str(path)) or -1 for path in parcel.files}
         out: dict[str, tuple[Any, list[Job]]] = {}
+        losses = Counter[str]()
         try:
             while waiting or out:
-                addresses = staff.await_kinds(self.kind)
+                addresses = staff.await_workers(self.kind)
                 for address in addresses:
                     if waiting and address not in out:
-                        count = min(-(-len(waiting) // (2 * len(addresses) - 1)), _MAX_BATCH)
-                        batch = [waiting.popleft() for _ in range(count)]
-                        order = _Order(parcel, staff.target, staff.options, self.kind, batch)
+                        share = -(-len(waiting) // (len(addresses) - len(out.keys() & addresses)))
+                        batch = _next_batch(waiting, min(share, staff.cores[address]), losses)
+                        work = partial(outpost.run_batch, errand, batch)
                         out[address] = (
-                            staff.client.submit(order, key=f"kerngen-{uuid4()}", workers=[address]),
+                            staff.client.submit(work, key=f"kerngen-{uuid4()}", workers=[address]),
                             batch,
                         )
-                with suppress(TimeoutError), staff.client.as_current():
+                with suppress(TimeoutError, distributed.CancelledError), staff.client.as_current():
                     distributed.wait([future for future, _ in out.values()], 1, "FIRST_COMPLETED")
 
-                for address, (future, batch) in list(out.items()):
-                    if future.done() or address not in addresses:
-                        del out[address]
-                        if (answers := _outcome(future)) is None:
-                            waiting.extendleft(reversed(batch))
-                        for position, job, answer in answers or ():
-                            answer = replace(answer, files=times) if isinstance(answer, Verdict) else answer
-                            yield replace(job, heat=batch[position].heat), answer
+                for address in [
+                    at for at, (future, _) in out.items() if future.done() or at not in addresses
+                ]:
+                    future, batch = out.pop(address)
+                    if (answers := _outcome(future)) is None:
+                        yield from _after_loss(batch, waiting, losses)
+                    for position, job, answer in answers or ():
+                        answer = replace(answer, files=times) if isinstance(answer, Verdict) else answer
+                        yield replace(job, heat=batch[position].heat), answer
         finally:
             for future, _ in out.values():
                 future.release()
+
+
+def _next_batch(waiting: deque[Job], size: int, losses: Mapping[str, int]) -> list[Job]:
+    """A heat is long enough alone. A job that was lost goes alone, in case it was the cause."""
+    batch = [waiting.popleft()]
+    while (
+        waiting
+        and len(batch) < size
+        and not any(job.heat or losses[job.name] for job in (batch[0], waiting[0]))
+    ):
+        batch.append(waiting.popleft())
+    return batch
+
+
+def _after_loss(batch: list[Job], waiting: deque[Job], losses: Counter[str]) -> Iterator[tuple[Job, Verdict]]:
+    for job in reversed(batch):
+        losses[job.name] += 1
+        if losses[job.name] < MAX_LOSSES:
+            waiting.appendleft(job)
+        else:
+            yield job, Verdict("crashed", f"{MAX_LOSSES} Dask workers in turn were lost while they ran this.")
 
 
 def _outcome(future: Any) -> Any:
@@ -145,39 +162,3 @@ def _outcome(future: Any) -> Any:
     finally:
         future.release()
     return None
-
-
-@dataclass(frozen=True)
-class _Order:
-    """Runs on a Dask worker, and leaves nothing behind there but the compile cache."""
-
-    parcel: Parcel
-    target: Target
-    options: Options
-    kind: Kind
-    jobs: list[Job]
-
-    def __call__(self) -> list[tuple[int, Job, Answer]]:
-        positions, answers = {id(job): position for position, job in enumerate(self.jobs)}, []
-        with (
-            _one_at_a_time,
-            tempfile.TemporaryDirectory(prefix="kerngen-") as root,
-            Pool(self.parcel.unpack(Path(root)), self.target, self.options) as pool,
-        ):
-            if pool.kind != self.kind:
-                raise BackendError(f"A Dask worker has changed from {self.kind} to {pool.kind}. Run again.")
-            for job, answer in pool.run(self.jobs):
-                if isinstance(answer, Verdict):
-                    answer = replace(answer, detail=answer.detail.replace(root, ""))
-                answers.append((positions[id(job)], replace(job, heat=None), answer))
-        return answers
-
-
-async def _kind_of_worker(expected: str, target: Target, options: Options) -> Kind:
-    def ask() -> Kind:
-        if installation() != expected:
-            raise BackendError("its kerngen differs from this one. Install the same on every machine.")
-        with Pool(Parcel(None, {}).unpack(Path()), target, options) as pool:
-            return pool.kind
-
-    return await asyncio.to_thread(ask)  # the worker's own loop must go on

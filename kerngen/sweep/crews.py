@@ -2,8 +2,10 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Protocol
 
+from kerngen.errors import BackendError
 from kerngen.runtime.kernel import Target
 from kerngen.spec.matrix import Matrix
 from kerngen.sweep.messages import Kind
@@ -26,6 +28,8 @@ def open_crews(matrix: Matrix, target: Target, options: Options) -> Iterator[Seq
         with Pool(matrix.path, target, options) as pool:
             yield [pool]
     else:
+        if not find_spec("distributed"):
+            raise BackendError("--scheduler needs Dask: pip install distributed, or kerngen's cluster extra.")
         from kerngen.sweep.cluster import clusters
 
         with clusters(matrix, target, options) as crews:

@@ -90,8 +90,10 @@ class Expectation:
         pieces: Any = np.nditer(
             [got, expected], ["buffered", "external_loop", "zerosize_ok"], buffersize=_PIECE
         )
+        least = self._allowance(np.asarray(typical), got.dtype) / 2  # for each part of a complex number
         return all(
-            (_error(ours, theirs) <= self._allowance(np.maximum(_size(theirs), typical), got.dtype)).all()
+            _widest_gap(ours, theirs) <= least
+            or (_error(ours, theirs) <= self._allowance(np.maximum(_size(theirs), typical), got.dtype)).all()
             for ours, theirs in pieces
         )
 
@@ -127,6 +129,12 @@ class Expectation:
                 shift = np.asarray(np.ma.getdata(moved[name]) * 1.0 - np.ma.getdata(expected))
                 found[name] = np.maximum(found[name], _size(shift) / _NUDGE)
         return found
+
+
+def _widest_gap(got: NDArray[Any], expected: NDArray[Any]) -> Any:
+    """Of any part, and NaN if one side is not finite. It settles most pieces at a tenth of the cost."""
+    gaps = np.subtract(got, expected, dtype=np.result_type(got, expected, np.float64))
+    return abs(gaps.view(gaps.real.dtype)).max(initial=0)
 
 
 def _error(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:

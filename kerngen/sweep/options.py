@@ -26,6 +26,8 @@ class Options:
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise ArgumentError(f"timeout must be a positive number of seconds, not {self.timeout!r}.")
+        if self.send and self.scheduler is None:
+            raise ArgumentError("Files are sent only to a cluster. Give a scheduler too.")
         counts = [("seed", self.seed, 0), ("jobs", 1 if self.jobs is None else self.jobs, 1)]
         for name, value, least in [*counts, *((name, size, 0) for name, size in self.sizes.items())]:
             if not (isinstance(value, int) and value >= least):

@@ -12,6 +12,7 @@ from pathlib import Path
 from kerngen.compiler.fingerprint import included
 from kerngen.errors import ArgumentError, MatrixError
 from kerngen.spec.document import Node, builtin_folder
+from kerngen.spec.family import Check
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 
@@ -44,26 +45,30 @@ def pack_parcel(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Pa
         with suppress(MatrixError):  # a worker will report it
             needed.add(variant.file)
             own = [each for each in variant.include_dirs if not folders.isdisjoint([each, *each.parents])]
-            needed.update(header.file for header in included(variant.source, own) or ())
-    for variant in {variant.algorithm: variant for variant in variants}.values():
-        needed |= check_files(variant)
+            needed.update(header.file for header in included(variant.source, own)[0])
+    for algorithm in {variant.algorithm for variant in variants}:
+        needed |= check_files(algorithm.check)
     needed |= matrix.renderer.templates_read
     for extra in extras:
         if not extra.exists():
             raise ArgumentError(f"There is no {extra} to send.")
         needed.update(filter(Path.is_file, [extra, *extra.rglob("*")]))
 
-    paths = sorted(path for path in map(_plain, needed) if path.resolve() not in _own_files())
+    def placed(path: Path) -> Path:
+        """`..` leaves the folder that a link leads to, while a link below that folder keeps its name."""
+        path, folder = path.absolute(), matrix.path.parent
+        below = folder.resolve() / path.relative_to(folder) if path.is_relative_to(folder) else path
+        return Path(os.path.normpath(below))
+
+    paths = [path for path in needed if path.resolve() not in _own_files()]
     if (size := sum(path.stat().st_size for path in paths)) > MAX_BYTES:
         raise ArgumentError(f"The files to send take {size >> 20} MiB, over the limit of {MAX_BYTES >> 20}.")
-    return Parcel(
-        None if matrix.is_builtin else _plain(matrix.path), {path: path.read_bytes() for path in paths}
-    )
+    files = {placed(path): path.read_bytes() for path in sorted(paths)}
+    return Parcel(None if matrix.is_builtin else placed(matrix.path), files)
 
 
-def check_files(variant: Variant) -> set[Path]:
+def check_files(check: Check) -> set[Path]:
     """The Python beside the matrix file that its check names, and all there that this imports."""
-    check = variant.algorithm.check
     nodes = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
     found: set[Path] = set()
     for node in filter(None, nodes):
@@ -71,7 +76,7 @@ def check_files(variant: Variant) -> set[Path]:
         while pending:
             if (file := pending.pop()) not in found and file.is_file():
                 found.add(file)
-                pending += _imported(file, folder)
+                pending += [] if file.resolve() in _own_files() else _imported(file, folder)
     return found
 
 
@@ -93,10 +98,6 @@ def _own_files() -> set[Path]:
     return {file.resolve() for file in files if file.suffix in (".py", ".h", ".cu", ".j2", ".yaml")}
 
 
-def _plain(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
-
-
 def _home(node: Node) -> tuple[Path, list[Path]]:
     """The folder from which a function's imports start, and the files that may hold it."""
     folder, home = node.place.file.parent, node.value.rpartition(":")[0]
@@ -106,13 +107,13 @@ def _home(node: Node) -> tuple[Path, list[Path]]:
 
 
 def _imported(file: Path, folder: Path) -> Iterator[Path]:
-    with suppress(SyntaxError, ValueError):  # a worker will report it
+    with suppress(SyntaxError, ValueError, IndexError):  # a worker will report it
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 level, module = getattr(node, "level", 0), getattr(node, "module", None)
-                start = file.absolute().joinpath(*[".."] * level) if level else folder
+                start = file.absolute().parents[level - 1] if level else folder
                 for alias in node.names:
-                    yield from _module_files(_plain(start), ".".join(filter(None, [module, alias.name])))
+                    yield from _module_files(start, ".".join(filter(None, [module, alias.name])))
 
 
 def _module_files(folder: Path, name: str) -> Iterator[Path]:

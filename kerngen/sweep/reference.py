@@ -39,6 +39,12 @@ def load_function(node: Node) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
+def named_parameters(node: Node) -> list[str]:
+    function = load_function(node)
+    with _blamed(node, "has no signature"):
+        return list(inspect.signature(function).parameters)
+
+
 def loaded_files() -> set[str]:
     """All the Python that this process has run."""
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))

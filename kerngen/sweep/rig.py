@@ -39,9 +39,8 @@ class Rig:
                 buffer.initial[...] = arguments[name]
         self._resets: dict[str, Copy] = {}
 
-    def mount(self, queue: Queue, workspace_bytes: int) -> None:
-        self._queue, self._workspace_bytes = queue, workspace_bytes
-        self._workspace = queue.allocate(workspace_bytes) if workspace_bytes else 0
+    def mount(self, queue: Queue) -> None:
+        self._queue, self._workspace, self._workspace_bytes = queue, 0, 0
         self._totals = queue.allocate(8 * len(self.buffers) + 8)
         for name, buffer in self.buffers.items():
             buffer.upload(queue)
@@ -56,7 +55,10 @@ class Rig:
         return [reset for name, reset in self._resets.items() if self._roles[name] == "inout"]
 
     def work(self, variant: Variant, program: Program, plan: Plan) -> Callable[[], None]:
-        """Queues all that a call of the variant would."""
+        """Queues what a call would. Raises `DeviceMemoryError` if its scratch cannot be had."""
+        if plan.workspace_bytes > self._workspace_bytes:
+            self._workspace = self._queue.allocate(plan.workspace_bytes)
+            self._workspace_bytes = plan.workspace_bytes
         views = {name: buffer.view for name, buffer in self.buffers.items()}
         call = Call(views, dict(self._arguments), self._site, self._problem)
         routine = Routine(variant, program, plan, self._site.context)

@@ -43,7 +43,7 @@ class Sweeper:
         """As they come, from each kind of card. If this is not run to its end, the same sweep can resume."""
         require_sizes(variants, self._options.sizes)
         by_name = {variant.name: variant for variant in variants}
-        options = replace(self._options, jobs=None, scheduler=None)
+        options = replace(self._options, jobs=None, scheduler=None, send=())
         journal = Journal((self._matrix.path, options, list(by_name)))
         if not resume:
             journal.discard()

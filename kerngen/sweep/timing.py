@@ -52,7 +52,7 @@ def measure(variant: Variant, target: Target, options: Options, repeats: int) ->
 
     rig = Rig(variant.definition, problem, arguments, site, loader)
     with context.queue(site.streams()) as queue:
-        rig.mount(queue, plan.workspace_bytes)
+        rig.mount(queue)
         work, stopwatch = rig.work(variant, program, plan), Stopwatch(queue, context, loader)
         seconds = statistics.median(stopwatch.time(work, rig.resets) for _ in range(repeats))
     return found.timed(seconds, variant, plan, scalars)

@@ -26,6 +26,8 @@ from kerngen.sweep.reference import expected_outputs, made_inputs
 from kerngen.sweep.tracing import trace_fault, trace_findings
 from kerngen.sweep.verdict import Setting, Verdict
 
+NO_PROBLEM = "It accepted no non-empty problem."
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -69,9 +71,7 @@ class Trial:
             return Verdict("passed", problems=right)
         if any(not case.is_empty for case in cases) and not refusals:
             return Verdict("skipped", "The reference gave no element to compare.", problems=right)
-        return Verdict(
-            "skipped", " ".join(["It accepted no non-empty problem.", *refusals[:1]]), problems=right
-        )
+        return Verdict("skipped", " ".join([NO_PROBLEM, *refusals[:1]]), problems=right)
 
     def _expected(self, setting: Setting, arguments: Mapping[str, Any]) -> Arrays:
         self.announce("reference", setting)

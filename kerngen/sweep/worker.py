@@ -7,7 +7,7 @@ import shutil
 import signal
 import threading
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
@@ -35,6 +35,7 @@ from kerngen.runtime.loader import Compiling
 from kerngen.runtime.plan import require_device
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.sweep.dataset import Dataset, datasets
 from kerngen.sweep.heat import Referee
 from kerngen.sweep.journal import change_time
 from kerngen.sweep.measurement import Measurement
@@ -56,7 +57,7 @@ class _Worker:
         self._compiler = orders.target.compiler
         self._setting: Setting | None = None
         self._culprit: str | None = None
-        self._referee: Referee | None = None
+        self._datasets: dict[str, list[Dataset]] = {}  # of the latest workload
         self._files: dict[str, int] = {}
 
     def do(self, task: Task) -> Kind | Compiled | Verdict | dict[str, Measurement]:
@@ -125,9 +126,11 @@ class _Worker:
     def _heat(self, heat: Heat, site: Site) -> dict[str, Measurement]:
         variants = [self._matrix.keep(self._matrix[name]) for name in heat.names]
         self._import(variants[0])
-        if self._referee is None or self._referee.workload.key != heat.workload.key:
-            self._referee = Referee(heat.workload, site, self._loader, self._orders.options.seed, self._blame)
-        return self._referee.run(heat, variants)
+        if (key := heat.workload.key) not in self._datasets:
+            self._datasets.clear()  # first, since they may be large
+            seed, announce = self._orders.options.seed, partial(self._blame, "reference", None)
+            self._datasets[key] = datasets(heat.workload, variants[0], site.context.device, seed, announce)
+        return Referee(heat, self._datasets[key], site, self._loader, self._blame).run(variants)
 
     def _run(self, name: str, site: Site) -> Verdict:
         variant = self._matrix[name]

@@ -14,7 +14,7 @@ from kerngen.spec.family import Family
 
 @dataclass(frozen=True)
 class Workload:
-    key: str  # a hash of the rest, and of the family and its axes
+    key: str  # a hash of the family, its axes, the scalars and the layouts
     scalars: Mapping[str, Any]
     sizes: Mapping[str, int]  # those among them that shapes depend on
     layouts: tuple[tuple[str, Layout], ...]

@@ -1,6 +1,6 @@
 """The tuning of one problem on one kind of card: who runs next, and who has won so far."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,13 +9,15 @@ from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.candidates import Preferred, accepting, read_request
 from kerngen.runtime.classes import sizes_of
 from kerngen.runtime.loader import source_hash
+from kerngen.runtime.selection import Selector
 from kerngen.runtime.winners import Finisher, Record
 from kerngen.spec.family import Family, Value
-from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.measurement import Measurement
 from kerngen.sweep.messages import Kind
 from kerngen.sweep.workload import Workload
+from kerngen.tuning.ledger import Finding
+from kerngen.tuning.outcome import Standing
 from kerngen.tuning.search import Search
 
 # A record keeps the fastest with each value of each tunable, unless that is this much slower than the winner.
@@ -30,18 +32,15 @@ class Entry:
     family: Family
     pins: Mapping[str, Value]  # every axis, and the tunables that all challengers share
     workload: Workload
-    admits: Callable[[Variant], bool] = bool
+    members: Container[Variant] | None = None  # the challengers, if not all with those pins
 
 
 class Contest:
-    def __init__(self, matrix: Matrix, entry: Entry, kind: Kind, seed: int) -> None:
-        self.workload, self.kind, self._matrix, self._entry = entry.workload, kind, matrix, entry
-        family, problem = entry.family, entry.workload.problem(entry.family, kind.device)
-        self.request = read_request(matrix, family, family.axes_of(entry.pins), problem)
-        self.results: dict[Variant, Measurement] = {}
-        self.measured = 0  # in this run
-        self.is_over = False
-        self._owed: list[Variant] = []  # to be taken up before any other
+    def __init__(self, selector: Selector, entry: Entry, kind: Kind, seed: int) -> None:
+        self.workload, self._kind, self._matrix, self._entry = entry.workload, kind, selector.matrix, entry
+        family = entry.family
+        problem = entry.workload.problem(family, kind.device)
+        self.request = read_request(self._matrix, family, family.axes_of(entry.pins), problem)
         self._search = Search(self._candidates, seed)
         if not self._search.first:
             raise NotAcceptedError(
@@ -53,10 +52,17 @@ class Contest:
                 f"Only right variants are timed, but {family.name} has no reference. {advice}"
             )
 
-    def begin(self, known: Mapping[Variant, Measurement], holder: Variant) -> None:
-        """The holder is what selection gives now. It always runs, so that tuning never makes that worse."""
+        # What selection gives now always runs, so that tuning never makes that worse.
+        self.holder = next(selector.choices(self.request)).variant
+        self.results: dict[Variant, Measurement] = {}
+        self.is_over = False
+        self.expected = 0  # how many more will run, as far as can be told
+        self._owed = [self.holder]  # to be taken up before any other
+        self._checked: set[Variant] = set()  # in this run
+        self._measured = 0
+
+    def recall(self, known: Mapping[Variant, Measurement]) -> None:
         self.results = {variant: found for variant, found in known.items() if self._may_win(variant)}
-        self._owed = [holder]
 
     @property
     def ranking(self) -> list[Variant]:
@@ -64,28 +70,48 @@ class Contest:
         return sorted(times, key=times.__getitem__)
 
     @property
-    def expected(self) -> int:
-        """How many more variants will run, as far as can be told."""
-        return 0 if self.is_over else self._search.expected(self._times)
+    def needs_confirming(self) -> bool:
+        """A leader from an earlier run is checked again, since the reference may read what has changed."""
+        return not self._checked.issuperset(self.ranking[:1])
 
     def propose(self) -> list[Variant]:
-        owed = [variant for variant in dict.fromkeys(self._owed) if variant not in self.results]
-        self._owed = [*owed, *self._search.propose({**self._times, **dict.fromkeys(owed)})]
-        self.is_over = not self._owed
+        owed = [variant for variant in self._owed if variant not in self.results]
+        self._owed = [*owed, *self._search.propose({**self._times, **dict.fromkeys(owed)}, len(owed))]
+        self.is_over = not (self._owed or self.needs_confirming)
+        self.expected = 0 if self.is_over else self._search.expected(self._times)
         return list(self._owed)
 
-    def absorb(
-        self, results: Mapping[Variant, Measurement], champion: Variant | None
-    ) -> dict[Variant, Measurement]:
+    def strike(self, losers: Mapping[Variant, Measurement]) -> None:
+        self.results |= {each: replace(found, sizes=self.workload.sizes) for each, found in losers.items()}
+
+    def absorb(self, findings: Sequence[Finding], champion: Variant | None) -> list[Finding]:
         """Scales a heat's times by the champion's, so that drift between heats cancels. Returns the news."""
-        news = dict(results)
-        if champion in news and news[champion].status == "passed":
-            now, before = news.pop(champion).seconds, self.results[champion].seconds
-            if now and before:
-                news = {variant: _scaled(found, before / now) for variant, found in news.items()}
-        self.results |= news
-        self.measured += sum(bool(found.seconds) for found in news.values())
+        self._checked.update(each.variant for each in findings)
+        factor, news = 1.0, []
+        for variant, found, is_wrong in findings:  # the champion comes first
+            if variant != champion or found.status != "passed":
+                news.append(
+                    Finding(variant, replace(_scaled(found, factor), sizes=self.workload.sizes), is_wrong)
+                )
+            elif found.seconds and (before := self.results[variant].seconds):
+                factor = before / found.seconds
+        self.results |= {each.variant: each.measurement for each in news}
+        self._measured += sum(bool(each.measurement.seconds) for each in news)
+        self.expected = self._search.expected(self._times)
         return news
+
+    def standing(self) -> Standing:
+        ranking = self.ranking
+        return Standing(
+            family=self.request.family.name,
+            sizes=self.workload.sizes,
+            card=self._kind.device.name,
+            winner=ranking[0] if ranking else None,
+            before=self.holder,
+            results={**{variant: self.results[variant] for variant in ranking}, **self.results},
+            measured=self._measured,
+            is_complete=self.is_over,
+        )
 
     def record(self) -> Record | None:
         if not (ranking := self.ranking):
@@ -98,7 +124,7 @@ class Contest:
             if not finishers or (is_useful and time <= _STAND_IN * finishers[0].microseconds):
                 finishers.append(Finisher(variant.tunables, time, source_hash(variant)))
                 seen |= variant.tunables.items()
-        family, device = self.request.family, self.kind.device
+        family, device = self.request.family, self._kind.device
         return Record(
             family=family.name,
             axes=self.request.axes,
@@ -106,7 +132,7 @@ class Contest:
             card=device.name,
             ranking=tuple(finishers[:_MAX_FINISHERS]),
             capability=device.capability,
-            compiler=self.kind.compiler,
+            compiler=self._kind.compiler,
             overrides=self._matrix.overrides,
             measured=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         )
@@ -116,9 +142,11 @@ class Contest:
         return {variant: found.seconds for variant, found in self.results.items()}
 
     def _candidates(self, preferred: Preferred | None) -> Iterator[Variant]:
-        narrowed = replace(self.request, pins=self._entry.pins)
+        narrowed, members = replace(self.request, pins=self._entry.pins), self._entry.members
         for variant, _ in accepting(self._matrix, narrowed, preferred):
-            if self._entry.admits(variant) and ("algorithm" not in narrowed.pins or self._may_win(variant)):
+            if (members is None or variant in members) and (
+                narrowed.pins == self.request.pins or self._may_win(variant)
+            ):
                 yield variant
 
     def _may_win(self, variant: Variant) -> bool:

@@ -36,11 +36,11 @@ def sized_entries(
         pins = dict(reduce(and_, (set(variant.params.items()) for variant in group)))
         for sizes in problems or [{}]:
             require_sizes([sample], sizes)
-            if sizes and (missing := [name for name in size_names(sample) if name not in sizes]):
+            if missing := [name for name in size_names(sample) if name not in sizes]:
                 example = ",".join(f"{name}=1024" for name in size_names(sample))
                 raise ArgumentError(
-                    f"Each --size is one problem, and this lacks {missing[0]}. Write {example}."
+                    f"Give {missing[0]} too: each problem needs every size, as in --size {example}."
                 )
             workload = seeded_workload(sample, {**usual, **sizes}, device, seed)
-            entries[workload.key] = Entry(sample.definition, pins, workload, members.__contains__)
+            entries[workload.key] = Entry(sample.definition, pins, workload, members)
     return list(entries.values())

@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import lru_cache
+from typing import NamedTuple
+from uuid import uuid4
 
 from kerngen import settings
 from kerngen.compiler.cache import Cache
-from kerngen.compiler.fingerprint import included
+from kerngen.compiler.fingerprint import fingerprint
+from kerngen.runtime.compilation import unit_of
 from kerngen.runtime.loader import source_hash
+from kerngen.spec.family import Algorithm
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.sweep.measurement import Measurement
@@ -20,60 +23,88 @@ from kerngen.sweep.parcel import check_files
 SWEEP = "sweep"  # in place of a workload's key, for the check on the sweep's problems
 
 
+class Finding(NamedTuple):
+    variant: Variant
+    measurement: Measurement
+    is_wrong: bool  # the kernel is shown to be
+
+
+class _Line(NamedTuple):
+    stamp: str
+    measurement: Measurement
+    is_wrong: bool
+
+
 class Ledger:
     """For one matrix file on one kind of worker. A line counts only while its variant is unchanged."""
 
     def __init__(self, matrix: Matrix, kind: Kind, fresh: bool) -> None:
+        """A fresh one forgets what passed, but not what was wrong."""
         self._matrix, self._cache = matrix, Cache(settings.cache_dir())
         identity = repr([str(matrix.path.resolve()), kind, settings.compiler_variables()])
         self._file = self._cache.folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.tune"
-        self._stamp, self._check_hash = lru_cache(None)(self._find_stamp), lru_cache(None)(_check_hash)
-        self._lines: dict[str, dict[str, tuple[str, Measurement]]] = {}
+        self._stamps: dict[Variant, str] = {}
+        self._check_hashes: dict[Algorithm, str] = {}
+        self._passes: dict[str, dict[str, _Line]] = {}  # by key, then by name
+        self._faults: dict[str, dict[str, _Line]] = {}  # by name, then by key
         with suppress(OSError), self._file.open("rb") as lines:
-            for line in () if fresh else lines:
+            for line in lines:
                 with suppress(ValueError, TypeError):  # cut short by a kill
-                    key, name, stamp, found = json.loads(line)
-                    self._lines.setdefault(key, {})[name] = stamp, Measurement(**found)
+                    key, name, stamp, found, is_wrong = json.loads(line)
+                    self._enter(key, name, _Line(stamp, Measurement(**found), is_wrong))
+        if fresh:
+            self._passes.clear()
 
     def passes(self, key: str) -> dict[Variant, Measurement]:
-        """Failures are tried again, since whatever caused them may have been mended."""
-        names = [name for name in self._lines.get(key, ()) if name in self._matrix]
+        """In the order in which they came. Failures are tried again, since their cause may be mended."""
+        names = [name for name in self._passes.get(key, ()) if name in self._matrix]
         variants = (self._matrix.keep(self._matrix[name]) for name in names)
         return {variant: found for variant in variants if (found := self.passed(key, variant))}
 
     def passed(self, key: str, variant: Variant) -> Measurement | None:
-        stamp, found = self._lines.get(key, {}).get(variant.name, (None, None))
-        return (
-            found if found and found.status == "passed" and stamp and stamp == self._stamp(variant) else None
-        )
+        line = self._passes.get(key, {}).get(variant.name)
+        return line.measurement if line and line.stamp == self.stamp(variant) else None
 
-    def note(self, variant: Variant) -> None:
-        """Call this before the variant runs, so that an edit made meanwhile counts as a change."""
-        self._stamp(variant)
+    def faults(self, variant: Variant) -> dict[str, Measurement]:
+        """By key, where it was wrong when it last ran there."""
+        lines = self._faults.get(variant.name, {}).items()
+        return {key: line.measurement for key, line in lines if line.stamp == self.stamp(variant)}
 
-    def add(self, key: str, results: Mapping[Variant, Measurement]) -> None:
-        rows = (
-            [key, variant.name, self._stamp(variant), asdict(found)] for variant, found in results.items()
-        )
-        text = "".join(f"\n{json.dumps(row)}" for row in rows)
+    def stamp(self, variant: Variant) -> str:
+        """Ask for it before the variant runs, so that an edit made meanwhile counts as a change."""
+        if variant not in self._stamps:
+            algorithm, source = variant.algorithm, source_hash(variant)
+            if algorithm not in self._check_hashes:
+                self._check_hashes[algorithm] = _check_hash(algorithm)
+            is_known = source and fingerprint(unit_of(variant), "")  # or it reads files that cannot be named
+            self._stamps[variant] = f"{source} {self._check_hashes[algorithm]}" if is_known else uuid4().hex
+        return self._stamps[variant]
+
+    def add(self, key: str, findings: Iterable[Finding]) -> None:
+        text = ""
+        for variant, found, is_wrong in findings:
+            self._enter(key, variant.name, line := _Line(self.stamp(variant), found, is_wrong))
+            text += "\n" + json.dumps([key, variant.name, line.stamp, asdict(found), is_wrong])
         with self._cache.tolerant():
             self._cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._file.open("ab", buffering=0) as file:  # one write, which no other process can split
                 file.write(text.encode())
 
-    def _find_stamp(self, variant: Variant) -> str | None:
-        source = source_hash(variant)
-        if not source or included(variant.source, variant.include_dirs) is None:
-            return None
-        return f"{source} {self._check_hash(variant)}"
+    def _enter(self, key: str, name: str, line: _Line) -> None:
+        self._passes.setdefault(key, {}).pop(name, None)
+        if line.measurement.status == "passed":
+            self._passes[key][name] = line
+            self._faults.get(name, {}).pop(key, None)
+        elif line.is_wrong:
+            self._faults.setdefault(name, {})[key] = line
 
 
-def _check_hash(variant: Variant) -> str:
-    """Of all that decides whether a variant counts as right."""
-    algorithm, check = variant.algorithm, variant.algorithm.check
+def _check_hash(algorithm: Algorithm) -> str:
+    """Of all that is known to decide whether a variant counts as right."""
+    check = algorithm.check
     functions = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
     expressions = [check.terms, check.tolerance, *algorithm.accepts.values()]
     expressions += [each for problem in check.problems for each in (problem.when, *problem.scalars.values())]
     texts = [each and each.value for each in functions], [each and each.text for each in expressions]
-    files = b"".join(file.read_bytes() for file in sorted(check_files(variant)))
+    files = b"".join(file.read_bytes() for file in sorted(check_files(check)))
     return hashlib.sha256(repr(texts).encode() + files).hexdigest()[:16]

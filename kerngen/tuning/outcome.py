@@ -29,7 +29,7 @@ class Standing:
     def __str__(self) -> str:
         subject = " ".join(filter(None, [self.family, describe(self.sizes), f"on {self.card}"]))
         if self.winner is None:
-            return f"{subject}: {'no variant is right' if self.is_complete else 'nothing was timed yet'}."
+            return f"{subject}: {'no variant passed' if self.is_complete else 'nothing was timed yet'}."
         best, old = self.results[self.winner].seconds or 0, self.results.get(self.before)
         timed = sum(bool(found.seconds) for found in self.results.values())
         text = f"{subject}: {self.winner.name} takes {best * 1e6:,.1f} µs"
@@ -59,10 +59,13 @@ class Tuning:
             yield from timing_records(list(standing.results.items()), standing.card)
 
     def __str__(self) -> str:
-        lines = []
-        for number, (name, found) in enumerate(self.bad.items()):
+        lines, details = [], set[str]()
+        pairs = (pair for standing in self.standings for pair in standing.results.items())
+        for name, found in {each.name: found for each, found in pairs if found.status != "passed"}.items():
             lines.append(f"{name}: {found.status}")
-            lines += [textwrap.indent(found.detail, "  ")] if number < _SHOWN_IN_FULL else []
+            if found.detail not in details and len(details) < _SHOWN_IN_FULL:
+                details.add(found.detail)
+                lines.append(textwrap.indent(found.detail, "  "))
         lines += map(str, self.standings)
         if any(standing.winner for standing in self.standings):
             lines.append(f"The winners are in {self.file}.")

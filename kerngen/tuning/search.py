@@ -5,7 +5,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from kerngen.runtime.candidates import Preferred
@@ -28,28 +28,43 @@ class Search:
         """`candidates` walks them in an order of preference, by default the matrix file's."""
         self._candidates, self._rng = candidates, random.Random(seed)
         self.first = list(islice(candidates(None), EXHAUSTIVE + 1))
-        self._best, self._tried_by_then = math.inf, 0
 
     def expected(self, times: Times) -> int:
-        """How many more it will propose, as far as can be told."""
+        """How many more it will propose, unless there is a gain."""
         if len(self.first) <= EXHAUSTIVE:
             return sum(variant not in times for variant in self.first)
-        best = min(filter(None, times.values()), default=math.inf)
-        if best < _GAIN * self._best:
-            self._best, self._tried_by_then = best, len(times)
-        return max(self._tried_by_then + PATIENCE - len(times), 0)
+        best, since_gain = math.inf, 0
+        for seconds in times.values():
+            best, since_gain = (seconds, 0) if seconds and seconds < _GAIN * best else (best, since_gain + 1)
+        return max(PATIENCE - since_gain, 0)
 
-    def propose(self, times: Times) -> list[Variant]:
-        """None that has been tried. When there are none, the search is over."""
+    def propose(self, times: Times, waiting: int = 0) -> list[Variant]:
+        """None that has been tried, and fewer if some are waiting. With none, the search is over."""
         if len(self.first) <= EXHAUSTIVE:
-            return [variant for variant in self.first if variant not in times][:_HEAT]
+            return [variant for variant in self.first if variant not in times][: max(_HEAT - waiting, 0)]
+        if not self.expected(times):
+            return self._around_best(times)[: max(_HEAT - waiting, 0)]
         taken, proposed = set(times), []
         with _quiet_optuna():
-            for wish in islice(self._wishes(times), _SEARCH_HEAT if self.expected(times) else 0):
+            for wish in islice(self._wishes(times), max(_SEARCH_HEAT - waiting, 0)):
                 if variant := self._untried_near(wish, taken):
                     taken.add(variant)
                     proposed.append(variant)
         return proposed
+
+    def _around_best(self, times: Times) -> list[Variant]:
+        """The best with each value that no variant tried has, such as one that was added to the matrix."""
+        best = min(times, key=lambda variant: times[variant] or math.inf)
+        seen = {item for variant in times for item in variant.params.items()}
+        found: list[Variant] = []
+        for algorithm in best.definition.algorithms:
+            own: dict[str, Value] = {"algorithm": algorithm.name} if algorithm.name else {}
+            values = [(name, value) for name, flag in algorithm.tunables.items() for value in flag.values]
+            for item in filterfalse(seen.__contains__, [*own.items(), *values]):
+                wish = {**best.tunables, **own, **dict([item])}
+                walk = islice(self._candidates({name: [value] for name, value in wish.items()}), EXHAUSTIVE)
+                found += islice((variant for variant in walk if item in variant.params.items()), 1)
+        return list(dict.fromkeys(found))
 
     def _wishes(self, times: Times) -> Iterator[dict[str, Value]]:
         import optuna

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kerngen.device import Device
@@ -12,7 +13,7 @@ from kerngen.errors import ArgumentError, BackendError
 from kerngen.runtime.kernel import Target
 from kerngen.runtime.loader import Compiling
 from kerngen.runtime.selection import Selector
-from kerngen.runtime.winners import read_winners, shipped_records, store_winners
+from kerngen.runtime.winners import read_winners, shipped_records, store_winners, strike_winners
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.sweep.crews import Crew, open_crews
@@ -21,13 +22,12 @@ from kerngen.sweep.messages import Heat
 from kerngen.sweep.options import Options
 from kerngen.sweep.pool import Answer, Job
 from kerngen.sweep.results import word_detail
+from kerngen.sweep.trial import NO_PROBLEM
 from kerngen.sweep.verdict import Verdict
 from kerngen.tuning.contest import Contest, Entry
-from kerngen.tuning.ledger import SWEEP, Ledger
+from kerngen.tuning.ledger import SWEEP, Finding, Ledger
 from kerngen.tuning.outcome import Standing, Tuning
 from kerngen.tuning.progress import Show, progress_bar
-
-_WRONG = ("failed", "crashed")
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,8 @@ def tune(
     read_winners(terms.winners)  # so that a damaged file costs no measurement
     standings, started = [], time.monotonic()
     with open_crews(matrix, target, replace(options, sanitize=False)) as crews, progress_bar() as show:
-        for crew in crews:
+        for crew in [each for each in crews if not each.kind.device.emulated] or crews:
             require_gpu(crew.kind.device)
-        for crew in crews:
             tuner = _Tuner(matrix, crew, entries_for(crew.kind.device), options.seed, terms, show)
             standings += tuner.run(started + (terms.budget or math.inf))
             started = time.monotonic()
@@ -71,95 +70,103 @@ class _Tuner:
     def __init__(
         self, matrix: Matrix, crew: Crew, entries: Sequence[Entry], seed: int, terms: Terms, show: Show
     ) -> None:
-        self._crew, self._winners, self._show = crew, terms.winners, show
+        self._matrix, self._crew, self._winners, self._show = matrix, crew, terms.winners, show
         self._ledger = Ledger(matrix, crew.kind, terms.fresh)
         self._swept: dict[Variant, Measurement] = {}
-        self._wrong: dict[Variant, Measurement] = {}  # at some tuned size
         self._steps = 0
-        self._contests = [Contest(matrix, entry, crew.kind, seed) for entry in entries]
 
-        selector = Selector(
-            matrix,
-            Compiling(None, crew.kind.compiler),
-            lambda: read_winners(terms.winners),
-            lambda: shipped_records(matrix),
-        )
-        self._before = {each: next(selector.choices(each.request)).variant for each in self._contests}
-        for contest, holder in self._before.items():
-            contest.begin(self._ledger.passes(contest.workload.key), holder)
+        own, shipped = partial(read_winners, terms.winners), partial(shipped_records, matrix)
+        selector = Selector(matrix, Compiling(None, crew.kind.compiler), own, shipped)
+        self._contests = [Contest(selector, entry, crew.kind, seed) for entry in entries]
+        for contest in self._contests:
+            contest.recall(self._ledger.passes(contest.workload.key))
+            self._bar(contest, contest.ranking)
 
     def run(self, deadline: float) -> list[Standing]:
         """However little time there is, one heat runs."""
         has_timed = False
-        while fields := {
-            each: field for each in self._contests if not each.is_over and (field := each.propose())
-        }:
-            if has_timed and time.monotonic() > deadline:
+        while True:
+            fields = {contest: contest.propose() for contest in self._contests if not contest.is_over}
+            fields = {contest: field for contest, field in fields.items() if not contest.is_over}
+            if not fields or (has_timed and time.monotonic() > deadline):
                 break
             self._sweep(fields, deadline)
-            has_timed |= self._time(fields, deadline)
-
-        # One that is wrong at one size may be so at another that its record would serve.
-        for contest in self._contests:
-            for variant in self._wrong.keys() & contest.ranking:
-                contest.results[variant] = replace(self._wrong[variant], sizes=contest.workload.sizes)
+            has_timed |= self._time(
+                {each: self._runners(each, field) for each, field in fields.items()}, deadline
+            )
         self._store(self._contests)
-        return [self._standing(contest) for contest in self._contests]
+        return [contest.standing() for contest in self._contests]
 
     def _sweep(self, fields: Mapping[Contest, Sequence[Variant]], deadline: float) -> None:
         """Takes half of the time that is left, or more if no heat could run by then."""
         variants = {variant.name: variant for field in fields.values() for variant in field}
         for variant in variants.values():
-            self._ledger.note(variant)
+            self._ledger.stamp(variant)
             if known := self._ledger.passed(SWEEP, variant):
                 self._swept[variant] = known
         jobs = [Job(name, variant.family) for name, variant in variants.items() if variant not in self._swept]
         halfway = (time.monotonic() + deadline) / 2
         with closing(self._crew.run(jobs)) as verdicts:
             for done, (job, verdict) in enumerate(verdicts, 1):
-                assert isinstance(verdict, Verdict)
-                self._swept[variant := variants[job.name]] = _measurement(verdict)
-                self._ledger.add(SWEEP, {variant: self._swept[variant]})
+                finding = _swept(variants[job.name], verdict)
+                self._swept[finding.variant] = finding.measurement
+                self._enter(SWEEP, [finding])
                 self._advance("Checking", 1, len(jobs) - done)
                 if time.monotonic() > halfway and any(map(self._has_holder, fields)):
                     break
 
-    def _time(self, fields: Mapping[Contest, Sequence[Variant]], deadline: float) -> bool:
-        """Whether any variant was timed."""
-        jobs, runners = [], {}
-        for contest, field in fields.items():
-            swept = {each: self._swept[each] for each in field if each in self._swept}
-            unfit = {each: found for each, found in swept.items() if found.status != "passed"}
-            contest.absorb(
-                {each: replace(found, sizes=contest.workload.sizes) for each, found in unfit.items()}, None
-            )
-            if self._has_holder(contest):
-                champions, right = contest.ranking[:1], [each for each in swept if each not in unfit]
-                if right:
-                    names, workload = tuple(each.name for each in (*champions, *right)), contest.workload
-                    heat = Heat(workload, names, names[0] if champions else None, deadline - time.monotonic())
-                    jobs.append(Job(workload.key, contest.request.family.name, heat))
-                    runners[workload.key] = contest, {each.name: each for each in (*champions, *right)}
+    def _runners(self, contest: Contest, field: Sequence[Variant]) -> list[Variant]:
+        """Those of a field that have passed their sweep, after the champion. The others have lost."""
+        swept = {each: self._swept[each] for each in field if each in self._swept}
+        contest.strike({each: found for each, found in swept.items() if found.status != "passed"})
+        self._bar(contest, swept)
+        challengers = [each for each in swept if each not in contest.results]
+        is_due = self._has_holder(contest) and (challengers or contest.needs_confirming)
+        return [*contest.ranking[:1], *challengers] if is_due else []
 
-        has_timed = False
+    def _time(self, runners: Mapping[Contest, Sequence[Variant]], deadline: float) -> bool:
+        """Whether any variant was timed."""
+        due = {contest.workload.key: contest for contest, variants in runners.items() if variants}
+        jobs, has_timed = [], False
+        for key, contest in due.items():
+            names, share = (
+                tuple(each.name for each in runners[contest]),
+                (deadline - time.monotonic()) / len(due),
+            )
+            heat = Heat(contest.workload, names, names[0] if contest.ranking else None, share)
+            jobs.append(Job(key, contest.request.family.name, heat))
+
         with closing(self._crew.run(jobs)) as answers:
             for job, answer in answers:
-                assert job.heat
-                contest, by_name = runners[job.name]
-                results = {by_name[name]: found for name, found in _results(job.heat, answer).items()}
-                news = contest.absorb(results, by_name.get(job.heat.champion or ""))
-                if not isinstance(answer, Verdict) or answer.culprit:
-                    self._wrong |= {each: found for each, found in news.items() if found.status in _WRONG}
-                self._ledger.add(job.name, news)
+                contest = due[job.name]
+                champion = runners[contest][0] if job.heat and job.heat.champion else None
+                findings = contest.absorb(_raced(runners[contest], champion, answer), champion)
+                self._enter(job.name, findings)
+                self._bar(contest, contest.ranking)
                 self._store([contest])
-                self._advance("Timing", len(news), 0)
-                has_timed |= any(found.seconds for found in news.values())
+                self._advance("Timing", len(findings), 0)
+                has_timed |= any(each.measurement.seconds for each in findings)
                 if has_timed and time.monotonic() > deadline:
                     break
         return has_timed
 
+    def _enter(self, key: str, findings: Sequence[Finding]) -> None:
+        """A variant that is wrong at one size may be so at another, so it loses every record."""
+        self._ledger.add(key, findings)
+        if wrong := [each.variant for each in findings if each.is_wrong]:
+            strike_winners(self._winners, self._crew.kind.device.name, wrong)
+            for contest in self._contests:
+                self._bar(contest, [each for each in wrong if each in contest.ranking])
+
+    def _bar(self, contest: Contest, variants: Iterable[Variant]) -> None:
+        """Those that were wrong elsewhere. Where one was wrong, it may try again."""
+        for variant in list(variants):
+            for key, found in self._ledger.faults(variant).items():
+                if key != contest.workload.key:
+                    contest.strike({variant: found})
+
     def _has_holder(self, contest: Contest) -> bool:
-        return self._before[contest] in contest.results or self._before[contest] in self._swept
+        return contest.holder in contest.results or contest.holder in self._swept
 
     def _store(self, contests: Sequence[Contest]) -> None:
         if records := [record for contest in contests if (record := contest.record())]:
@@ -169,28 +176,26 @@ class _Tuner:
         self._steps += steps
         self._show(doing, self._steps, checks_left + sum(contest.expected for contest in self._contests))
 
-    def _standing(self, contest: Contest) -> Standing:
-        ranking = contest.ranking
-        return Standing(
-            family=contest.request.family.name,
-            sizes=contest.workload.sizes,
-            card=contest.kind.device.name,
-            winner=ranking[0] if ranking else None,
-            before=self._before[contest],
-            results={**{variant: contest.results[variant] for variant in ranking}, **contest.results},
-            measured=contest.measured,
-            is_complete=contest.is_over,
-        )
 
-
-def _measurement(verdict: Verdict) -> Measurement:
+def _finding(variant: Variant, verdict: Verdict) -> Finding:
     problem = verdict.setting.text if verdict.setting else None
-    return Measurement(verdict.status, word_detail(verdict.blame, problem, verdict.detail))
+    is_seen = bool(verdict.setting or verdict.culprit)  # or it may be the machine that failed
+    is_wrong = is_seen and verdict.blame == "kernel" and verdict.status in ("failed", "crashed")
+    return Finding(
+        variant, Measurement(verdict.status, word_detail(verdict.blame, problem, verdict.detail)), is_wrong
+    )
 
 
-def _results(heat: Heat, answer: Answer) -> Mapping[str, Measurement]:
+def _swept(variant: Variant, verdict: Answer) -> Finding:
+    """One that accepts none of the sweep's problems is left to the check at the tuned size."""
+    assert isinstance(verdict, Verdict)
+    return _finding(variant, Verdict("passed") if verdict.detail.startswith(NO_PROBLEM) else verdict)
+
+
+def _raced(variants: Sequence[Variant], champion: Variant | None, answer: Answer) -> list[Finding]:
     """After a crash the others will run again, unless no one variant is to blame."""
     if not isinstance(answer, Verdict):
-        return answer
-    names = [answer.culprit] if answer.culprit else [name for name in heat.names if name != heat.champion]
-    return dict.fromkeys(names, replace(_measurement(answer), sizes=heat.workload.sizes))
+        found = [(each, answer[each.name]) for each in variants if each.name in answer]
+        return [Finding(each, result, result.status == "failed") for each, result in found]
+    culprits = [each for each in variants if each.name == answer.culprit]
+    return [_finding(each, answer) for each in culprits or [v for v in variants if v != champion] or variants]

@@ -39,8 +39,8 @@ def seeded_workload(sample: Variant, scalars: Mapping[str, Any], device: Device,
 def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
     """Device arrays keep their layouts, and host arrays get those in which they would be uploaded."""
     given = {**call.scalars, **request.scalars}
-    for name in sample.interface.scalars.keys() - given.keys():
-        raise ArgumentError(f"{sample.family} needs the argument '{name}'.")
+    if missing := [name for name in sample.interface.scalars if name not in given]:
+        raise ArgumentError(f"{sample.family} needs the argument '{missing[0]}'.")
     scalars = {name: rounded(name, given[name], dtype) for name, dtype in sample.interface.scalars.items()}
     layouts = measure(sample, call.problem)[1]
     for name, layout in layouts.items():
@@ -48,7 +48,7 @@ def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
             dense := temporary_for(sample.interface.arrays[name], layout, call.problem, True)
         ):
             layout = dense._replace(alignment=TEXTURE_ALIGNMENT)
-        layouts[name] = Layout(*layout[:5], on_host=False)
+        layouts[name] = layout._replace(on_host=False, swapped=False, conjugated=False, negated=False)
     layouts = {name: layouts[name] for name in request.family.array_roles}
     _check_size(sample, scalars, layouts)
     roles = request.family.array_roles
@@ -72,13 +72,16 @@ def _workload(
     inputs: Mapping[str, NDArray[Any]] | None,
     seed: int,
 ) -> Workload:
-    key = hashlib.sha256(
-        repr([sample.family, sample.axes, dict(scalars), layouts, seed, inputs is None]).encode()
-    )
-    for array in (inputs or {}).values():
-        key.update(array.ravel("K").view(np.uint8).data)
+    # The data is left out, so that a program which draws new data can go on from its last run.
+    identity = [sample.family, sample.axes, dict(scalars), layouts, seed, inputs is None]
     sizes = {name: scalars[name] for name in size_names(sample)}
-    return Workload(key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs)
+    return Workload(
+        hashlib.sha256(repr(identity).encode()).hexdigest()[:32],
+        scalars,
+        sizes,
+        tuple(layouts.items()),
+        inputs,
+    )
 
 
 def _copy(view: View, site: Site) -> NDArray[Any]:

@@ -11,7 +11,9 @@ def test_stored_files_of_format_1_open():
     found = read([SAMPLES / "sweep-1.json", SAMPLES / "run-1.json"])
     assert [outcome.status for outcome in found.swept].count("failed") == 2
     assert len(found.timings) == 6
-    assert all(each.seconds and not each.axes and each.source is None for each in found.timings)
+    assert all(
+        each.seconds and list(each.axes) == ["dtype"] and each.source is None for each in found.timings
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -74,3 +76,16 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(StoredFileError, match=r"absent\.json cannot be read"):
         read([tmp_path / "absent.json"])
+
+
+def test_a_variant_that_its_sweep_found_wrong_has_no_time(tmp_path):
+    timed = [timing(1.0, {"tile": 16}), timing(2.0, {"tile": 32})]
+    found = results(tmp_path, timed, [swept({"tile": 16}, "failed", blame="kernel")])
+    assert [(each.status, each.seconds) for each in found.timings] == [("failed", 0), ("passed", 2)]
+
+
+def test_the_stored_sample_of_a_tuning_opens():
+    timings = read([SAMPLES / "tune-1.json"]).timings
+    assert len(timings) == 8
+    assert all(each.seconds and each.occupancy and each.axes == {"dtype": "float64"} for each in timings)
+    assert sum(each.source is not None for each in timings) == 2

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import kerngen
+from kerngen.compiler.cuda import Nvrtc
+from kerngen.runtime import candidates
 from kerngen.runtime.bundle import Bundle, arch_of
 from kerngen.runtime.staging import RELAYOUT
-from tests.support import EXAMPLES, ROOT, command, edit, script, whole, winner
+from tests.support import EXAMPLES, ROOT, command, edit, family, script, whole, winner
 
 NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
 SAMPLE = ROOT / "tests/samples/bundle-1.zip"
@@ -101,8 +103,30 @@ def test_a_missing_variant_gives_the_command_that_adds_it(bundle, backend):
         registry[WIDE]
     build(*shlex.split(str(caught.value).partition("kerngen build ")[2]))
     registry.reload()
-    assert list(registry) == [WIDE, NARROW]
+    assert list(registry) == [NARROW, WIDE]
     assert registry[WIDE](alpha=1, x=np.ones(2), y=np.ones(2)).tolist() == [2, 2]
+
+
+def test_adding_to_a_bundle_keeps_its_winners_and_compiler(axpy, tmp_path, nvrtc):
+    registry = kerngen.Registry(axpy, backend="emulator", winners=tmp_path / "team.jsonl")
+    winner(registry, {"n": 8}, NARROW, card="a GPU", compiler=Nvrtc("sm_90", "cubin").release)
+    run = build(
+        WIDE, "-f", axpy, "--compiler", "nvrtc", "--winners", registry.winners, "-o", tmp_path / "a.zip"
+    )
+    assert f"{NARROW}, is not in the bundle" in run.stderr
+    assert not build(NARROW, "-f", axpy, "-o", tmp_path / "a.zip").stderr
+    bundle = Bundle(tmp_path / "a.zip")
+    assert (len(bundle.own), {item.stamp.compiler[:5] for item in bundle.items}) == (1, {"nvrtc"})
+
+
+def test_a_bundle_looks_only_at_what_it_holds(tmp_path, monkeypatch):
+    flags = ", ".join(f"{name}: [1, 2, 3, 4, 5, 6]" for name in "abcd")
+    family(tmp_path, f"args: {{y: {{out: int32, shape: []}}}}\ntunables: {{{flags}}}", "*y = {{ d }};")
+    build("probe_a6_b6_c6_d[56]", "-f", tmp_path, "--arch", "emulator", "-o", tmp_path / "last.zip")
+    tried, make_plan = [], candidates.make_plan
+    monkeypatch.setattr(candidates, "make_plan", lambda *both: tried.append(1) or make_plan(*both))
+    assert kerngen.Registry(tmp_path / "last.zip", backend="emulator").call("probe") == 5
+    assert len(tried) == 1
 
 
 def test_other_architectures_build_with_no_gpu(tmp_path, nvrtc):
@@ -162,7 +186,7 @@ def test_a_damaged_or_newer_bundle_is_named_and_left_alone(tmp_path, spoil, mess
 
 def test_the_stored_sample_opens_whole():
     registry = kerngen.Registry(SAMPLE)
-    assert list(registry) == [WIDE, NARROW]
+    assert list(registry) == [NARROW, WIDE]
     assert f"{NARROW}_update(" in registry[NARROW].variant.source
     assert Bundle(SAMPLE).own[0].card == "NVIDIA H200"
 

@@ -130,7 +130,7 @@ def test_a_stale_winner_is_reported_and_ranks_below_a_fresh_one(axpy, file, old,
 
 def test_an_edited_header_another_compiler_and_a_lost_value_make_stale(axpy):
     (axpy / "extra.h").write_text("// One.\n")
-    edit(axpy / "axpy.cu.j2", "{% call", '#include "extra.h"\n{% call')
+    edit(axpy / "axpy.cu.j2", "{% call", '#if __has_include("extra.h")\n#include "extra.h"\n#endif\n{% call')
     winner(registry := kerngen.Registry(axpy, backend="emulator"), {"n": 1}, WIDE)
     (axpy / "extra.h").write_text("// Two.\n")
     winner(registry, {"n": 2}, WIDE, compiler="nvcc 9.0")
@@ -149,17 +149,44 @@ def test_an_edited_header_another_compiler_and_a_lost_value_make_stale(axpy):
         assert chosen(registry, 4) == (WIDE, "nearest")
 
 
+def test_a_record_that_the_classes_cannot_place_is_stale(tmp_path):
+    keys = "args: {n: int64, turns: int32, y: {out: int32, shape: [n]}}\ntunables: {way: [1, 2]}\n"
+    winner(
+        registry := kerngen.Registry(family(tmp_path, keys, ""), backend="emulator"), {"n": 9}, "probe_way2"
+    )
+    family(tmp_path, keys + "classes: {by: [n / turns]}", "")
+    registry.reload()
+    with pytest.warns(kerngen.KerngenWarning, match="not those that the family's classes go by"):
+        assert registry.select("probe", n=9, turns=1).variant.name == "probe_way1"
+    winner(registry, {"n": 9, "turns": 1}, "probe_way2")
+    assert registry.explain("probe", n=9, turns=0).rule == "preference"
+
+
+def test_a_full_pin_needs_no_winners(registry):
+    registry.winners.write_text("<<<<<<< HEAD")
+    assert chosen(registry, 8, threads=128, full_tile=False) == (NARROW, "pin")
+
+
+def test_a_rule_or_a_pin_of_its_own_names_a_reserved_algorithm(gemm, tmp_path):
+    assert gemm.select("gemm", **product(9, 9, 9), stages=3).variant.name == "cgemm_nn_split"
+    (tmp_path / "variants.yaml").write_text(
+        "families: {gemm: {extends: gemm, prefers: [{use: {algorithm: split}}]}}"
+    )
+    mine = kerngen.Registry(tmp_path, backend="emulator")
+    assert mine.select("gemm", **product(9, 9, 9)).variant.name == "cgemm_nn_split"
+
+
 def test_classes_say_what_counts_and_which_axes_may_borrow(gemm):
     winner(gemm, {"m": 256, "n": 64, "k": 64}, "cgemm_nn_tile128_hw")
     assert gemm.explain("gemm", **product(64, 256, 64)).rule == "winner"
-    borrowed = gemm.explain("gemm", **product(64, 64, 64, trans_a=True))
+    borrowed = gemm.explain("gemm", **product(64, 128, 64, trans_a=True))
     assert (borrowed.variant.name, borrowed.rule) == ("cgemm_tn_tile128_hw", "nearest")
 
 
 def test_a_winner_is_not_worth_a_copy_nor_excess_scratch(gemm):
-    sizes = {"m": 128, "n": 128, "k": 64}
+    sizes = {"m": 128, "n": 64, "k": 64}
     winner(gemm, sizes, "cgemm_nn_split")
-    assert gemm.select("gemm", **product(128, 128, 64)).variant.name == "cgemm_nn_split"
+    assert gemm.select("gemm", **product(128, 64, 64)).variant.name == "cgemm_nn_split"
 
     found = gemm.explain("gemm", **product(129, 65, 33))
     assert "only when its algorithm is named" in found.rivals["cgemm_nn_split"]
@@ -198,6 +225,7 @@ def test_shipped_winners_go_by_compute_capability_and_come_after_the_users():
     # An edited template leaves them stale until `make winners` is run on a GPU.
     assert explained(H100).rule in ("shipped", "stale")
     assert explained(H100).variant.name == "cgemm_nn_split"
+    assert explained(H100, size=2**14).rule == "preference"
     assert explained(H100._replace(capability=89)).rule == "preference"
     assert explained(H100._replace(emulated=True)).rule == "preference"
 

@@ -117,4 +117,6 @@ def test_winners_for_the_built_ins_are_the_users_own(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNGEN_WINNERS", str(tmp_path / "mine.jsonl"))
     assert kerngen.Registry().winners == kerngen.Registry(ROOT).winners == tmp_path / "mine.jsonl"
     monkeypatch.delenv("KERNGEN_WINNERS")
+    monkeypatch.setenv("XDG_DATA_HOME", "/dev/null")
+    assert kerngen.gemm(np.ones((1, 1)), np.ones((1, 1)), registry=kerngen.Registry(backend="emulator")) == 1
     assert not kerngen.Registry().winners.is_relative_to(ROOT)

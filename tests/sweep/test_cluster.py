@@ -1,10 +1,14 @@
 """On a real Dask cluster, on loopback."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -14,7 +18,7 @@ from kerngen.runtime.winners import read_winners
 from kerngen.sweep import cluster
 from kerngen.sweep.parcel import pack_parcel
 from kerngen.tuning import tuner
-from tests.support import EXAMPLES, command, edit, spinners, whole
+from tests.support import EXAMPLES, command, edit, environment, spinners, whole
 
 distributed = pytest.importorskip("distributed", reason="needs Dask")
 
@@ -57,8 +61,10 @@ def test_a_sweep_runs_on_copies_of_the_users_files(dask, tmp_path, backend):
         "from helper import FACTOR\ndef probe(x, y): return FACTOR * x + y\n"
     )
 
-    options = "--scheduler", dask.scheduler.address, "--send", folder / "factor.txt", "--backend", backend
-    run = command("sweep", "-f", folder, "-j", "1", *options)
+    (link := tmp_path / "far/link").parent.mkdir()
+    link.symlink_to(folder)
+    options = "--scheduler", dask.scheduler.address, "--send", link / "factor.txt", "--backend", backend
+    run = command("sweep", "-f", link, "-j", "1", *options)
     assert run.returncode == 1, run.stderr
     assert "probe_wrong: failed" in run.stdout
     assert "2 passed, 1 failed" in run.stdout
@@ -119,12 +125,56 @@ def probe(x, y, way):
     assert statuses(report) == {"probe_slow": "passed", "probe_quick": "passed", "probe_wrong": "failed"}
 
 
+def test_a_variant_that_keeps_losing_workers_is_given_up(dask, tmp_path, monkeypatch):
+    outcome = cluster._outcome
+
+    def lossy(future):
+        answers = outcome(future)
+        return None if any(job.name == "probe_quick" for _, job, _ in answers) else answers
+
+    monkeypatch.setattr(cluster, "_outcome", lossy)
+    registry = kerngen.Registry(spinners(tmp_path / "mine", WAYS), backend="emulator")
+    report = registry.sweep(scheduler=dask.scheduler.address, jobs=2, sanitize=False)
+    assert statuses(report) == {"probe_slow": "passed", "probe_quick": "crashed", "probe_wrong": "failed"}
+    assert "3 Dask workers in turn were lost" in str(report)
+
+
+def test_dasks_own_commands_serve_and_a_scheduler_that_goes_is_named(tmp_path):
+    folder, gate, card = spinners(tmp_path / "mine", WAYS), tmp_path / "gate", tmp_path / "scheduler.json"
+    (folder / "reference.py").write_text(
+        f"import time\ndef probe(x, y):\n    open({str(gate)!r}, 'w').close()\n    time.sleep(3)\n"
+    )
+
+    def start(*words):
+        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        line = [sys.executable, "-m", "dask", *words, *local, "--scheduler-file", card]
+        process = subprocess.Popen(line, env=environment(TMPDIR=str(tmp_path)), stderr=subprocess.DEVNULL)
+        running.callback(process.wait)
+        running.callback(process.kill)
+        return process
+
+    def stop():
+        while not gate.exists():
+            time.sleep(0.05)
+        scheduler.kill()
+
+    with ExitStack() as running:
+        scheduler, _ = start("scheduler", "--port", "0"), start("worker", "--no-nanny")
+        while not (card.exists() and card.read_text().endswith("}")):
+            assert scheduler.poll() is None
+            time.sleep(0.05)
+        threading.Thread(target=stop, daemon=True).start()
+        address = json.loads(card.read_text())["address"]
+        run = command("sweep", "-f", folder, "--scheduler", address, "--backend", "emulator")
+    assert f"error: The Dask scheduler at {address} has gone" in run.stderr
+
+
 def pose_as(name):
     """Gives a Dask worker's own processes another card."""
     from kerngen.sweep.pool import Pool
 
     ask = Pool.kind.func
-    Pool.kind = property(lambda pool: ask(pool)._replace(device=ask(pool).device._replace(name=name)))
+    Pool.kind.func = lambda pool: (kind := ask(pool))._replace(device=kind.device._replace(name=name))
 
 
 def test_times_from_different_cards_are_never_mixed(dask, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import kerngen
 from kerngen.backends.emulator.backend import Emulator
 from kerngen.runtime.candidates import accepting, dense_problem, read_request
-from kerngen.sweep.heat import race
+from kerngen.sweep.race import race
 from kerngen.tuning.search import EXHAUSTIVE, Search
 from tests.support import family
 
@@ -38,7 +38,9 @@ def search(folder, keys, seed=0):
     matrix = kerngen.load(family(folder, keys, ""))
     problem = dense_problem(next(iter(matrix)), {"n": 24}, Emulator.device)
     request = read_request(matrix, matrix.family("probe"), {}, problem)
-    return Search(lambda preferred: (each for each, _ in accepting(matrix, request, preferred)), seed)
+    found = Search(lambda preferred: (each for each, _ in accepting(matrix, request, preferred)), seed)
+    found.matrix = matrix
+    return found
 
 
 def explore(searching, measure):
@@ -62,6 +64,14 @@ def test_a_search_finds_the_best_of_11_000_in_a_few_hundred(tmp_path, seed):
     assert min(filter(None, times.values())) <= 1.03
     assert len(times) < 450
     assert all(not variant.pruned_by and 24 % variant.params["unroll"] == 0 for variant in times)
+
+
+def test_a_finished_search_goes_on_only_with_a_new_value(tmp_path):
+    times = {variant.name: seconds for variant, seconds in explore(search(tmp_path, LARGE), cost).items()}
+    for keys, orders in (LARGE, []), (LARGE.replace("hilbert", "hilbert, spiral"), ["spiral"] * 2):
+        again = search(tmp_path, keys)
+        known = {again.matrix[name]: seconds for name, seconds in times.items()}
+        assert [variant.params["order"] for variant in again.propose(known)] == orders
 
 
 def test_a_race_drops_losers_early_and_is_not_misled_by_drift():

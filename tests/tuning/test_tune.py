@@ -65,12 +65,48 @@ def test_a_fast_wrong_variant_never_wins(tmp_path, backend):
     assert all(not found.seconds for found in tuning.bad.values())
 
 
-def test_a_variant_that_is_wrong_at_one_size_wins_at_none(tmp_path):
+@pytest.mark.parametrize("runs", [[[4900, 5500]], [[5500], [4900]], [[4900], [5500]]])
+def test_a_variant_that_is_wrong_at_one_size_wins_at_none(tmp_path, runs):
     spinners(tmp_path, {"slow": SLOW, "lazy": (0, "if (n < 5000) y[i] += x[i];")})
-    run = tune_command("-f", tmp_path, "--size", "n=2000", "--size", "n=9000", "--backend", "emulator")
-    assert "probe_lazy: failed\n  At n=9000: y[" in run.stdout
+    for sizes in runs:
+        run = tune_command("-f", tmp_path, *(f"--size=n={n}" for n in sizes), "--backend", "emulator")
+    assert "probe_lazy: failed\n  At n=5500: y[" in run.stdout
     records = read_winners(tmp_path / "variants.winners.jsonl")
-    assert [record.ranking[0].tunables for record in records] == [{"way": "slow"}] * 2
+    assert all(each.tunables == {"way": "slow"} for record in records for each in record.ranking)
+    assert (
+        kerngen.Registry(tmp_path, backend="emulator").select("probe", **vectors(4900)).variant.name
+        == "probe_slow"
+    )
+
+
+def test_neither_zeros_nor_seeded_data_can_hide_a_bug(tmp_path):
+    ways = {
+        "slow": SLOW,
+        "half": (0, "if (n < 5000 || i < n / 2) y[i] += x[i];"),
+        "touchy": (0, "y[i] += x[i] ? x[i] : 1;"),
+    }
+    x = np.broadcast_to(np.float32(0), 9000)
+    tuning = kerngen.Registry(spinners(tmp_path, ways), backend="emulator").tune("probe", x=x, y=x.copy())
+    assert statuses(tuning) == {"probe_slow": "passed", "probe_half": "failed", "probe_touchy": "failed"}
+
+
+def test_a_right_variant_is_not_lost_to_its_conditions_or_to_a_rival(tmp_path):
+    keys = """accepts: {large only: way != 'large' or n > 10**6}
+scratch: {spare: {type: int8, shape: [2**50 if way == 'greedy' and n > 10**6 else 1]}}"""
+    folder = spinners(tmp_path, {"slow": (200, None), "greedy": QUICK, "large": QUICK}, keys)
+    tuning = kerngen.Registry(folder, backend="emulator").tune("probe", **vectors(10**6 + 1))
+    assert statuses(tuning) == {"probe_large": "passed", "probe_slow": "passed", "probe_greedy": "skipped"}
+    assert "probe_greedy: skipped\n  The emulator has no room" in str(tuning)
+
+
+def test_a_maker_may_change_sizes_and_a_reference_may_take_a_tunable(tmp_path):
+    folder = spinners(tmp_path, {"once": QUICK, "twice": (2, "y[i] += 2 * x[i];")})
+    edit(folder / "variants.yaml", "problems:", 'inputs: "reference.py:even", problems:')
+    (folder / "reference.py").write_text(
+        "def probe(x, y, way): return y + x * (1 + (way == 'twice'))\n"
+        "def even(n, x, y): return {'n': n // 2 * 2, 'x': x[: n // 2 * 2], 'y': y[: n // 2 * 2]}\n"
+    )
+    assert "(2 timed" in tune_command("-f", folder, "--size", "n=2001", "--backend", "emulator").stdout
 
 
 def test_tuning_leaves_the_arguments_alone(backend, tmp_path):
@@ -113,7 +149,8 @@ def test_a_later_run_measures_only_what_is_new_or_changed(tmp_path, backend):
     registry = kerngen.Registry(spinners(tmp_path, ways), backend=backend)
 
     def tuned(**options):
-        standing = registry.tune("probe", **vectors(), **options).standings[0]
+        x = np.random.default_rng().random(2000, "float32")  # other data is nothing new
+        standing = registry.tune("probe", x=x, y=x, **options).standings[0]
         return standing.winner.name, standing.measured
 
     assert tuned() == ("probe_middling", 2)
@@ -126,8 +163,15 @@ def test_a_later_run_measures_only_what_is_new_or_changed(tmp_path, backend):
     assert tuned() == ("probe_middling", 1)
     assert tuned(fresh=True) == ("probe_middling", 3)
 
-    edit(tmp_path / "reference.py", "x + y", "x - y")
+
+def test_a_stored_winner_is_checked_again_and_goes_if_it_is_wrong(tmp_path):
+    registry = kerngen.Registry(spinners(tmp_path, {"slow": SLOW, "quick": QUICK}), backend="emulator")
+    is_changed = f"os.path.exists({str(tmp_path / 'changed')!r})"
+    (tmp_path / "reference.py").write_text(f"import os\ndef probe(x, y): return y + x * (1 + {is_changed})\n")
+    assert registry.tune("probe", **vectors()).winner.name == "probe_quick"
+    (tmp_path / "changed").touch()
     assert registry.tune("probe", **vectors()).winner is None
+    assert read_winners(registry.winners) == []
 
 
 def test_narrowing_never_displaces_a_faster_choice_and_pinned_only_never_wins(tmp_path):
@@ -183,7 +227,9 @@ def test_results_go_to_a_file_and_on_to_a_report(tmp_path, backend):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--size", "m=8"], "lacks n. Write m=1024,n=1024,k=1024"),
+        (["--size", "m=8"], "Give n too.*m=1024,n=1024,k=1024"),
+        ([], "Give m too"),
+        (["--send", "data.txt"], "only to a cluster"),
         (["--size", "m=8,n=8,kk=8"], "Did you mean 'k'"),
         (["--size", "m=99999,n=99999,k=1"], "over the limit"),
         (["--budget", "0"], "positive number of seconds"),

@@ -1,0 +1,73 @@
+"""One set of a workload's arguments, with what the reference makes of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from kerngen.device import Device
+from kerngen.runtime.call import Problem
+from kerngen.runtime.candidates import dense_problem
+from kerngen.spec.variant import Variant
+from kerngen.sweep.data import draw_scalars
+from kerngen.sweep.expectation import Arrays, Expectation, relative_tolerance
+from kerngen.sweep.layouts import shapes_of
+from kerngen.sweep.problems import Case
+from kerngen.sweep.reference import expected_outputs, named_parameters
+from kerngen.sweep.trial import draw_arguments
+from kerngen.sweep.workload import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    arguments: Mapping[str, Any]
+    problem: Problem
+    redraw: Callable[[int], Mapping[str, Any]] | None
+    before_reference: Callable[[], None]
+
+    # Hashes of outcomes. Many variants give the very same bits, and those need judging only once.
+    found_right: set[tuple[Expectation, bytes]] = field(default_factory=set)
+    _expectations: dict[object, Expectation] = field(default_factory=dict)
+
+    def expectation(self, variant: Variant) -> Expectation:
+        """Shared by the variants that the reference cannot tell apart."""
+
+        def expected(arguments: Mapping[str, Any]) -> Arrays:
+            self.before_reference()
+            return expected_outputs(variant, arguments)
+
+        reference = variant.algorithm.check.reference
+        assert reference
+        tolerance = relative_tolerance(variant, self.problem.device, self.arguments)
+        taken = tuple(variant.params.get(name) for name in named_parameters(reference))
+        key = reference.place.file, reference.value, taken, tolerance
+        if key not in self._expectations:
+            self._expectations[key] = Expectation(expected, self.arguments, tolerance, self.redraw)
+        return self._expectations[key]
+
+
+def datasets(
+    workload: Workload, sample: Variant, device: Device, seed: int, before_reference: Callable[[], None]
+) -> list[Dataset]:
+    """The last is to be timed. A caller's zeros could hide a bug, so seeded data is always there."""
+    family, scalars = sample.definition, dict(workload.scalars)
+    if workload.inputs is not None:
+        drawn = draw_scalars(sample, seed).items()
+        scalars |= {name: v for name, v in drawn if name not in family.planning_names and type(v) is not int}
+    case = Case(workload.sizes, scalars, sample.algorithm.check.inputs, ("dense",), 0, is_empty=False)
+
+    def draw(number: int) -> Mapping[str, Any]:
+        return draw_arguments(sample, case, seed + number)
+
+    # An input maker may change sizes, and a broadcast view could not hold what it makes.
+    before_reference()
+    arguments = draw(0)
+    made = replace(workload, scalars={name: arguments[name] for name in scalars})
+    fits = not any(layout.may_repeat for _, layout in workload.layouts)
+    fits &= shapes_of(sample, made.scalars) == shapes_of(sample, scalars)
+    problem = made.problem(family, device) if fits else dense_problem(sample, made.scalars, device)
+    dataset = partial(Dataset, before_reference=before_reference)
+    if workload.inputs is None:
+        return [dataset(arguments, problem, draw)]
+    given = {**workload.scalars, **workload.inputs}
+    return [dataset(arguments, problem, draw), dataset(given, workload.problem(family, device), None)]

@@ -1,0 +1,96 @@
+"""What runs on a Dask worker: a pool of kerngen's own processes, on copies of the user's files."""
+
+import asyncio
+import shutil
+import tempfile
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import distributed
+
+from kerngen.errors import BackendError
+from kerngen.runtime.kernel import Target
+from kerngen.sweep.messages import Kind
+from kerngen.sweep.options import Options
+from kerngen.sweep.parcel import Parcel, installation
+from kerngen.sweep.pool import Answer, Job, Pool
+from kerngen.sweep.verdict import Verdict
+
+_IDLE_SECONDS = 5  # after which the processes end and the copies go
+
+
+@dataclass(frozen=True)
+class Errand:
+    """What the batches of one run share."""
+
+    identity: str
+    parcel: Parcel
+    target: Target
+    options: Options
+    kind: Kind
+
+
+class _Outpost:
+    """Keeps its pool from one batch to the next, since processes take seconds to start on a GPU."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a Dask worker may have many threads, but has one GPU
+        self._held: tuple[str, Pool, str] | None = None
+        self._batches = 0
+
+    def run(self, errand: Errand, jobs: list[Job]) -> list[tuple[int, Job, Answer]]:
+        positions, answers = {id(job): position for position, job in enumerate(jobs)}, []
+        with self._lock:
+            self._batches += 1
+            try:
+                pool, root = self._pool_for(errand)
+                if pool.kind != errand.kind:
+                    raise BackendError(
+                        f"A Dask worker has changed from {errand.kind} to {pool.kind}. Run again."
+                    )
+                for job, answer in pool.run(jobs):
+                    if isinstance(answer, Verdict):
+                        answer = replace(answer, detail=answer.detail.replace(root, ""))
+                    answers.append((positions[id(job)], replace(job, heat=None), answer))
+            finally:
+                timer = threading.Timer(_IDLE_SECONDS, self._close_if_idle, [self._batches])
+                timer.daemon = True
+                timer.start()
+        return answers
+
+    def _pool_for(self, errand: Errand) -> tuple[Pool, str]:
+        if self._held is None or self._held[0] != errand.identity:
+            self._close_if_idle(self._batches)
+            # Dask clears that folder even after a worker has been killed.
+            root = tempfile.mkdtemp(prefix="kerngen-", dir=distributed.get_worker().local_directory)
+            pool = Pool(errand.parcel.unpack(Path(root)), errand.target, errand.options)
+            self._held = errand.identity, pool, root
+        return self._held[1:]
+
+    def _close_if_idle(self, batches: int) -> None:
+        with self._lock:
+            if self._held and batches == self._batches:
+                (_, pool, root), self._held = self._held, None
+                pool.close()
+                shutil.rmtree(root, ignore_errors=True)
+
+
+_outpost = _Outpost()
+
+
+def run_batch(errand: Errand, jobs: list[Job]) -> list[tuple[int, Job, Answer]]:
+    """Each answer with its job's position, and the job as it ended."""
+    return _outpost.run(errand, jobs)
+
+
+async def describe(expected: str, target: Target, options: Options) -> tuple[Kind, int]:
+    """This worker's kind, and how many jobs it does at once."""
+
+    def ask() -> tuple[Kind, int]:
+        if installation() != expected:
+            raise BackendError("its kerngen differs from this one. Install the same on every machine.")
+        with Pool(Parcel(None, {}).unpack(Path()), target, options) as pool:
+            return pool.kind, options.cores
+
+    return await asyncio.to_thread(ask)  # the worker's own loop must go on
