@@ -18,7 +18,7 @@ from kerngen.runtime.plan import device_obstacle
 from kerngen.runtime.staging import RELAYOUT
 from kerngen.runtime.standings import Standings
 from kerngen.runtime.stored import locked, replace_contents
-from kerngen.runtime.winners import parse_winners, read_winners, shipped_records
+from kerngen.runtime.winners import parse_winners, shipped_records, winners_text
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
 
@@ -55,11 +55,11 @@ def write_bundle(
     compile_all: Callable[[Sequence[Wanted], str | None], Iterable[Item]],
 ) -> None:
     """What the file held is compiled again, from the matrix as it is now. Its winners and compiler stay."""
-    own = read_winners(winners)
+    own = parse_winners(text := winners_text(winners), winners)
     with locked(file):
         if old := Bundle(file) if file.exists() else None:
             wanted, compiler = [*_held(old, matrix), *wanted], compiler or old.compiler
-            own = parse_winners("".join(record.line for record in (*old.own, *own)), file)
+            own = parse_winners("".join(record.line for record in old.own) + text, file)
         unique = {(arch_of(device_for(arch)), variant.name): variant for variant, arch in wanted}
         items = list(compile_all([(unique[key], key[0]) for key in sorted(unique)], compiler))
         unit = Unit(RELAYOUT.read_text(encoding="utf-8"))

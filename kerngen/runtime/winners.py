@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ class Record:
     capability: int
     compiler: str
     overrides: Mapping[str, Any]  # with which the matrix was loaded
-    measured: str  # in UTC
+    measured: str  # or when a variant was struck from it
 
     @cached_property
     def subject(self) -> str:
@@ -50,6 +51,10 @@ class Record:
     @property
     def line(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}) + "\n"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def default_file(matrix: Matrix) -> Path:
@@ -63,49 +68,50 @@ def shipped_records(matrix: Matrix) -> list[Record]:
 
 def read_winners(file: Path) -> list[Record]:
     """A file that is not there has none."""
-    return parse_winners(_text(file), file)
+    return parse_winners(winners_text(file), file)
 
 
 def parse_winners(text: str, place: object) -> list[Record]:
-    return [record for record, _ in _latest(_lines(text, place))]
+    return [record for record, _ in _latest(_lines(text, place)) if record.ranking]
 
 
 def store_winners(file: Path, records: Iterable[Record]) -> None:
     """In place of earlier records of the same problems. Other lines stay as they are."""
     with locked(file):
-        kept = {record.subject: (record, line) for record, line in _latest(_lines(_text(file), file))}
+        kept = {record.subject: (record, line) for record, line in _latest(_lines(winners_text(file), file))}
         for record in records:
             old, _ = kept.get(record.subject, (None, None))
             if old is None or replace(old, measured=record.measured).line != record.line:
                 kept[record.subject] = record, record.line
         # In order, so that what two branches add seldom meets.
-        lines = [line for _, line in sorted(kept.values(), key=lambda pair: _position(pair[0]))]
+        lines = [line for _, line in sorted(kept.values(), key=_position)]
         replace_contents(file, "".join(lines).encode())
 
 
 def strike_winners(file: Path, card: str, wrong: Iterable[Variant]) -> None:
-    """Takes variants out of a card's records, and drops a record in which none is left."""
+    """Takes variants out of a card's records. An empty record stays, so that no merge brings them back."""
     struck = [(variant.family, variant.params) for variant in wrong]
     with locked(file):
         lines, is_changed = [], False
-        for record, line in _lines(_text(file), file):
+        for record, line in sorted(_latest(_lines(winners_text(file), file)), key=_position):
             kept = [
                 each
                 for each in record.ranking
                 if (record.family, {**record.axes, **each.tunables}) not in struck
             ]
             if record.card == card and len(kept) < len(record.ranking):
-                line, is_changed = replace(record, ranking=tuple(kept)).line if kept else "", True
+                line, is_changed = replace(record, ranking=tuple(kept), measured=now()).line, True
             lines.append(line)
         if is_changed:
             replace_contents(file, "".join(lines).encode())
 
 
-def _position(record: Record) -> tuple[Any, ...]:
+def _position(pair: tuple[Record, str]) -> tuple[Any, ...]:
+    record = pair[0]
     return record.family, record.card, repr(record.axes), list(record.sizes.values())
 
 
-def _text(file: Path) -> str:
+def winners_text(file: Path) -> str:
     if not os.path.exists(file):  # noqa: PTH110  # pathlib raises if a home folder is out of reach
         return ""
     try:
@@ -147,7 +153,7 @@ def _record(data: Any, place: str) -> Record:
             "axes": dict(axes),
             "sizes": dict(sizes),
             "card": str(card),
-            "ranking": [_, *_] as ranking,
+            "ranking": list(ranking),
             "capability": int(capability),
             "compiler": str(compiler),
             "overrides": dict(overrides),

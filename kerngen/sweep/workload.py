@@ -19,6 +19,12 @@ class Workload:
     sizes: Mapping[str, int]  # those among them that shapes depend on
     layouts: tuple[tuple[str, Layout], ...]
     inputs: Mapping[str, NDArray[Any]] | None = field(repr=False)  # None: seeded, as in a sweep
+    data: str  # a hash of the inputs
+
+    @property
+    def occasion(self) -> str:
+        """What a fault shows on, and a pass must be on to clear it."""
+        return self.key + self.data
 
     def problem(self, family: Family, device: Device) -> Problem:
         deciding = tuple(item for item in self.scalars.items() if item[0] in family.planning_names)

@@ -3,20 +3,20 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from itertools import takewhile
 
 from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.candidates import Preferred, accepting, read_request
 from kerngen.runtime.classes import sizes_of
 from kerngen.runtime.loader import source_hash
 from kerngen.runtime.selection import Selector
-from kerngen.runtime.winners import Finisher, Record
+from kerngen.runtime.winners import Finisher, Record, now
 from kerngen.spec.family import Family, Value
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.measurement import Measurement
 from kerngen.sweep.messages import Kind
 from kerngen.sweep.workload import Workload
-from kerngen.tuning.ledger import Finding
+from kerngen.tuning.ledger import Finding, Ledger
 from kerngen.tuning.outcome import Standing
 from kerngen.tuning.search import Search
 
@@ -36,7 +36,7 @@ class Entry:
 
 
 class Contest:
-    def __init__(self, selector: Selector, entry: Entry, kind: Kind, seed: int) -> None:
+    def __init__(self, selector: Selector, entry: Entry, kind: Kind, ledger: Ledger, seed: int) -> None:
         self.workload, self._kind, self._matrix, self._entry = entry.workload, kind, selector.matrix, entry
         family = entry.family
         problem = entry.workload.problem(family, kind.device)
@@ -53,16 +53,26 @@ class Contest:
             )
 
         # What selection gives now always runs, so that tuning never makes that worse.
-        self.holder = next(selector.choices(self.request)).variant
-        self.results: dict[Variant, Measurement] = {}
-        self.is_over = False
+        choices = selector.choices(self.request)
+        self.holder = (first := next(choices)).variant
+        stand_ins = takewhile(lambda each: each.rule == "winner" and each.record is first.record, choices)
+        self._owed = [self.holder, *(each.variant for each in stand_ins)]  # to be taken up before any other
         self.expected = 0  # how many more will run, as far as can be told
-        self._owed = [self.holder]  # to be taken up before any other
-        self._checked: set[Variant] = set()  # in this run
-        self._measured = 0
 
-    def recall(self, known: Mapping[Variant, Measurement]) -> None:
-        self.results = {variant: found for variant, found in known.items() if self._may_win(variant)}
+        self._ledger, self._is_abandoned = ledger, False
+        recalled = ledger.passes(self.workload.key).items()
+        self._found = {variant: found for variant, found in recalled if self._may_win(variant)}
+        self._checked: set[Variant] = set()  # in this run
+        self._measured: set[Variant] = set()
+
+    @property
+    def results(self) -> dict[Variant, Measurement]:
+        """A pass counts only while the variant is not known to be wrong anywhere."""
+        results = dict(self._found)
+        for variant, found in self._found.items():
+            if found.status == "passed" and (faults := [*self._ledger.faults(variant).values()]):
+                results[variant] = replace(faults[0], sizes=self.workload.sizes)
+        return results
 
     @property
     def ranking(self) -> list[Variant]:
@@ -74,52 +84,69 @@ class Contest:
         """A leader from an earlier run is checked again, since the reference may read what has changed."""
         return not self._checked.issuperset(self.ranking[:1])
 
+    @property
+    def is_over(self) -> bool:
+        """It opens again if its leader is found wrong elsewhere."""
+        return self._is_abandoned or not (self._owed or self.needs_confirming)
+
+    @property
+    def winner(self) -> Variant | None:
+        is_settled = self.has_result(self.holder) and not self.needs_confirming
+        return next(iter(self.ranking), None) if is_settled else None
+
+    def has_result(self, variant: Variant) -> bool:
+        return variant in self._found
+
     def propose(self) -> list[Variant]:
-        owed = [variant for variant in self._owed if variant not in self.results]
+        owed = [variant for variant in self._owed if variant not in self._found]
         self._owed = [*owed, *self._search.propose({**self._times, **dict.fromkeys(owed)}, len(owed))]
-        self.is_over = not (self._owed or self.needs_confirming)
         self.expected = 0 if self.is_over else self._search.expected(self._times)
         return list(self._owed)
 
     def strike(self, losers: Mapping[Variant, Measurement]) -> None:
-        self.results |= {each: replace(found, sizes=self.workload.sizes) for each, found in losers.items()}
+        self._found |= {each: replace(found, sizes=self.workload.sizes) for each, found in losers.items()}
+
+    def abandon(self, runners: Sequence[Variant], why: Measurement) -> None:
+        """A heat failed through no variant's fault, as the next one would."""
+        self.strike({variant: why for variant in runners if variant not in self._checked})
+        self._is_abandoned, self.expected = True, 0
 
     def absorb(self, findings: Sequence[Finding], champion: Variant | None) -> list[Finding]:
         """Scales a heat's times by the champion's, so that drift between heats cancels. Returns the news."""
-        self._checked.update(each.variant for each in findings)
+        self._checked.update(each.variant for each in findings if each.measurement.status == "passed")
         factor, news = 1.0, []
         for variant, found, is_wrong in findings:  # the champion comes first
             if variant != champion or found.status != "passed":
                 news.append(
                     Finding(variant, replace(_scaled(found, factor), sizes=self.workload.sizes), is_wrong)
                 )
-            elif found.seconds and (before := self.results[variant].seconds):
+            elif found.seconds and (before := self._found[variant].seconds):
                 factor = before / found.seconds
-        self.results |= {each.variant: each.measurement for each in news}
-        self._measured += sum(bool(each.measurement.seconds) for each in news)
+        self._found |= {each.variant: each.measurement for each in news}
+        self._measured.update(each.variant for each in news)
         self.expected = self._search.expected(self._times)
         return news
 
     def standing(self) -> Standing:
-        ranking = self.ranking
+        ranking, results = self.ranking, self.results
         return Standing(
             family=self.request.family.name,
             sizes=self.workload.sizes,
             card=self._kind.device.name,
-            winner=ranking[0] if ranking else None,
+            winner=self.winner,
             before=self.holder,
-            results={**{variant: self.results[variant] for variant in ranking}, **self.results},
-            measured=self._measured,
-            is_complete=self.is_over,
+            results={**{variant: results[variant] for variant in ranking}, **results},
+            measured=len(self._measured.intersection(ranking)),
+            is_complete=self.is_over and not self._is_abandoned,
         )
 
     def record(self) -> Record | None:
-        if not (ranking := self.ranking):
+        if self.winner is None:
             return None
         finishers: list[Finisher] = []
         seen: set[tuple[str, Value]] = set()
-        for variant in ranking:
-            time = float(f"{(self.results[variant].seconds or 0) * 1e6:.4g}")
+        for variant in self.ranking:
+            time = float(f"{(self._found[variant].seconds or 0) * 1e6:.4g}")
             is_useful = not seen >= variant.tunables.items()
             if not finishers or (is_useful and time <= _STAND_IN * finishers[0].microseconds):
                 finishers.append(Finisher(variant.tunables, time, source_hash(variant)))
@@ -134,7 +161,7 @@ class Contest:
             capability=device.capability,
             compiler=self._kind.compiler,
             overrides=self._matrix.overrides,
-            measured=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            measured=now(),
         )
 
     @property

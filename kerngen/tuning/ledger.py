@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
-from uuid import uuid4
 
 from kerngen import settings
 from kerngen.compiler.cache import Cache
@@ -20,7 +19,7 @@ from kerngen.sweep.measurement import Measurement
 from kerngen.sweep.messages import Kind
 from kerngen.sweep.parcel import check_files
 
-SWEEP = "sweep"  # in place of a workload's key, for the check on the sweep's problems
+SWEEP = "sweep"  # in place of a workload's key and occasion, for the check on the sweep's problems
 
 
 class Finding(NamedTuple):
@@ -44,14 +43,15 @@ class Ledger:
         identity = repr([str(matrix.path.resolve()), kind, settings.compiler_variables()])
         self._file = self._cache.folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.tune"
         self._stamps: dict[Variant, str] = {}
+        self._opaque: set[Variant] = set()  # they read files that cannot be named, so may change unseen
         self._check_hashes: dict[Algorithm, str] = {}
         self._passes: dict[str, dict[str, _Line]] = {}  # by key, then by name
-        self._faults: dict[str, dict[str, _Line]] = {}  # by name, then by key
+        self._faults: dict[str, dict[str, _Line]] = {}  # by name, then by occasion
         with suppress(OSError), self._file.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError, TypeError):  # cut short by a kill
-                    key, name, stamp, found, is_wrong = json.loads(line)
-                    self._enter(key, name, _Line(stamp, Measurement(**found), is_wrong))
+                    key, occasion, name, stamp, found, is_wrong = json.loads(line)
+                    self._enter(key, occasion, name, _Line(stamp, Measurement(**found), is_wrong))
         if fresh:
             self._passes.clear()
 
@@ -63,12 +63,13 @@ class Ledger:
 
     def passed(self, key: str, variant: Variant) -> Measurement | None:
         line = self._passes.get(key, {}).get(variant.name)
-        return line.measurement if line and line.stamp == self.stamp(variant) else None
+        is_current = line and line.stamp == self.stamp(variant) and variant not in self._opaque
+        return line.measurement if line and is_current else None
 
     def faults(self, variant: Variant) -> dict[str, Measurement]:
-        """By key, where it was wrong when it last ran there."""
+        """By occasion, where it was wrong when it last ran there."""
         lines = self._faults.get(variant.name, {}).items()
-        return {key: line.measurement for key, line in lines if line.stamp == self.stamp(variant)}
+        return {occasion: line.measurement for occasion, line in lines if line.stamp == self.stamp(variant)}
 
     def stamp(self, variant: Variant) -> str:
         """Ask for it before the variant runs, so that an edit made meanwhile counts as a change."""
@@ -76,27 +77,28 @@ class Ledger:
             algorithm, source = variant.algorithm, source_hash(variant)
             if algorithm not in self._check_hashes:
                 self._check_hashes[algorithm] = _check_hash(algorithm)
-            is_known = source and fingerprint(unit_of(variant), "")  # or it reads files that cannot be named
-            self._stamps[variant] = f"{source} {self._check_hashes[algorithm]}" if is_known else uuid4().hex
+            if not (source and fingerprint(unit_of(variant), "")):
+                self._opaque.add(variant)
+            self._stamps[variant] = f"{source} {self._check_hashes[algorithm]}"
         return self._stamps[variant]
 
-    def add(self, key: str, findings: Iterable[Finding]) -> None:
+    def add(self, key: str, occasion: str, findings: Iterable[Finding]) -> None:
         text = ""
         for variant, found, is_wrong in findings:
-            self._enter(key, variant.name, line := _Line(self.stamp(variant), found, is_wrong))
-            text += "\n" + json.dumps([key, variant.name, line.stamp, asdict(found), is_wrong])
+            self._enter(key, occasion, variant.name, line := _Line(self.stamp(variant), found, is_wrong))
+            text += "\n" + json.dumps([key, occasion, variant.name, line.stamp, asdict(found), is_wrong])
         with self._cache.tolerant():
             self._cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._file.open("ab", buffering=0) as file:  # one write, which no other process can split
                 file.write(text.encode())
 
-    def _enter(self, key: str, name: str, line: _Line) -> None:
+    def _enter(self, key: str, occasion: str, name: str, line: _Line) -> None:
         self._passes.setdefault(key, {}).pop(name, None)
         if line.measurement.status == "passed":
             self._passes[key][name] = line
-            self._faults.get(name, {}).pop(key, None)
+            self._faults.get(name, {}).pop(occasion, None)
         elif line.is_wrong:
-            self._faults.setdefault(name, {})[key] = line
+            self._faults.setdefault(name, {})[occasion] = line
 
 
 def _check_hash(algorithm: Algorithm) -> str:

@@ -24,12 +24,12 @@ class Standing:
     before: Variant  # what selection gave
     results: Mapping[Variant, Measurement]
     measured: int  # of those, in this run
-    is_complete: bool  # or time ran out
+    is_complete: bool  # or time ran out, or a heat failed
 
     def __str__(self) -> str:
         subject = " ".join(filter(None, [self.family, describe(self.sizes), f"on {self.card}"]))
         if self.winner is None:
-            return f"{subject}: {'no variant passed' if self.is_complete else 'nothing was timed yet'}."
+            return f"{subject}: {'no variant passed' if self.is_complete else 'no winner yet'}."
         best, old = self.results[self.winner].seconds or 0, self.results.get(self.before)
         timed = sum(bool(found.seconds) for found in self.results.values())
         text = f"{subject}: {self.winner.name} takes {best * 1e6:,.1f} µs"

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from kerngen.device import Device
@@ -28,6 +29,8 @@ from kerngen.tuning.contest import Contest, Entry
 from kerngen.tuning.ledger import SWEEP, Finding, Ledger
 from kerngen.tuning.outcome import Standing, Tuning
 from kerngen.tuning.progress import Show, progress_bar
+
+_LATE_ROUNDS = 3  # however little time there is, so many may run for a first winner
 
 
 @dataclass(frozen=True)
@@ -77,25 +80,22 @@ class _Tuner:
 
         own, shipped = partial(read_winners, terms.winners), partial(shipped_records, matrix)
         selector = Selector(matrix, Compiling(None, crew.kind.compiler), own, shipped)
-        self._contests = [Contest(selector, entry, crew.kind, seed) for entry in entries]
-        for contest in self._contests:
-            contest.recall(self._ledger.passes(contest.workload.key))
-            self._bar(contest, contest.ranking)
+        self._contests = [Contest(selector, entry, crew.kind, self._ledger, seed) for entry in entries]
 
     def run(self, deadline: float) -> list[Standing]:
-        """However little time there is, one heat runs."""
-        has_timed = False
-        while True:
+        for rounds in count():
             fields = {contest: contest.propose() for contest in self._contests if not contest.is_over}
             fields = {contest: field for contest, field in fields.items() if not contest.is_over}
-            if not fields or (has_timed and time.monotonic() > deadline):
+            if not fields or (time.monotonic() > deadline and (rounds >= _LATE_ROUNDS or self._has_winner)):
                 break
             self._sweep(fields, deadline)
-            has_timed |= self._time(
-                {each: self._runners(each, field) for each, field in fields.items()}, deadline
-            )
+            self._time({each: self._runners(each, field) for each, field in fields.items()}, deadline)
         self._store(self._contests)
         return [contest.standing() for contest in self._contests]
+
+    @property
+    def _has_winner(self) -> bool:
+        return any(contest.winner for contest in self._contests)
 
     def _sweep(self, fields: Mapping[Contest, Sequence[Variant]], deadline: float) -> None:
         """Takes half of the time that is left, or more if no heat could run by then."""
@@ -110,7 +110,7 @@ class _Tuner:
             for done, (job, verdict) in enumerate(verdicts, 1):
                 finding = _swept(variants[job.name], verdict)
                 self._swept[finding.variant] = finding.measurement
-                self._enter(SWEEP, [finding])
+                self._enter(SWEEP, SWEEP, [finding])
                 self._advance("Checking", 1, len(jobs) - done)
                 if time.monotonic() > halfway and any(map(self._has_holder, fields)):
                     break
@@ -119,54 +119,45 @@ class _Tuner:
         """Those of a field that have passed their sweep, after the champion. The others have lost."""
         swept = {each: self._swept[each] for each in field if each in self._swept}
         contest.strike({each: found for each, found in swept.items() if found.status != "passed"})
-        self._bar(contest, swept)
-        challengers = [each for each in swept if each not in contest.results]
+        for variant in swept:
+            # Where it was wrong, it may try again.
+            if (faults := self._ledger.faults(variant)) and contest.workload.occasion not in faults:
+                contest.strike({variant: next(iter(faults.values()))})
+        challengers = [each for each in swept if not contest.has_result(each)]
         is_due = self._has_holder(contest) and (challengers or contest.needs_confirming)
         return [*contest.ranking[:1], *challengers] if is_due else []
 
-    def _time(self, runners: Mapping[Contest, Sequence[Variant]], deadline: float) -> bool:
-        """Whether any variant was timed."""
+    def _time(self, runners: Mapping[Contest, Sequence[Variant]], deadline: float) -> None:
         due = {contest.workload.key: contest for contest, variants in runners.items() if variants}
-        jobs, has_timed = [], False
+        jobs = []
         for key, contest in due.items():
-            names, share = (
-                tuple(each.name for each in runners[contest]),
-                (deadline - time.monotonic()) / len(due),
-            )
+            names = tuple(each.name for each in runners[contest])
+            share = (deadline - time.monotonic()) / len(due)
             heat = Heat(contest.workload, names, names[0] if contest.ranking else None, share)
             jobs.append(Job(key, contest.request.family.name, heat))
 
         with closing(self._crew.run(jobs)) as answers:
             for job, answer in answers:
-                contest = due[job.name]
-                champion = runners[contest][0] if job.heat and job.heat.champion else None
-                findings = contest.absorb(_raced(runners[contest], champion, answer), champion)
-                self._enter(job.name, findings)
-                self._bar(contest, contest.ranking)
+                contest, variants = due[job.name], runners[due[job.name]]
+                if isinstance(answer, Verdict) and answer.culprit is None:
+                    contest.abandon(variants, _finding(variants[0], answer).measurement)
+                    continue
+                champion = variants[0] if job.heat and job.heat.champion else None
+                findings = contest.absorb(_raced(variants, answer), champion)
+                self._enter(job.name, contest.workload.occasion, findings)
                 self._store([contest])
                 self._advance("Timing", len(findings), 0)
-                has_timed |= any(each.measurement.seconds for each in findings)
-                if has_timed and time.monotonic() > deadline:
+                if time.monotonic() > deadline and self._has_winner:
                     break
-        return has_timed
 
-    def _enter(self, key: str, findings: Sequence[Finding]) -> None:
+    def _enter(self, key: str, occasion: str, findings: Sequence[Finding]) -> None:
         """A variant that is wrong at one size may be so at another, so it loses every record."""
-        self._ledger.add(key, findings)
+        self._ledger.add(key, occasion, findings)
         if wrong := [each.variant for each in findings if each.is_wrong]:
             strike_winners(self._winners, self._crew.kind.device.name, wrong)
-            for contest in self._contests:
-                self._bar(contest, [each for each in wrong if each in contest.ranking])
-
-    def _bar(self, contest: Contest, variants: Iterable[Variant]) -> None:
-        """Those that were wrong elsewhere. Where one was wrong, it may try again."""
-        for variant in list(variants):
-            for key, found in self._ledger.faults(variant).items():
-                if key != contest.workload.key:
-                    contest.strike({variant: found})
 
     def _has_holder(self, contest: Contest) -> bool:
-        return contest.holder in contest.results or contest.holder in self._swept
+        return contest.has_result(contest.holder) or contest.holder in self._swept
 
     def _store(self, contests: Sequence[Contest]) -> None:
         if records := [record for contest in contests if (record := contest.record())]:
@@ -192,10 +183,9 @@ def _swept(variant: Variant, verdict: Answer) -> Finding:
     return _finding(variant, Verdict("passed") if verdict.detail.startswith(NO_PROBLEM) else verdict)
 
 
-def _raced(variants: Sequence[Variant], champion: Variant | None, answer: Answer) -> list[Finding]:
-    """After a crash the others will run again, unless no one variant is to blame."""
-    if not isinstance(answer, Verdict):
-        found = [(each, answer[each.name]) for each in variants if each.name in answer]
-        return [Finding(each, result, result.status == "failed") for each, result in found]
-    culprits = [each for each in variants if each.name == answer.culprit]
-    return [_finding(each, answer) for each in culprits or [v for v in variants if v != champion] or variants]
+def _raced(variants: Sequence[Variant], answer: Answer) -> list[Finding]:
+    """After a crash the others will run again."""
+    if isinstance(answer, Verdict):
+        return [_finding(each, answer) for each in variants if each.name == answer.culprit]
+    found = [(each, answer[each.name]) for each in variants if each.name in answer]
+    return [Finding(each, result, result.status == "failed") for each, result in found]

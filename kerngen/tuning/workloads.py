@@ -72,15 +72,14 @@ def _workload(
     inputs: Mapping[str, NDArray[Any]] | None,
     seed: int,
 ) -> Workload:
-    # The data is left out, so that a program which draws new data can go on from its last run.
+    # The key leaves the data out, so that a program which draws new data can go on from its last run.
     identity = [sample.family, sample.axes, dict(scalars), layouts, seed, inputs is None]
     sizes = {name: scalars[name] for name in size_names(sample)}
+    key, data = hashlib.sha256(repr(identity).encode()), hashlib.sha256()
+    for values in (inputs or {}).values():
+        data.update(values.tobytes())
     return Workload(
-        hashlib.sha256(repr(identity).encode()).hexdigest()[:32],
-        scalars,
-        sizes,
-        tuple(layouts.items()),
-        inputs,
+        key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs, data.hexdigest()[:16]
     )
 
 

@@ -12,6 +12,7 @@ from kerngen.compiler.cuda import Nvrtc
 from kerngen.runtime import candidates
 from kerngen.runtime.bundle import Bundle, arch_of
 from kerngen.runtime.staging import RELAYOUT
+from kerngen.runtime.winners import strike_winners
 from tests.support import EXAMPLES, ROOT, command, edit, family, script, whole, winner
 
 NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
@@ -117,6 +118,17 @@ def test_adding_to_a_bundle_keeps_its_winners_and_compiler(axpy, tmp_path, nvrtc
     assert not build(NARROW, "-f", axpy, "-o", tmp_path / "a.zip").stderr
     bundle = Bundle(tmp_path / "a.zip")
     assert (len(bundle.own), {item.stamp.compiler[:5] for item in bundle.items}) == (1, {"nvrtc"})
+
+
+def test_a_winner_that_was_found_wrong_leaves_the_bundle(axpy, tmp_path):
+    registry = kerngen.Registry(axpy, backend="emulator")
+    winner(registry, {"n": 8}, NARROW)
+    options = "-f", axpy, "--arch", "emulator", "-o", tmp_path / "a.zip"
+    build(NARROW, *options)
+    (record,) = Bundle(tmp_path / "a.zip").own
+    strike_winners(registry.winners, record.card, [registry.matrix[NARROW]])
+    build(WIDE, *options)
+    assert not Bundle(tmp_path / "a.zip").own
 
 
 def test_a_bundle_looks_only_at_what_it_holds(tmp_path, monkeypatch):

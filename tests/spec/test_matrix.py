@@ -99,7 +99,7 @@ def test_filters(matrix):
     ("ask", "message"),
     [
         (lambda m: m.get("gem"), "Did you mean 'gemm'"),
-        (lambda m: m.get("gemm", dtype="float32"), "needs a value for its axis 'trans_a'"),
+        (lambda m: m.get("gemm", trans_a=True), "needs a value for its axis 'dtype'"),
         (lambda m: m.variants("gemm", tiles=32), "Did you mean 'tile'"),
         (lambda m: m.variants("gemm", tile=48), "Choose from: 32, 16, 64, 128"),
         (lambda m: m["cgemm_nn_tile32_hww"], "Did you mean 'cgemm_nn_tile32_hw'"),

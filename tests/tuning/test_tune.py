@@ -79,6 +79,29 @@ def test_a_variant_that_is_wrong_at_one_size_wins_at_none(tmp_path, runs):
     )
 
 
+def test_a_pass_on_other_data_does_not_clear_a_fault(tmp_path):
+    ways = {"slow": SLOW, "touchy": (0, "y[i] += x[i] == 77 ? 0 : x[i];")}
+    registry = kerngen.Registry(spinners(tmp_path, ways), backend="emulator")
+    for value, expected in (1, "probe_touchy"), (77, "probe_slow"), (2, "probe_slow"):
+        x = np.full(2000, value, "float32")
+        assert registry.tune("probe", x=x, y=x).winner.name == expected
+
+
+def test_a_fault_that_is_mended_unseen_is_cleared_where_it_showed(tmp_path):
+    lazy = '\n#define HEADER "limit.h"\n#include HEADER\nif (n < LIMIT) y[i] += x[i];'
+    spinners(tmp_path, {"slow": SLOW, "lazy": (0, lazy)}, "include_dirs: [.]")
+
+    def winners(*sizes):
+        tune_command("-f", tmp_path, *(f"--size=n={n}" for n in sizes), "--backend", "emulator")
+        return [each.ranking[0].tunables["way"] for each in read_winners(tmp_path / "variants.winners.jsonl")]
+
+    (tmp_path / "limit.h").write_text("const int LIMIT = 5000;")
+    assert winners(5500, 6000) == ["slow"] * 2
+    assert winners(4900) == ["slow"] * 3
+    (tmp_path / "limit.h").write_text("const int LIMIT = 9000;")
+    assert winners(4900, 5500, 6000)[1:] == ["lazy"] * 2
+
+
 def test_neither_zeros_nor_seeded_data_can_hide_a_bug(tmp_path):
     ways = {
         "slow": SLOW,
@@ -169,9 +192,36 @@ def test_a_stored_winner_is_checked_again_and_goes_if_it_is_wrong(tmp_path):
     is_changed = f"os.path.exists({str(tmp_path / 'changed')!r})"
     (tmp_path / "reference.py").write_text(f"import os\ndef probe(x, y): return y + x * (1 + {is_changed})\n")
     assert registry.tune("probe", **vectors()).winner.name == "probe_quick"
+    other_branch = registry.winners.read_text()
     (tmp_path / "changed").touch()
     assert registry.tune("probe", **vectors()).winner is None
     assert read_winners(registry.winners) == []
+    registry.winners.write_text(registry.winners.read_text() + other_branch)
+    assert read_winners(registry.winners) == []
+
+
+def test_a_failing_reference_costs_no_winner_and_no_measurement(tmp_path):
+    registry = kerngen.Registry(spinners(tmp_path, {"slow": SLOW, "quick": QUICK}), backend="emulator")
+    is_away = f"os.path.exists({str(tmp_path / 'away')!r})"
+    (tmp_path / "reference.py").write_text(
+        f"import os\ndef probe(x, y):\n    assert not {is_away}, 'no data'\n    return y + x\n"
+    )
+    registry.tune("probe", **vectors())
+    stored = registry.winners.read_bytes()
+    (tmp_path / "away").touch()
+    tuning = registry.tune("probe", **vectors())
+    assert (tuning.winner, "no data" in str(tuning), registry.winners.read_bytes()) == (None, True, stored)
+    (tmp_path / "away").unlink()
+    assert "(2 timed, 0 of them now)" in str(registry.tune("probe", **vectors()))
+
+
+def test_narrowing_keeps_the_stand_ins(tmp_path):
+    ways = {"first": SLOW, "second": SLOW, "third": SLOW}
+    registry = kerngen.Registry(spinners(tmp_path, ways), backend="emulator")
+    registry.tune("probe", **vectors())
+    ranked = [each.tunables["way"] for each in read_winners(registry.winners)[0].ranking]
+    tuning = registry.tune("probe", **vectors(), way=ranked[0], fresh=True)
+    assert sorted(statuses(tuning)) == sorted(f"probe_{way}" for way in ranked)
 
 
 def test_narrowing_never_displaces_a_faster_choice_and_pinned_only_never_wins(tmp_path):
@@ -190,6 +240,12 @@ def test_a_budget_ends_it_with_a_winner_and_the_next_run_goes_on(tmp_path):
     assert (first.winner.name, first.standings[0].is_complete) == ("probe_slow", False)
     second = registry.tune("probe", **vectors()).standings[0]
     assert (second.winner.name, second.measured, second.is_complete) == ("probe_quick", 2, True)
+
+
+def test_a_budget_holds_when_every_variant_is_wrong(tmp_path):
+    registry = kerngen.Registry(spinners(tmp_path, dict.fromkeys("abcdefgh", (0, ";"))), backend="emulator")
+    standing = registry.tune("probe", **vectors(), budget=0.01, jobs=1).standings[0]
+    assert (standing.winner, len(standing.results), standing.is_complete) == (None, 3, False)
 
 
 def test_a_kill_loses_no_finished_measurement(tmp_path):
