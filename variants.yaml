@@ -1,4 +1,4 @@
-# kerngen's built-in families. docs/matrix.md describes the format, and docs/gemm.md the kernels.
+# kerngen's built-in families. docs/matrix.md describes the format, and docs/gemm.md and docs/dot.md the kernels.
 families:
   gemm:
     summary: C = alpha op(A) op(B) + beta C, column-major
@@ -12,6 +12,8 @@ families:
       conj_b: *optional
     constraints:
       only complex numbers have a conjugate: dtype.is_complex or not (conj_a or conj_b)
+    derived:
+      routine: "'gemm'"
     args:
       m: int64
       n: int64
@@ -62,7 +64,7 @@ families:
         use: {full_tile: true}
 
     algorithms:
-      tiled:
+      tiled: &tiled
         summary: Plain fused multiply-adds on tiles staged in shared memory.
         label: ""
         template: gemm/tiled.cu.j2
@@ -84,23 +86,25 @@ families:
           # Small tiles serve thin problems, where cuBLAS sums as a tree and so sets a higher standard.
           run: 128 if patch >= 64 else depth
         constraints:
-          a tile is one patch or four: tile >= 4 and tile in (patch, 2 * patch)
-          threads share a patch and its loads evenly: >
-            patch % per_thread == depth % load_width == patch * depth % (threads * load_width) == 0
+          <<: &whole_patches
+            a tile is one patch or four: tile >= 4 and tile in (patch, 2 * patch)
+            threads share a patch and its loads evenly: >
+              patch % per_thread == depth % load_width == patch * depth % (threads * load_width) == 0
           textures are kept at tile 32 only: tile == 32 or not texture
           outside complex64 at tile 32, the sw stepper and 64-bit indices go together: >
             (dtype == complex64 and tile == 32) or (stepper == 'sw') == (index_bits == 64)
-        let:
+        let: &tiling
           tiles_down: ceil_div(m, tile)
           tiles_across: ceil_div(n, tile)
-        accepts:
+        accepts: &tiled_problems
           full tiles need m, n and k to be multiples of the tile: >
             not full_tile or m % tile == n % tile == k % tile == 0
           32-bit indices need sizes and spans below 2^31: >
             index_bits == 64 or max(m, n, k, a.span, b.span, c.span) < 2**31 - 2**16
         kernels:
-          product:
+          product: &product
             block: threads
+            min_blocks: 2 if per_thread ** 2 * dtype.size == 128 else 0
             grid: >
               [tiles_down, tiles_across] if stepper == 'hw'
               else min(tiles_down * tiles_across, 2048 // threads * device.multiprocessors)
@@ -117,86 +121,163 @@ families:
               n: tile * device.multiprocessors if full_tile else 2
               k: tile if full_tile else 3
 
-      split:
+      sliced: &sliced
+        summary: The tiled product over slices of k, for results with too few tiles to fill the GPU.
+        template: gemm/sliced.cu.j2
+        pinned_only: slices == 1
+        tunables:
+          tile: [32, 16, 64]
+          index_bits: {values: [32, 64], default: 32, label: i}
+        derived:
+          texture: false
+          full_tile: false
+          <<: *tiled_product
+        constraints:
+          <<: *whole_patches
+          a tile is one patch: tile == patch
+          64-bit indices are kept at tile 32 only: tile == 32 or index_bits == 32
+        let:
+          <<: *tiling
+          # Enough to fill the GPU, while a slice repays its launch and scratch stays within twice the operands.
+          wanted_slices: >
+            min(512 // min(threads, 256) * device.multiprocessors * (1 if tile == 64 else 2) // max(tiles_down * tiles_across, 1),
+                k // 64, 2 * k * (m + n) // max(m * n, 1))
+          slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
+          slices: max(ceil_div(k, slice_depth), 1)
+          gather_ways: &gather_ways 1 if slices <= 8 else 8
+        accepts: *tiled_problems
+        scratch:
+          partials: {type: dtype, shape: [slices, n, m]}
+        kernels:
+          product:
+            <<: *product
+            args: [m, n, k, alpha, a, b, slice_depth, partials]
+            grid: [tiles_down, tiles_across, slices]
+          gather: &gather
+            args: [m, n, k, alpha, beta, c, slices, gather_ways, partials]
+            block: 256
+            grid: ceil_div(m * n * gather_ways, 256)
+            shared:
+              way_sums: {type: &wide complex128 if dtype.is_complex else float64, shape: [256]}
+        check:
+          problems:
+            - {m: tile + 1, n: tile - 1, k: 200}
+            - {m: 3, n: 2, k: 1201}
+            - {m: 3, n: 2, k: 200, alpha: 0}
+
+      split: &split
         summary: Three float16 tensor-core products, guarded so that they are as accurate as float32.
         template: gemm/split.cu.j2
-        # Padding would take its scratch past 2.5 times the operands.
-        pinned_only: >
-          (round_up(m, tile) + round_up(n, tile)) * (round_up(k, panel) + 4) * 8
-          + round_up(m, tile) * round_up(n, tile) // 8 + 2048
-          + (min(m * n, tile * tile * device.multiprocessors) * 32 if k > segment * panel else 0)
-          > 20 * (m + n) * k + m * n // 8
+        pinned_only: spare_bytes < 0
         tunables:
-          stages: {values: [3], default: 3}
+          height: {values: [128, 64], default: 128}
+          width: {values: [128, 64, 256], default: 128}
+          stages: {values: [3, 4, 6], default: 3}
+          cluster: {values: [1, 2], default: 1}
         derived:
+          parts: 2 if dtype.is_complex else 1
+          product_width: min(height * width // 128, 128)
+          panel: 32 # of k, in one stage
+          segment: 128 # panels
           # Results that the guard flags are redone by the tiled product, in this form.
-          tile: 128
+          tile: min(height * width // 128, 128)
           texture: false
           full_tile: false
           index_bits: 64
           <<: *tiled_product
-          panel: 32 # of k, in one stage
-          segment: 128 # panels
-          strip: 64 # rows of one block that measures or packs
-          strip_depth: 128
         constraints:
-          the split product is written for complex64: dtype == complex64
+          the split product is for single precision: dtype.real == float32
+          a tile has 64 or 128 rows, and 64, 128 or 256 columns: height in (64, 128) and width in (64, 128, 256)
+          the totals fit in registers: width * parts <= 256
+          the stages fit in shared memory: stages * (height + width) * parts <= 1792
+          clusters are kept at the largest tiles only: cluster == 1 or height * width >= 128 * 128
         requires:
           wgmma needs a Hopper GPU (compute capability 9.0): device.capability == 90
         let:
-          tiles_down: ceil_div(m, tile)
-          tiles_across: ceil_div(n, tile)
+          tiles_down: round_up(ceil_div(m, height), cluster)
+          tiles_across: ceil_div(n, width)
           tiles: tiles_down * tiles_across
-          blocks: min(tiles, device.multiprocessors)
+          rows: tiles_down * height
+          lines: rows + tiles_across * width if tiles else 0
           panels: ceil_div(k, panel)
-          strips: (tiles_down + tiles_across) * (tile // strip) * ceil_div(k, strip_depth) if tiles else 0
+          patches_down: ceil_div(m, patch)
+          patches: patches_down * ceil_div(n, patch)
+          # Scratch may take 2.5 times the operands, and a bit for each result.
+          spare_bytes: >
+            dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 3)
+                          - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
+            - (patches * patch * patch - m * n) // 8 - 4096
+          # Enough to fill the GPU, while each repays the two further launches.
+          wanted_slices: >
+            min(device.multiprocessors // max(tiles, 1), panels * height * width * parts // 2**17,
+                spare_bytes // max(m * n * dtype.size, 1))
+          slice_panels: max(ceil_div(panels, max(wanted_slices, 1)), 1)
+          slices: max(ceil_div(panels, slice_panels), 1)
+          gather_ways: *gather_ways
+          blocks: min(tiles * slices, device.multiprocessors // cluster * cluster)
+          # A block packs whole lines if they are short, and still in L2 when it reads them again.
+          pack_ways: 8 if 4 < panels <= 64 and (m + n) * k * dtype.size <= 2**25 else 1
+          stretch: panels if pack_ways > 1 else 8 // parts
+          stretches: max(ceil_div(panels, stretch), 1)
+          strips: lines // 64 * pack_ways * stretches
         accepts:
-          tile and panel counts are 32-bit: max(tiles, panels) < 2**30
+          tile and panel counts are 32-bit: max(patches, panels) < 2**30
         scratch:
-          ranges: {type: uint32, shape: [tiles_down + tiles_across, tile, 4], zero: true}
-          flag_counts: {type: uint32, shape: [tiles], zero: true}
-          flags: {type: uint64, shape: [tiles, tile * tile // 64]}
-          packed: {type: uint16, shape: [tiles_down + tiles_across, panels, 2, tile, 2 * panel]}
-          set_aside: {type: dtype, shape: [blocks if panels > segment else 0, tile, tile]}
+          peaks: {type: uint32, shape: [lines if stretches > 1 else 0, parts], zero: true}
+          ranges: {type: uint32, shape: [lines, 2, parts]}
+          flags: {type: uint64, shape: [patches, patch * patch // 64]}
+          packed: {type: uint16, shape: [lines, panels, parts, 2 * panel]}
+          set_aside: {type: dtype, shape: [blocks if slice_panels > segment else 0, height, width]}
+          partials: {type: dtype, shape: [slices if slices > 1 else 0, n, m]}
         kernels:
-          measure:
-            args: [m, n, k, a, b, tiles_down, ranges]
-            block: 4 * strip
+          measure: &measure
+            when: stretches > 1
+            args: [m, n, k, a, b, rows, panels, pack_ways: int32, stretches, stretch, peaks, ranges]
+            block: 256
+            min_blocks: 4
             grid: strips
+            shared:
+              found: {type: uint32, shape: [2, parts, 64]}
           pack:
-            args: [m, n, k, a, b, tiles_down, panels, ranges, packed]
-            block: 4 * strip
-            grid: strips
+            <<: *measure
+            when: true
+            args: [m, n, k, a, b, rows, panels, pack_ways: int32, stretches, stretch, peaks, ranges,
+                   packed, patches, flags]
           multiply:
-            args: [m, n, alpha, beta, c, tiles_down, tiles_across, panels,
-                   ranges, packed, set_aside, flags, flag_counts]
+            args: [m, n, alpha, beta, c, tiles_down: int32, tiles_across: int32, rows, panels: int32, slices: int32,
+                   slice_panels: int32, patches_down, ranges, packed, set_aside, partials, flags]
             block: 384
             min_blocks: 1
+            cluster: cluster
             grid: blocks
             shared:
-              staged: {type: uint16, shape: [stages, 2, 2, tile, 2 * panel], align: 1024}
+              staged_a: {type: uint16, shape: [stages, parts, height, 2 * panel], align: 1024}
+              staged_b: {type: uint16, shape: [stages, parts, width, 2 * panel], align: 1024}
               filled: {type: uint64, shape: [stages]}
               drained: {type: uint64, shape: [stages]}
               turn: {type: uint64, shape: [2]}
-          mend:
-            args: [k, alpha, a, b, beta, c, tiles_down, flags, flag_counts]
-            block: 256
-            grid: tiles
-            shared:
-              words: {type: uint64, shape: [tile * tile // 64]}
-              warp_sums: {type: complex128, shape: [8]}
-          redo:
-            args: [m, n, k, alpha, a, b, beta, c, tiles_down, flags, flag_counts]
+          gather: &gather_split
+            <<: *gather
+            when: slices > 1
+            args: [m, n, alpha, beta, c, rows, slices, gather_ways, patches_down, ranges, partials, flags]
+          repair:
+            args: [m, n, k, alpha, a, b, beta, c, slices, slice_panels, patches_down, partials, flags]
             block: threads
-            grid: tiles
-            shared: *slabs
+            grid: [patches, slices]
+            shared:
+              <<: *slabs
+              words: {type: uint64, shape: [threads]}
+              warp_sums: {type: *wide, shape: [threads // 32]}
+          regather: *gather_split
         check:
           problems:
-            - {m: tile + 1, n: tile - 1, k: (stages + 1) * panel + 1}
-            - {m: tile * device.multiprocessors + 1, n: 8, k: panel}
-            - {m: tile + 5, n: 100, k: panel + 1, inputs: kerngen.ops.gemm:with_outliers}
-            # Totals are set aside twice, which would take the emulator too long.
-            - {when: not device.emulated, m: 9, n: tile + 1, k: (2 * segment + 1) * panel + 1}
+            - {m: height + 1, n: width - 1, k: (stages + 1) * panel + 1}
+            - {m: height * device.multiprocessors + 1, n: 8, k: panel}
+            - {m: height + 5, n: 100, k: panel + 1, inputs: kerngen.ops.gemm:with_outliers}
+            # Slices, and totals that are set aside twice, would take the emulator too long.
+            - {when: not device.emulated, m: height + 5, n: 2 * width, k: 2500, inputs: kerngen.ops.gemm:with_outliers}
+            - {when: not device.emulated, m: 2 * height, n: width, k: 2500, alpha: 0}
+            - {when: not device.emulated, m: height * 70, n: 9, k: (2 * segment + 1) * panel + 1}
 
     check:
       reference: kerngen.ops.gemm:reference
@@ -207,3 +288,158 @@ families:
         - {m: tile, n: tile, k: tile if full_tile else 5, beta: 0}
         - {m: tile, n: tile, k: tile if full_tile else 5, alpha: 0}
         - {m: tile, n: tile, k: tile if full_tile else 5, alpha: 1, beta: 1}
+
+  symm:
+    summary: C = alpha A B + beta C or C = alpha B A + beta C, column-major, for a symmetric A of which one triangle is read
+    stem: dtype.blas + 'symm_' + side[0] + uplo[0]
+    flops: (8 if dtype.is_complex else 2) * m * n * (m if side == 'left' else n)
+    axes:
+      dtype: [float32, complex64, float64, complex128]
+      side: {values: [left, right], default: left}
+      uplo: {values: [upper, lower], default: upper}
+    derived:
+      routine: "'symm'"
+    args:
+      m: int64
+      n: int64
+      alpha: dtype
+      a: {in: dtype, shape: "[m, m] if side == 'left' else [n, n]", strides: [1, lda]}
+      b: {in: dtype, shape: [m, n], strides: [1, ldb]}
+      beta: dtype
+      c: {inout: dtype, shape: [m, n], strides: [1, ldc]}
+    let:
+      k: m if side == 'left' else n
+
+    classes:
+      by: [m, n]
+      across: [uplo]
+
+    prefers: []
+
+    algorithms:
+      tiled:
+        <<: *tiled
+        tunables:
+          tile: [32, 16, 64, 128]
+          full_tile: [false, true]
+          stepper: [hw, sw]
+          index_bits: {values: [32, 64], default: 32, label: i}
+        derived:
+          texture: false
+          <<: *tiled_product
+          load_width: 1 # a vector could cross the diagonal
+        constraints:
+          <<: *whole_patches
+          outside float32, the sw stepper and 64-bit indices go together: >
+            dtype == float32 or (stepper == 'sw') == (index_bits == 64)
+        kernels:
+          product: {<<: *product, args: [m, n, k, alpha, a, b, beta, c]}
+        check:
+          problems:
+            - {m: 2 * tile + 3, n: 2 * tile - 1}
+            - {when: full_tile, m: 2 * tile, n: 3 * tile}
+            # More tiles than blocks, so that the sw stepper steps.
+            - when: stepper == 'sw'
+              m: tile * (1 if side == 'left' else 2048 // threads * device.multiprocessors + 1)
+              n: tile * (1 if side == 'right' else 2048 // threads * device.multiprocessors + 1)
+      sliced:
+        <<: *sliced
+        check:
+          problems:
+            - {m: 601 if side == 'left' else 3, n: 601 if side == 'right' else 3}
+      split:
+        <<: *split
+        check:
+          problems:
+            - {m: height + 5, n: 100, inputs: kerngen.ops.symm:with_outliers}
+            - when: not device.emulated
+              m: 2100 if side == 'left' else 70
+              n: 2100 if side == 'right' else 70
+              inputs: kerngen.ops.symm:with_outliers
+
+    check:
+      reference: kerngen.ops.symm:reference
+      inputs: kerngen.ops.symm:unread_as_nan
+      terms: m if side == 'left' else n
+      problems:
+        - {m: tile, n: tile}
+        - {m: tile, n: tile, beta: 0}
+        - {m: tile, n: tile, alpha: 0}
+
+  dot:
+    summary: The sum of x y, or of conj(x) y
+    stem: dtype.blas + 'dot' + ('c' if conj else 'u' if dtype.is_complex else '')
+    flops: (8 if dtype.is_complex else 2) * n
+    axes:
+      dtype: [complex64, float32, float64, complex128]
+      conj: *optional
+    constraints:
+      only complex numbers have a conjugate: dtype.is_complex or not conj
+    derived:
+      index_bits: 64
+    args:
+      n: int64
+      x: {in: dtype, shape: [n], strides: [incx], texture: texture}
+      y: {in: dtype, shape: [n], strides: [incy], texture: texture}
+      result: {out: dtype, shape: []}
+
+    algorithms:
+      single:
+        summary: One launch with vector loads, in which the last block to finish adds the others' sums.
+        label: ""
+        template: dot/single.cu.j2
+        tunables:
+          threads: [256, 512, 1024]
+          loads: [4, 2]
+          resident: [1024, 2048, 8192]
+        derived:
+          texture: false
+          chunk: threads * loads * 16 // dtype.size
+        constraints:
+          a block is whole warps: threads % 32 == 0
+        let:
+          blocks: max(min(ceil_div(n, chunk), resident // threads * device.multiprocessors), 1)
+        scratch:
+          # One block needs none, and then the call is a bare launch.
+          finished: {type: uint32, shape: [1 if blocks > 1 else 0], zero: true}
+          partials: {type: *wide, shape: [blocks if blocks > 1 else 0]}
+        kernels:
+          sum:
+            block: threads
+            grid: blocks
+            shared:
+              warp_sums: {type: *wide, shape: [threads // 32]}
+        check:
+          problems:
+            - {n: 4 * chunk + 3}
+
+      tree:
+        summary: Grid-stride sums, and then a tree in shared memory.
+        template: dot/tree.cu.j2
+        tunables:
+          threads: [256, 128]
+          texture: {values: [false, true], label: tex}
+          stride: [unit, equal, general]
+        constraints:
+          the tree needs a power of two: threads & (threads - 1) == 0
+        let:
+          blocks: min(ceil_div(n, threads), 2048 // threads * device.multiprocessors)
+        accepts:
+          the unit path needs both strides to be 1: stride != 'unit' or n <= 1 or incx == incy == 1
+          the equal path needs both strides to be the same: stride != 'equal' or n <= 1 or incx == incy
+        scratch:
+          partials: {type: dtype, shape: [blocks]}
+        kernels:
+          partial: &tree
+            args: [n, x, y, partials]
+            block: threads
+            grid: blocks
+            shared:
+              sums: {type: dtype, shape: [threads]}
+          total: {<<: *tree, args: [blocks, partials, result], grid: 1}
+
+    check:
+      reference: kerngen.ops.dot:reference
+      terms: n
+      problems:
+        - {n: 1000}

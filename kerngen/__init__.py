@@ -21,7 +21,9 @@ from kerngen.errors import (
 
 if TYPE_CHECKING:
     from kerngen.api import Registry
+    from kerngen.ops.dot import dotc, dotu
     from kerngen.ops.gemm import gemm
+    from kerngen.ops.symm import symm
     from kerngen.runtime.kernel import Kernel
     from kerngen.spec.matrix import Matrix, load
     from kerngen.spec.variant import Variant
@@ -41,8 +43,11 @@ __all__ = [
     "StoredFileError",
     "Variant",
     "VariantError",
+    "dotc",
+    "dotu",
     "gemm",
     "load",
+    "symm",
 ]
 
 _HOMES = {
@@ -50,8 +55,11 @@ _HOMES = {
     "Matrix": "spec.matrix",
     "Registry": "api",
     "Variant": "spec.variant",
+    "dotc": "ops.dot",
+    "dotu": "ops.dot",
     "gemm": "ops.gemm",
     "load": "spec.matrix",
+    "symm": "ops.symm",
 }
 
 

@@ -1,4 +1,4 @@
-"""The registry that operations use unless they are given one, and their `variant=` argument."""
+"""The arguments that all operations share: `registry=`, `variant=`, and arrays of one dtype."""
 
 import threading
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 from kerngen import settings
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError, VariantError
+from kerngen.runtime.views import View
 from kerngen.spec.family import Value
 
 Pinned = str | Mapping[str, Any] | None
@@ -28,6 +29,18 @@ def read_registry(registry: Registry | None) -> Registry:
     if registry is not None and not isinstance(registry, Registry):
         raise ArgumentError(f"registry must be a kerngen.Registry, not {type(registry).__name__}.")
     return registry or default_registry()
+
+
+def require_one_dtype(registry: Registry, family: str, views: Mapping[str, View | None]) -> None:
+    """Checked in the caller's terms, since the arrays may be about to trade places."""
+    (first, dtype), *others = ((name, view.layout.dtype) for name, view in views.items() if view is not None)
+    for name, other in others:
+        if other != dtype:
+            raise ArgumentError(f"{first} is {dtype}, but {name} is {other}. Convert one of them first.")
+    if dtype not in (known := registry.matrix.family(family).axes["dtype"].values):
+        raise ArgumentError(
+            f"{first} is {dtype}, but {family} takes {', '.join(map(str, known))}. Convert it first."
+        )
 
 
 def pins_key(variant: Pinned) -> Any:

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry
-from kerngen.runtime.call import Site, read_number
+from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry, require_one_dtype
+from kerngen.ops.matrices import is_row_major, read_letter, read_matrix, require_c, scaled_product
+from kerngen.runtime.call import Site
 from kerngen.runtime.dispatch import Arranged
-from kerngen.runtime.libraries import view_of
 from kerngen.runtime.views import View
 from kerngen.spec.family import Value
 
@@ -34,8 +34,7 @@ def gemm(
     `variant` is a name to run exactly, or a dict of tunables to pin.
     """
     registry = read_registry(registry)
-    if c is None and read_number("beta", beta) != 0:
-        raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
+    require_c(c, beta)
 
     def arrange() -> Arranged:
         keywords, names = _arranged(registry, a, b, c, op_a, op_b, variant, stream)
@@ -52,13 +51,14 @@ def _arranged(
     pins = read_pins(registry, "gemm", variant)
     left, right = _operand("a", a, op_a), _operand("b", b, op_b)
     result = None if c is None else _operand("c", c, "N")
-    shape = _result_shape(left, right, result, registry)
+    require_one_dtype(registry, "gemm", {"a": left, "b": right, "c": result})
+    shape = _result_shape(left, right, result)
     if result is None:
         site = Site([left, right], registry.target.backend, registry.target.ordinal, stream)
         result = site.empty(shape, left.layout.dtype, "F" if "trans_a" in pins else "C")
 
     # The kernels are column-major, and a row-major C is the column-major C^T = B^T A^T.
-    if is_swapped := _is_row_major(result):
+    if is_swapped := is_row_major(result):
         left, right, result = right.transposed(), left.transposed(), result.transposed()
     left, right = _stored("a", left, pins), _stored("b", right, pins)
     return {"a": left, "b": right, "c": result, **pins}, ("b", "a", "c") if is_swapped else ("a", "b", "c")
@@ -77,16 +77,12 @@ def reference(
     **_: Any,
 ) -> dict[str, NDArray[Any]]:
     """What the gemm family computes, in double precision."""
-    wide = np.result_type(c, np.float64)
 
     def operand(stored: NDArray[Any], trans: bool, conj: bool) -> NDArray[Any]:
-        values = stored.astype(wide).conj() if conj else stored.astype(wide)
+        values = stored.conj() if conj else stored
         return values.T if trans else values
 
-    result = np.zeros(c.shape, wide) if beta == 0 else np.multiply(c, beta, dtype=wide)
-    if alpha != 0 and a.size:
-        result += (alpha * operand(a, trans_a, conj_a)) @ operand(b, trans_b, conj_b)
-    return {"c": result}
+    return scaled_product(alpha, operand(a, trans_a, conj_a), operand(b, trans_b, conj_b), beta, c)
 
 
 def unread_as_nan(
@@ -106,26 +102,12 @@ def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool
 
 def _operand(name: str, array: Any, op: str) -> View:
     """A view of op(array)."""
-    if not isinstance(op, str) or op.upper() not in ("N", "T", "C"):
-        raise ArgumentError(f'op_{name} must be "N", "T" or "C", not {op!r}.')
-    view = view_of(name, array)
-    if len(view.layout.shape) != 2:
-        raise ArgumentError(f"{name} must be a matrix, but has shape {view.layout.shape}.")
-    view = view if op in "Nn" else view.transposed()
-    return view.conjugated() if op in "Cc" else view
+    op = read_letter(f"op_{name}", op, {"N": "plain", "T": "transposed", "C": "conjugated"})
+    view = read_matrix(name, array) if op == "plain" else read_matrix(name, array).transposed()
+    return view.conjugated() if op == "conjugated" else view
 
 
-def _result_shape(left: View, right: View, result: View | None, registry: Registry) -> tuple[int, int]:
-    """Checked here, in the caller's terms, since a and b may be about to trade places."""
-    dtype, known = left.layout.dtype, registry.matrix.family("gemm").axes["dtype"].values
-    for name, view in ("b", right), ("c", result):
-        if view is not None and view.layout.dtype != dtype:
-            raise ArgumentError(
-                f"a is {dtype}, but {name} is {view.layout.dtype}. Convert one of them first."
-            )
-    if dtype not in known:
-        raise ArgumentError(f"a is {dtype}, but gemm takes {', '.join(map(str, known))}. Convert it first.")
-
+def _result_shape(left: View, right: View, result: View | None) -> tuple[int, int]:
     (m, k), (inner, n) = left.layout.shape, right.layout.shape
     if k != inner:
         raise ArgumentError(
@@ -136,13 +118,9 @@ def _result_shape(left: View, right: View, result: View | None, registry: Regist
     return m, n
 
 
-def _is_row_major(view: View) -> bool:
-    return view.layout.is_unit(1) and not view.layout.is_unit(0)
-
-
 def _stored(name: str, operand: View, pins: dict[str, Value]) -> View:
     """The array that gives `operand` under the kernel's flags. Unpinned ones are set to avoid a copy."""
-    trans = pins.setdefault(f"trans_{name}", _is_row_major(operand))
+    trans = pins.setdefault(f"trans_{name}", is_row_major(operand))
     conj = pins.setdefault(f"conj_{name}", operand.layout.conjugated)
     stored = operand.transposed() if trans else operand
     return stored.conjugated() if conj else stored

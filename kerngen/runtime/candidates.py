@@ -45,14 +45,13 @@ class Request:
 
     def plan(self, variant: Variant) -> Plan:
         """Raises `NotAcceptedError` also where the variant could run, but must not be selected."""
-        reserved = variant.algorithm.pinned_only
-        scope = {**variant.scope, **self.scalars, "device": self.problem.device}
-        if reserved.holds(scope) and not self._names(variant.algorithm):
+        reserved, plan = variant.algorithm.pinned_only, make_plan(variant, self.problem)
+        if plan.is_reserved and not self._names(variant.algorithm):
             where = " on such a problem" if reserved.names else ""
             error = NotAcceptedError(f"{variant.name} runs{where} only when its algorithm is named.")
             error.names = reserved.names
             raise error
-        return make_plan(variant, self.problem)
+        return plan
 
     def _names(self, algorithm: Algorithm) -> bool:
         """One that is reserved on some problems only is also named by a rule, or by pins of its own."""

@@ -41,6 +41,7 @@ class Plan:
     scratch_bytes: int
     workspace_bytes: int
     launches: tuple[tuple[Entry, Shape, int], ...]  # each with its grid and its dynamic shared bytes
+    is_reserved: bool  # whether `pinned_only` holds
 
 
 def device_obstacle(variant: Variant, device: Device) -> str | None:
@@ -52,6 +53,8 @@ def device_obstacle(variant: Variant, device: Device) -> str | None:
     for entry in variant.interface.entries.values():
         if not entry.block_fits:
             return f"a block of {entry.block} is past the limit of {MAX_THREADS} threads, and 64 along z"
+        if entry.cluster > 1 and (device.emulated or device.capability < 90):
+            return "a cluster of blocks needs a GPU of compute capability 9.0 or later"
         if entry.shared_bytes > device.shared_per_block:
             limit = device.shared_per_block
             return f"{entry.shared_bytes:,} bytes of shared memory are past the limit of {limit:,}"
@@ -115,6 +118,8 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
             if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
                 reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
                 raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
+            if grid[0] % entry.cluster:
+                raise refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
             shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
             if entry.extern_shared and not 0 <= shared <= (limit := problem.device.shared_per_block):
                 reason = f"{shared:,} bytes of shared memory are past the limit of {limit:,}"
@@ -127,7 +132,11 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     offsets = {name: workspace.reserve(layout.reach[1]) for name, layout in temporaries.items()}
     arrays = {name: Placement(layout, offsets.get(name)) for name, layout in layouts.items()}
     values = _packed_values(variant, scope)
-    return Plan(values, arrays, scratch, cleared_bytes, scratch_bytes, workspace.size, tuple(launches))
+    sizes_in_bytes, is_reserved = (
+        (cleared_bytes, scratch_bytes, workspace.size),
+        algorithm.pinned_only.holds(scope),
+    )
+    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(launches), is_reserved)
 
 
 class _Workspace:

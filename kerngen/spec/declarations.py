@@ -24,7 +24,8 @@ def constant_definitions(arrays: Iterable[Array]) -> str:
 
 def kernel_definition(entry: Entry, arrays: Mapping[str, Array], body: str) -> str:
     bounds = f"{entry.threads}, {entry.min_blocks}" if entry.min_blocks else f"{entry.threads}"
-    lines = [f'extern "C" __global__ void __launch_bounds__({bounds})', f"{entry.symbol}("]
+    cluster = f" __cluster_dims__({entry.cluster}, 1, 1)" if entry.cluster > 1 else ""
+    lines = [f'extern "C" __global__ void __launch_bounds__({bounds}){cluster}', f"{entry.symbol}("]
 
     row = ""
     for parameter in entry.parameters:

@@ -93,6 +93,7 @@ class KernelDeclaration:
     grid: Expression
     when: Expression
     min_blocks: Expression | None
+    cluster: Expression | None
     shared: Mapping[str, SharedDeclaration]
     dynamic_shared: Expression | None  # bytes, for `extern __shared__`
 

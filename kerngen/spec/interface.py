@@ -105,6 +105,7 @@ class Entry:
     constants: tuple[str, ...]  # the arrays that reach it in __constant__ memory instead
     block: tuple[int, ...]
     min_blocks: int | None
+    cluster: int  # blocks, along x
     shared: tuple[SharedArray, ...]
     shared_bytes: int
     grid: Expression
@@ -248,6 +249,7 @@ def _entry(
         constants=constants,
         block=_positive(kernel.block, three_dimensions(kernel.block, scope)),
         min_blocks=kernel.min_blocks.integer(scope) if kernel.min_blocks else None,
+        cluster=_positive(kernel.cluster, (kernel.cluster.integer(scope),))[0] if kernel.cluster else 1,
         shared=tuple(shared),
         shared_bytes=end,
         grid=kernel.grid,

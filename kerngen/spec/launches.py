@@ -11,6 +11,7 @@ from kerngen.spec.family import ArrayDeclaration, KernelDeclaration, SharedDecla
 _ONLY_IN_A_TEMPLATE = {
     "shared": "An existing file declares its own, and 'dynamic_shared' sizes an extern array.",
     "min_blocks": "An existing file has its own launch bounds.",
+    "cluster": "An existing file has its own __cluster_dims__.",
 }
 
 
@@ -54,6 +55,7 @@ def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclarati
         grid=parse_expression(node.get("grid"), around.called),
         when=parse_expression(node.get("when", True), around.called),
         min_blocks=parse_optional(node.get("min_blocks"), around.fixed),
+        cluster=parse_optional(node.get("cluster"), around.fixed),
         shared=shared,
         dynamic_shared=parse_optional(node.get("dynamic_shared"), around.called),
     )

@@ -119,9 +119,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         name=name,
         label=keys.own.get("label", name or "").value,
         summary=keys.own.get("summary", "").value,
-        pinned_only=parse_expression(
-            keys.own.get("pinned_only", False), sized.plus(["device"], Device._fields)
-        ),
+        pinned_only=parse_expression(keys.own.get("pinned_only", False), called),
         template=code,
         defines=_expressions(defines, fixed) if kind == "source" else None,
         options=keys.elements("options"),

@@ -12,7 +12,7 @@ void barrier_init(unsigned long long& barrier, unsigned count);
 void barrier_arrive_expecting(unsigned long long& barrier, int bytes);
 void barrier_wait(unsigned long long& barrier, int parity);
 void bulk_copy(void* to, const void* from, int bytes, unsigned long long& barrier);
-void multiply(float (&d)[64], const unsigned char* shared, unsigned long long a, unsigned long long b, int sign, bool add);
+void multiply(float* d, int count, const unsigned char* shared, unsigned long long a, unsigned long long b, int sign, bool add);
 
 static KERNGEN_INLINE void barrier_arrive(unsigned long long& barrier) { barrier_arrive_expecting(barrier, 0); }
 
@@ -21,16 +21,16 @@ static inline unsigned shared_address(const void* pointer)
     return static_cast<const unsigned char*>(pointer) - shared_memory;
 }
 
-template <int SIGN, bool ADD>
-static KERNGEN_INLINE void mma(float (&d)[64], unsigned long long a, unsigned long long b)
+template <int SIGN, bool ADD, int COUNT>
+static KERNGEN_INLINE void mma(float (&d)[COUNT], unsigned long long a, unsigned long long b)
 {
-    multiply(d, shared_memory, a, b, SIGN, ADD);
+    multiply(d, COUNT, shared_memory, a, b, SIGN, ADD);
 }
 
 // These take a whole warp on the GPU, and kernels rely on that.
 static KERNGEN_INLINE void mma_begin() { __syncwarp(); }
 static KERNGEN_INLINE void mma_commit() { __syncwarp(); }
-static KERNGEN_INLINE void mma_wait(float (&)[64]) { __syncwarp(); }
+static KERNGEN_INLINE void mma_wait(float*) { __syncwarp(); }
 
 static inline void fence_async() {}
 template <int COUNT>

@@ -107,18 +107,18 @@ static inline float truncated_sum(const float (&a)[16], const float (&b)[16], in
     return float(bits_as<double>(bits_as<long long>(sum) & -(1ll << 29)));
 }
 
-void multiply(float (&d)[64], const unsigned char* shared, unsigned long long a, unsigned long long b, int sign, bool add)
+void multiply(float* d, int count, const unsigned char* shared, unsigned long long a, unsigned long long b, int sign, bool add)
 {
     const int thread = threadIdx.x % 128;
 
     // A warp reads 16 lines of A and all of B as one, so its lanes share the checking.
     KERNGEN_CHECK(access(chunk_of(shared, a, thread / 2, thread % 2), 16, READ, KERNGEN_CALLER));
-    for (int part = thread % 32; part < 256; part += 32)
+    for (int part = thread % 32; part < 4 * count; part += 32)
         KERNGEN_CHECK(access(chunk_of(shared, b, part / 2, part % 2), 16, READ, KERNGEN_CALLER));
 
     float rows[2][16], column[16];
     for (int half = 0; half < 2; ++half) read_line(rows[half], shared, a, thread / 32 * 16 + thread % 32 / 4 + 8 * half);
-    for (int j = 0; j < 32; ++j) {
+    for (int j = 0; j < count / 2; ++j) {
         read_line(column, shared, b, j / 2 * 8 + thread % 4 * 2 + j % 2);
         for (int half = 0; half < 2; ++half) {
             float& result = d[j / 2 * 4 + half * 2 + j % 2];

@@ -1,0 +1,46 @@
+"""What gemm and symm share: reading matrices of any layout, and BLAS's rule on zero scalars."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.errors import ArgumentError
+from kerngen.runtime.call import read_number
+from kerngen.runtime.libraries import view_of
+from kerngen.runtime.views import View
+
+
+def read_matrix(name: str, array: Any) -> View:
+    view = view_of(name, array)
+    if len(view.layout.shape) != 2:
+        raise ArgumentError(f"{name} must be a matrix, but has shape {view.layout.shape}.")
+    return view
+
+
+def read_letter(name: str, letter: Any, meanings: Mapping[str, str]) -> str:
+    if not isinstance(letter, str) or letter.upper() not in meanings:
+        *others, last = (f'"{each}"' for each in meanings)
+        raise ArgumentError(f"{name} must be {', '.join(others)} or {last}, not {letter!r}.")
+    return meanings[letter.upper()]
+
+
+def require_c(c: Any, beta: complex) -> None:
+    if c is None and read_number("beta", beta) != 0:
+        raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
+
+
+def is_row_major(view: View) -> bool:
+    return view.layout.is_unit(1) and not view.layout.is_unit(0)
+
+
+def scaled_product(
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any]
+) -> dict[str, NDArray[Any]]:
+    """alpha a b + beta c in double precision. What a zero scalar multiplies does not count."""
+    wide = np.result_type(c, np.float64)
+    result = np.zeros(c.shape, wide) if beta == 0 else np.multiply(c, beta, dtype=wide)
+    if alpha != 0 and a.size:
+        result += np.multiply(a, alpha, dtype=wide) @ b.astype(wide)
+    return {"c": result}
