@@ -314,7 +314,9 @@ families:
       by: [m, n]
       across: [uplo]
 
-    prefers: []
+    prefers:
+      - when: not device.emulated and min(m, n) >= 64 and m * n * max(m, n) >= 2**27
+        use: {algorithm: split}
 
     algorithms:
       tiled:

@@ -24,10 +24,12 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import cublas, gemm, selection
+        from benchmarks import cublas, dot, gemm, selection, symm
 
         sections |= {
             **gemm.SECTIONS,
+            "symm": symm.symm,
+            "dot": dot.dot,
             **selection.SECTIONS,
             "sweep": sweep.speed,
             "source_module": existing.source_module,

@@ -16,13 +16,18 @@ Pins = dict[str, str] | None
 
 TILED = {"algorithm": "tiled"}
 CUBE = 4096, 4096, 4096
-OTHER_SHAPES = [
-    *((n, n, n) for n in (256, 512, 1024, 2048, 8192)),
-    (4095, 4097, 4093),
-    (8192, 8192, 128),
-    (16384, 64, 4096),
-    (128, 128, 65536),
-]
+
+# Each with the ratio to cuBLAS that complex64 must reach.
+OTHER_SHAPES = {
+    (256, 256, 256): 0.9,
+    (512, 512, 512): 0.9,
+    (1024, 1024, 1024): 1.5,
+    (2048, 2048, 2048): 2.7,
+    (4095, 4097, 4093): 3.0,
+    (8192, 8192, 128): 0.9,
+    (16384, 64, 4096): 0.9,
+    (128, 128, 65536): 0.9,
+}
 
 
 def operands(
@@ -45,54 +50,84 @@ def selected(a: Tensor, b: Tensor, c: Tensor, ops: str = "NN", variant: Pins = N
 
 
 def compare(a: Tensor, b: Tensor, c: Tensor, ops: str = "NN", variant: Pins = None) -> Row:
+    left, right = ({"N": x, "T": x.T, "C": x.mH}[op] for x, op in zip((a, b), ops, strict=True))
+    ours = partial(kerngen.gemm, a, b, c, op_a=ops[0], op_b=ops[1], variant=variant)
+    row = side_by_side(ours, cublas.bind_gemm(a, b, c, ops), left, right, c)
+    return {"variant": selected(a, b, c, ops, variant).variant.name} | row
+
+
+def side_by_side(
+    ours: Callable[[], object], peer: Callable[[], object], left: Tensor, right: Tensor, c: Tensor
+) -> Row:
+    """Of two functions that set c = left right."""
     wide = torch.complex128 if c.is_complex() else torch.float64
-    left, right = ({"N": x, "T": x.T, "C": x.mH}[op].to(wide) for x, op in zip((a, b), ops, strict=True))
-    exact = left @ right
+    exact = left.to(wide) @ right.to(wide)
 
     def measure(call: Callable[[], object]) -> tuple[float, float]:
         c.fill_(torch.nan)
         return device_ms(call), ((c - exact).norm() / exact.norm()).item()
 
-    ours, error = measure(partial(kerngen.gemm, a, b, c, op_a=ops[0], op_b=ops[1], variant=variant))
-    peer, peer_error = measure(cublas.bind_gemm(a, b, c, ops))
-    operations = (8 if c.is_complex() else 2) * c.numel() * left.shape[1]
+    (ms, error), (peer_ms, peer_error) = measure(ours), measure(peer)
+    operations = (8 if c.is_complex() else 2) * c.numel() * len(right)
     return {
-        "shape": "x".join(map(str, (*c.shape, left.shape[1]))),
-        "variant": selected(a, b, c, ops, variant).variant.name,
-        "ms": ours,
-        "tflops": operations / ours / 1e9,
-        "cublas_tflops": operations / peer / 1e9,
-        "ratio": peer / ours,
+        "shape": "x".join(map(str, (*c.shape, len(right)))),
+        "ms": ms,
+        "tflops": operations / ms / 1e9,
+        "cublas_tflops": operations / peer_ms / 1e9,
+        "ratio": peer_ms / ms,
         "error": error,
         "cublas_error": peer_error,
     }
 
 
+def against(bar: float, row: Row) -> Row:
+    return row | {"bar": bar, "met": row["ratio"] >= bar}
+
+
 def headline() -> Iterator[Row]:
-    for variant, bar in (None, 1.8), (TILED, 0.7):
+    for shape, variant, bar in (CUBE, None, 3.5), ((8192,) * 3, None, 3.5), (CUBE, TILED, 0.85):
         for ops in "NN", "CN", "NC", "TT":
-            row = compare(*operands(CUBE, ops), ops, variant)
-            yield row | {"bar": bar, "met": row["ratio"] >= bar}
+            yield against(bar, compare(*operands(shape, ops), ops, variant))
 
 
 def shapes() -> Iterator[Row]:
-    for shape in OTHER_SHAPES:
-        yield compare(*operands(shape))
+    for shape, bar in OTHER_SHAPES.items():
+        yield against(bar, compare(*operands(shape)))
 
 
 def dtypes() -> Iterator[Row]:
-    for dtype in torch.float32, torch.float64, torch.complex128:
+    yield against(3.0, compare(*operands(CUBE, dtype=torch.float32)))
+    yield compare(*operands(CUBE, dtype=torch.float32), variant=TILED)
+    for dtype in torch.float64, torch.complex128:
         yield compare(*operands(CUBE, dtype=dtype))
+
+
+def cubes() -> Iterator[Row]:
+    """From 64 to 8192, eight to each doubling, which are in turn multiples of 16 and odd."""
+    for dtype in torch.complex64, torch.float32:
+        for step in range(57):
+            size = 64 * 2 ** (step / 8)
+            size = int(size) | 1 if step % 2 else round(size / 16) * 16
+            a, b, c = operands((size, size, size), dtype=dtype)
+            repeats = 15 if size < 2048 else 3
+            ms, peer_ms = (
+                device_ms(call, repeats)
+                for call in (partial(kerngen.gemm, a, b, c), cublas.bind_gemm(a, b, c))
+            )
+            yield {"size": size, "variant": selected(a, b, c).variant.name, "ms": ms, "ratio": peer_ms / ms}
 
 
 def guard() -> Iterator[Row]:
     """Data that the float16 split cannot hold, so that the guard hands results back."""
-    a, b, c = operands(CUBE)
-    a, b = (x.T.triu().T for x in (a, b))
-    yield {"data": "triangular"} | compare(a, b, c)
-    a, b, c = operands(CUBE)
-    along_k = torch.exp2(torch.randint(-30, 31, (CUBE[2],), device="cuda").float())
-    yield {"data": "all flagged"} | compare(a.mul_(along_k), b.div_(along_k[:, None]), c)
+    for dtype in torch.complex64, torch.float32:
+        a, b, c = operands(CUBE, dtype=dtype)
+        yield {"data": "triangular"} | compare(a.T.triu().T, b.T.triu().T, c)
+        for shape in CUBE, (1024, 1024, 1024), (128, 128, 65536):
+            a, b, c = operands(shape, dtype=dtype)
+            along_k = torch.exp2(torch.randint(-30, 31, (shape[2],), device="cuda").float())
+            yield {"data": "all flagged"} | against(
+                0.6, compare(a.mul_(along_k), b.div_(along_k[:, None]), c)
+            )
 
 
 def memory() -> Iterator[Row]:
@@ -105,7 +140,7 @@ def memory() -> Iterator[Row]:
         torch.cuda.synchronize()
         return int(driver.cuMemPoolGetAttribute(pool, getattr(attributes, f"CU_MEMPOOL_ATTR_{name}"))[1])
 
-    for shape in CUBE, (4095, 4097, 4093), (16384, 65, 4096):
+    for shape in CUBE, (4095, 4097, 4093), (16384, 65, 4096), (128, 128, 65536):
         a, b, c = operands(shape)
         driver.cuMemPoolSetAttribute(pool, attributes.CU_MEMPOOL_ATTR_USED_MEM_HIGH, driver.cuuint64_t(0))
         kerngen.gemm(a, b, c)
@@ -126,4 +161,4 @@ def memory() -> Iterator[Row]:
     yield {"variant": selected(a, b, c).variant.name, "calls": 10_000} | growth
 
 
-SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, guard, memory)}
+SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, cubes, guard, memory)}

@@ -54,14 +54,12 @@ class Request:
         return plan
 
     def _names(self, algorithm: Algorithm) -> bool:
-        """One that is reserved on some problems only is also named by a rule, or by pins of its own."""
+        """One that is reserved on some problems only is also named by pins of its own tunables."""
         if "algorithm" in self.pins or algorithm.is_reserved:
             return "algorithm" in self.pins
         tunables = self.pins.keys() - self.family.axes.keys()
         fitting = [each for each in self.family.algorithms if tunables <= each.tunables.keys()]
-        return (bool(tunables) and fitting == [algorithm]) or algorithm.name in self.preferred.get(
-            "algorithm", ()
-        )
+        return bool(tunables) and fitting == [algorithm]
 
 
 def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Request:

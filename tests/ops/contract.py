@@ -21,6 +21,23 @@ def make_data(kind, m, n, k, dtype="complex64"):
     return tuple(np.asfortranarray(x if "complex" in dtype else x.real, dtype) for x in (a, b))
 
 
+def make_mixture(seed, m, n, k, dtype):
+    """Stretches of k, and then some rows and columns, each of a kind drawn at random."""
+    rng = np.random.default_rng(seed)
+    kinds = rng.choice([kind for kind in KINDS if kind not in _EXTREME], 4, replace=False)
+    pairs = [make_data(str(kind), m, n, k, dtype) for kind in kinds]
+    a, b = pairs[0]
+    start, end = np.sort(rng.integers(k, size=2))
+    a[:, start:end], b[start:end] = pairs[1][0][:, start:end], pairs[1][1][start:end]
+    rows, columns = rng.random(m) < 0.1, rng.random(n) < 0.1
+    a[rows], b[:, columns] = pairs[2][0][rows], pairs[3][1][:, columns]
+    return a, b
+
+
+# With another kind's operand, these would overflow.
+_EXTREME = "by row", "near overflow", "subnormal", "vanishing imaginary parts"
+
+
 def _along_k(a, b, powers, _):
     scale = powers(30, len(b))
     return a * scale, b / scale[:, None]

@@ -1,15 +1,18 @@
 """The accuracy contract: on the emulator by its fixed bounds, and on the GPU beside cuBLAS."""
 
 import ctypes
+from functools import partial
 
 import numpy as np
 import pytest
 
 import kerngen
-from tests.ops.contract import KINDS, Judge, make_data
-from tests.support import PLAIN_AXES, normal
+from tests.ops.contract import KINDS, Judge, make_data, make_mixture
+from tests.support import normal
 
 SPLIT, TILED = {"algorithm": "split"}, {"algorithm": "tiled"}
+
+single_precision = pytest.mark.parametrize("dtype", ["complex64", "float32"])
 
 
 @pytest.fixture
@@ -25,30 +28,79 @@ def cublas(a, b):
     return (torch.from_numpy(a).cuda() @ torch.from_numpy(b).cuda()).cpu().numpy()
 
 
-def check(a, b, kind, registry, variant=None):
-    judge, result = Judge(a, b), kerngen.gemm(a, b, registry=registry, variant=variant)
+def check(a, b, kind, registry, variant=None, product=None):
+    product = product or partial(kerngen.gemm, a, b)
+    judge, result = Judge(a, b), product(registry=registry, variant=variant)
     ratio_limit, norm_limit = 16, 5e-7
     if registry.backend == "cuda":
         peer = cublas(a, b)
         ratio_limit = max(ratio_limit, 2 * judge.worst_ratio(peer))
         norm_limit = max(norm_limit, 1.1 * judge.norm_error(peer))
-        np.testing.assert_array_equal(result, kerngen.gemm(a, b, registry=registry, variant=variant))
+        np.testing.assert_array_equal(result, product(registry=registry, variant=variant))
     assert judge.worst_ratio(result) <= ratio_limit
     if kind in ("normal", "uniform", "positive"):
         assert judge.norm_error(result) <= norm_limit
 
 
+def plan_of(registry, a, b, **pins):
+    c = np.empty((len(a), b.shape[1]), a.dtype, "F")
+    launch = registry.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **pins).bind(
+        alpha=1, a=a, b=b, beta=0, c=c
+    )
+    return [entry.name for entry, *_ in launch.routine.plan.launches]
+
+
+@single_precision
 @pytest.mark.parametrize("kind", KINDS)
-def test_split(hopper, kind):
-    shape = (130, 70, 300) if hopper.device.emulated else (1030, 900, 1500)
-    a, b = make_data(kind, *shape)
-    if not hopper.device.emulated:
-        c = np.empty(shape[:2], a.dtype)
-        assert (
-            hopper.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **PLAIN_AXES).variant.name
-            == "cgemm_nn_split"
-        )
-    check(a, b, kind, hopper, SPLIT if hopper.device.emulated else None)
+def test_split(hopper, kind, dtype):
+    if hopper.device.emulated:
+        check(*make_data(kind, 130, 70, 300, dtype), kind, hopper, SPLIT)
+        return
+    for shape, kernel in ((1030, 900, 1500), "multiply"), ((130, 250, 20_000), "regather"):
+        a, b = make_data(kind, *shape, dtype)
+        assert kernel in plan_of(hopper, a, b)
+        check(a, b, kind, hopper)
+
+
+@pytest.mark.gpu
+@single_precision
+@pytest.mark.parametrize("seed", range(8))
+def test_mixtures(seed, dtype):
+    shape = np.random.default_rng(seed).integers(700, 1300, 3)
+    check(*make_mixture(seed, *shape, dtype), "mixture", kerngen.Registry())
+
+
+@single_precision
+@pytest.mark.parametrize("kind", ["normal", "along k", "each within 2^30"])
+def test_split_in_slices(hopper, kind, dtype):
+    a, b = make_data(kind, 60, 62, 4200, dtype)
+    pins = SPLIT | {"height": 64, "width": 64}
+    assert {"measure", "regather"} <= set(plan_of(hopper, a, b, **pins))
+    check(a, b, kind, hopper, pins)
+
+
+@single_precision
+@pytest.mark.parametrize("kind", KINDS)
+def test_sliced(builtins, kind, dtype):
+    check(*make_data(kind, 20, 17, 1500, dtype), kind, builtins, {"algorithm": "sliced"})
+
+
+@single_precision
+@pytest.mark.parametrize("kind", KINDS)
+def test_symm(builtins, kind, dtype):
+    """The other triangle holds NaN, and on a Hopper GPU the default is the split product."""
+    order = 70 if builtins.device.emulated else 1100
+    a, b = make_data(kind, order, order - 9, order, dtype)
+    upper = np.tri(order, dtype=bool).T
+    stored = np.where(upper, a, np.nan).astype(dtype)
+    check(np.where(upper, a, a.T), b, kind, builtins, product=partial(kerngen.symm, stored, b))
+
+
+@pytest.mark.parametrize("unused", [np.nan, np.inf, 1e30])
+def test_the_other_triangle_changes_no_bit_of_the_split_product(hopper, unused):
+    a, b = make_data("normal", 70, 60, 70, "float32")
+    symm = partial(kerngen.symm, b=b, uplo="L", registry=hopper, variant=SPLIT)
+    np.testing.assert_array_equal(symm(np.where(np.tri(70), a, unused).astype(a.dtype)), symm(np.tril(a)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,7 +118,7 @@ def test_long_sums(hopper, kind, variant):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["normal", "uniform", "positive"])
-@pytest.mark.parametrize("dtype", ["complex64", "float32"])
+@single_precision
 @pytest.mark.parametrize(
     "shape",
     [
@@ -84,7 +136,7 @@ def test_defaults_on_any_shape(kind, dtype, shape):
     check(*make_data(kind, *shape, dtype), kind, kerngen.Registry())
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@single_precision
 def test_a_thin_sum_keeps_terms_below_half_an_ulp(builtins, dtype):
     a = np.full((8, 200), 0.99 * 2.0**-24, dtype)
     a[:, 0] = 1
@@ -92,7 +144,7 @@ def test_a_thin_sum_keeps_terms_below_half_an_ulp(builtins, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@single_precision
 @pytest.mark.parametrize(
     "shape",
     [
@@ -112,7 +164,7 @@ def test_the_default_drops_no_more_small_terms_than_the_contract_allows(dtype, s
     check(a, np.ones((k, n), dtype), "positive terms", kerngen.Registry())
 
 
-@pytest.mark.parametrize("variant", [TILED, SPLIT], ids=["tiled", "split"])
+@pytest.mark.parametrize("variant", [TILED, {"algorithm": "sliced"}, SPLIT], ids=["tiled", "sliced", "split"])
 @pytest.mark.parametrize("value", [np.inf, complex(0, -np.inf), np.nan])
 def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, variant, value):
     a, b, c = normal(140, 50), normal(50, 131), normal(140, 131)
@@ -127,21 +179,21 @@ def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, varia
 
 def count_flags(registry, monkeypatch, **arguments):
     """Runs the split product, and returns how many results its guard flagged in each tile."""
-    kernel, counts = registry.get("gemm", dtype="complex64", **SPLIT, **PLAIN_AXES), []
-    entry, function = kernel.variant.interface.entries["redo"], kernel.functions["redo"]
+    kernel, counts = registry[f"{'c' if np.iscomplexobj(arguments['a']) else 's'}gemm_nn_split"], []
+    entry, function = kernel.variant.interface.entries["repair"], kernel.functions["repair"]
     with registry.target.backend.context(None).queue([(0, None)]) as sample:
         original = type(sample).launch
 
     def launch(queue, launched, grid, block, shared, packed):
         original(queue, launched, grid, block, shared, packed)
         if launched is function:
-            assert entry.parameters[-1].name == "flag_counts"
-            counts.append(np.empty(grid[0], np.uint32))
-            queue.download(counts[0].view(np.uint8), ctypes.c_uint64.from_buffer_copy(packed[-8:]).value)
+            assert entry.parameters[-1].name == "flags"
+            counts.append(np.empty(grid[0] * 128 * 128 // 8, np.uint8))
+            queue.download(counts[0], ctypes.c_uint64.from_buffer_copy(packed[-8:]).value)
 
     monkeypatch.setattr(type(sample), "launch", launch)
     kernel(**arguments)
-    return counts[0].tolist()
+    return np.unpackbits(counts[0]).reshape(-1, 128 * 128).sum(axis=1).tolist()
 
 
 @pytest.mark.parametrize("flagged", ["none", "few", "all", "mixed"])
@@ -164,9 +216,10 @@ def test_flagged_results_see_the_old_c_exactly_once(hopper, monkeypatch, flagged
     assert judge.worst_ratio(c) <= 16
 
 
+@single_precision
 @pytest.mark.parametrize("kind", ["normal", "real", "by row and column", "near underflow"])
-def test_ordinary_data_stays_on_the_tensor_cores(hopper, monkeypatch, kind):
-    a, b = make_data(kind, 128, 128, 1024)
+def test_ordinary_data_stays_on_the_tensor_cores(hopper, monkeypatch, kind, dtype):
+    a, b = make_data(kind, 128, 128, 1024, dtype)
     c = np.empty((128, 128), a.dtype, order="F")
     assert sum(count_flags(hopper, monkeypatch, alpha=1, a=a, b=b, beta=0, c=c)) <= 2
 

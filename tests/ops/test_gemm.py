@@ -18,7 +18,7 @@ H200 = Device("H200", 90, 132, 232_448, 2**29)
 OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
 
 
-@pytest.fixture(params=["tiled", "split"])
+@pytest.fixture(params=["tiled", "sliced", "split"])
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
