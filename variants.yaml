@@ -44,19 +44,59 @@ families:
       across: [trans_a, trans_b, conj_a, conj_b]
 
     prefers:
-      # Packing pays once there are enough tiles to spread, and enough work to cover five launches.
+      # Packing pays once there is enough work to cover three launches, and each entry is used often enough.
       - when: >
-          not device.emulated and min(m, n, k) >= 64 and m * n * k >= 2**28
-          and m * n >= 3072 * device.multiprocessors
+          not device.emulated and device.capability == 90 and (
+            min(m, n) >= 48 and k >= 64 and m * n * k >= 5 * 2**24 if dtype == complex64 else
+            dtype == float32 and m * n * k > (96 if m * n * k >= 2**31 else 140) * (m * n + (m + n) * k))
         use: {algorithm: split}
-      # The widest tile that still keeps every multiprocessor busy. Complex products gain nothing past 64.
+      # Its tile is the one whose waves of blocks take least time.
+      - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors and k <= 4096
+        use: {height: 64, width: 64}
+      - &narrow_tile
+        when: n <= 64 < m
+        use: {height: 128, width: 64}
+      - when: k < 256
+        use: {height: 64}
+      - &complex_tile
+        when: >
+          dtype.is_complex and 19 * ceil_div(ceil_div(m, 128) * ceil_div(n, 128), device.multiprocessors)
+          < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 128), device.multiprocessors)
+        use: {height: 128, width: 128}
+      - &real_tile
+        when: >
+          not dtype.is_complex and 17 * ceil_div(ceil_div(m, 64) * ceil_div(n, 256), device.multiprocessors)
+          < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 128), device.multiprocessors)
+        use: {width: 256, stages: 4}
+      - &cluster
+        when: not device.emulated and not dtype.is_complex and ceil_div(m, 64) % 2 == 0
+        use: {cluster: 2}
+      - &other_tile
+        use: {height: 64}
+
+      # Slices fill the GPU where tiles cannot.
       - when: >
-          not dtype.is_complex and min(m, n) > 64 and k >= 512
-          and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
+          not device.emulated and m * n <= 4096 * device.multiprocessors and k >= (192 if dtype == float32 else 512)
+          and min(m, n) > 32 and m * n * k >= 2**20 * dtype.size**2
+        use: {algorithm: sliced, tile: 64}
+      - when: >
+          not device.emulated and m * n <= 2048 * device.multiprocessors and k >= (192 if dtype == float32 else 512)
+          and (min(m, n) > 16 or max(m, n) <= 32)
+        use: {algorithm: sliced, tile: 32}
+      - when: not device.emulated and m * n <= 1024 * device.multiprocessors and k >= 512
+        use: {algorithm: sliced, tile: 16}
+
+      # The widest tile that still keeps every multiprocessor busy. Complex64 gains from 128 only in full waves.
+      - when: >
+          min(m, n) > 64 and k >= 512 and m * n >= 128 * 128 * device.multiprocessors * 3 // 2 and (
+            not dtype.is_complex or dtype == complex64 and m % 128 == n % 128 == k % 128 == 0
+            and 20 * (-(m * n // 128**2) % device.multiprocessors) <= m * n // 128**2)
         use: {tile: 128}
-      - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2
+      - &tile_64
+        when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2
         use: {tile: 64}
-      - when: min(m, n) > 16 and m * n >= 32 * 32 * device.multiprocessors * 3 // 2
+      - &tile_32
+        when: min(m, n) > 16 and m * n >= 32 * 32 * device.multiprocessors * 3 // 2
         use: {tile: 32}
       - use: {tile: 16}
       # Full tiles load 16 bytes at a time, which is not worth copying a misaligned view for.
@@ -79,12 +119,15 @@ families:
           patch: min(tile, 64 if dtype.size == 16 else 128)
           per_thread: max(2, patch // 16)
           threads: (patch // per_thread) ** 2
+          # Small tiles wait on memory once for each slab, so theirs are deep if k need not be a multiple.
           # x & -x is the largest power of two that divides x.
-          depth: min(16 if patch * dtype.size <= 512 else 8, tile & -tile)
+          depth: >
+            32 if tile in (16, 32) and dtype.size <= 8 and not full_tile
+            else min(16 if patch * dtype.size <= 512 or (full_tile and dtype == complex64) else 8, tile & -tile)
           vector: min(per_thread & -per_thread, 16 // dtype.size)
           load_width: vector if full_tile and not texture else 1
           # Small tiles serve thin problems, where cuBLAS sums as a tree and so sets a higher standard.
-          run: 128 if patch >= 64 else depth
+          run: 128 if patch >= 64 else min(depth, 16)
         constraints:
           <<: &whole_patches
             a tile is one patch or four: tile >= 4 and tile in (patch, 2 * patch)
@@ -140,7 +183,7 @@ families:
           <<: *tiling
           # Enough to fill the GPU, while a slice repays its launch and scratch stays within twice the operands.
           wanted_slices: >
-            min(512 // min(threads, 256) * device.multiprocessors * (1 if tile == 64 else 2) // max(tiles_down * tiles_across, 1),
+            min(device.multiprocessors * (2 if tile >= 64 else 1024 // threads) // max(tiles_down * tiles_across, 1),
                 k // 64, 2 * k * (m + n) // max(m * n, 1))
           slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
           slices: max(ceil_div(k, slice_depth), 1)
@@ -172,15 +215,14 @@ families:
         tunables:
           height: {values: [128, 64], default: 128}
           width: {values: [128, 64, 256], default: 128}
-          stages: {values: [3, 4, 6], default: 3}
+          stages: {values: [3, 4], default: 3}
           cluster: {values: [1, 2], default: 1}
         derived:
           parts: 2 if dtype.is_complex else 1
-          product_width: min(height * width // 128, 128)
           panel: 32 # of k, in one stage
           segment: 128 # panels
           # Results that the guard flags are redone by the tiled product, in this form.
-          tile: min(height * width // 128, 128)
+          tile: height * width // 128
           texture: false
           full_tile: false
           index_bits: 64
@@ -188,9 +230,10 @@ families:
         constraints:
           the split product is for single precision: dtype.real == float32
           a tile has 64 or 128 rows, and 64, 128 or 256 columns: height in (64, 128) and width in (64, 128, 256)
-          the totals fit in registers: width * parts <= 256
-          the stages fit in shared memory: stages * (height + width) * parts <= 1792
-          clusters are kept at the largest tiles only: cluster == 1 or height * width >= 128 * 128
+          256 columns go with 64 rows of real numbers: width < 256 or (height == 64 and parts == 1)
+          complex numbers gain nothing from a fourth stage: stages <= 3 or parts == 1
+          clusters are kept at the largest tiles only: cluster == 1 or tile == 128
+          blocks share a panel evenly: cluster in (1, 2, 4, 8)
         requires:
           wgmma needs a Hopper GPU (compute capability 9.0): device.capability == 90
         let:
@@ -253,6 +296,7 @@ families:
             shared:
               staged_a: {type: uint16, shape: [stages, parts, height, 2 * panel], align: 1024}
               staged_b: {type: uint16, shape: [stages, parts, width, 2 * panel], align: 1024}
+              warp_risks: {type: float32, shape: [8, 16 + tile, 2 + 2 * parts]}
               filled: {type: uint64, shape: [stages]}
               drained: {type: uint64, shape: [stages]}
               turn: {type: uint64, shape: [2]}
@@ -273,11 +317,11 @@ families:
           problems:
             - {m: height + 1, n: width - 1, k: (stages + 1) * panel + 1}
             - {m: height * device.multiprocessors + 1, n: 8, k: panel}
-            - {m: height + 5, n: 100, k: panel + 1, inputs: kerngen.ops.gemm:with_outliers}
+            - {m: height + 5, n: 70, k: panel + 1, inputs: kerngen.ops.gemm:with_outliers}
             # Slices, and totals that are set aside twice, would take the emulator too long.
-            - {when: not device.emulated, m: height + 5, n: 2 * width, k: 2500, inputs: kerngen.ops.gemm:with_outliers}
-            - {when: not device.emulated, m: 2 * height, n: width, k: 2500, alpha: 0}
-            - {when: not device.emulated, m: height * 70, n: 9, k: (2 * segment + 1) * panel + 1}
+            - {when: not device.emulated, m: height + 5, n: width + 70, k: 2500, inputs: kerngen.ops.gemm:with_outliers}
+            - {when: not device.emulated, m: height, n: width, k: 900, alpha: 0}
+            - {when: not device.emulated, m: 9, n: 17, k: (2 * segment + 1) * panel + 1}
 
     check:
       reference: kerngen.ops.gemm:reference
@@ -314,9 +358,31 @@ families:
       by: [m, n]
       across: [uplo]
 
+    # As for gemm.
     prefers:
-      - when: not device.emulated and min(m, n) >= 64 and m * n * max(m, n) >= 2**27
+      - when: >
+          not device.emulated and device.capability == 90 and dtype.real == float32
+          and min(m, n) >= (48 if dtype.is_complex else 160)
+          and m * n * (m if side == 'left' else n) >= 5 * 2**24
         use: {algorithm: split}
+      - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors
+        use: {height: 64, width: 64}
+      - *narrow_tile
+      - *complex_tile
+      - *real_tile
+      - *cluster
+      - *other_tile
+      - when: >
+          not device.emulated and m * n <= 2048 * device.multiprocessors
+          and (m if side == 'left' else n) >= (192 if dtype == float32 else 512)
+        use: {algorithm: sliced}
+      - when: not dtype.is_complex and min(m, n) > 64 and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
+        use: {tile: 128}
+      - *tile_64
+      - *tile_32
+      - when: min(m, n) > 16 and max(m, n) >= 512
+        use: {tile: 32}
+      - use: {tile: 16, full_tile: true}
 
     algorithms:
       tiled:
@@ -353,7 +419,7 @@ families:
         <<: *split
         check:
           problems:
-            - {m: height + 5, n: 100, inputs: kerngen.ops.symm:with_outliers}
+            - {m: height + 5, n: 70, inputs: kerngen.ops.symm:with_outliers}
             - when: not device.emulated
               m: 2100 if side == 'left' else 70
               n: 2100 if side == 'right' else 70
@@ -391,16 +457,15 @@ families:
         label: ""
         template: dot/single.cu.j2
         tunables:
-          threads: [256, 512, 1024]
+          threads: [512, 256]
           loads: [4, 2]
-          resident: [1024, 2048, 8192]
         derived:
           texture: false
           chunk: threads * loads * 16 // dtype.size
         constraints:
           a block is whole warps: threads % 32 == 0
         let:
-          blocks: max(min(ceil_div(n, chunk), resident // threads * device.multiprocessors), 1)
+          blocks: max(min(ceil_div(n, chunk), 1024 // threads * device.multiprocessors), 1)
         scratch:
           # One block needs none, and then the call is a bare launch.
           finished: {type: uint32, shape: [1 if blocks > 1 else 0], zero: true}

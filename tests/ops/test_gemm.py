@@ -165,7 +165,7 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True):
     [
         ((4096, 4096, 4096), H200, "cgemm_nn_split"),
         ((4095, 4097, 4093), H200, "cgemm_nn_split"),
-        ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile64_fulltile_hw"),
+        ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
         ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
         ((2, 2**21, 2), H200, "cgemm_nn_tile16_sw_i64"),
         ((2**31, 2, 2), H200, "cgemm_nn_tile16_sw_i64"),
