@@ -47,17 +47,19 @@ families:
       # Packing pays once there is enough work to cover three launches, and each entry is used often enough.
       - when: >
           not device.emulated and device.capability == 90 and (
-            min(m, n) >= 48 and k >= 64 and m * n * k >= 5 * 2**24 if dtype == complex64 else
+            min(m, n) >= 48 and k >= 32 and m * n * k >= 9 * 2**23 if dtype == complex64 else
             dtype == float32 and m * n * k > (96 if m * n * k >= 2**31 else 140) * (m * n + (m + n) * k))
-        use: {algorithm: split}
-      # Its tile is the one whose waves of blocks take least time.
-      - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors and k <= 4096
+        use: {algorithm: split, stages: 4}
+      # Where slices will fill the GPU, its best tile is the largest that adds no padding.
+      - when: k > 4096 and m * n <= 2**19 and -m % 128 < 64 and -n % 128 < 64
+        use: {height: 128, width: 128}
+      # Elsewhere it is the one whose waves of blocks take least time.
+      - &small_tile
+        when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors
         use: {height: 64, width: 64}
       - &narrow_tile
         when: n <= 64 < m
         use: {height: 128, width: 64}
-      - when: k < 256
-        use: {height: 64}
       - &complex_tile
         when: >
           dtype.is_complex and 19 * ceil_div(ceil_div(m, 128) * ceil_div(n, 128), device.multiprocessors)
@@ -65,25 +67,21 @@ families:
         use: {height: 128, width: 128}
       - &real_tile
         when: >
-          not dtype.is_complex and 17 * ceil_div(ceil_div(m, 64) * ceil_div(n, 256), device.multiprocessors)
+          not dtype.is_complex and 18 * ceil_div(ceil_div(m, 64) * ceil_div(n, 256), device.multiprocessors)
           < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 128), device.multiprocessors)
-        use: {width: 256, stages: 4}
-      - &cluster
-        when: not device.emulated and not dtype.is_complex and ceil_div(m, 64) % 2 == 0
-        use: {cluster: 2}
-      - &other_tile
-        use: {height: 64}
+        use: {height: 64, width: 256}
+      - use: {height: 64}
 
       # Slices fill the GPU where tiles cannot.
       - when: >
-          not device.emulated and m * n <= 4096 * device.multiprocessors and k >= (192 if dtype == float32 else 512)
-          and min(m, n) > 32 and m * n * k >= 2**20 * dtype.size**2
+          not device.emulated and k >= 512 and m * n <= 4096 * device.multiprocessors
+          and min(m, n) > 32 and m * n * k >= 2**26
         use: {algorithm: sliced, tile: 64}
       - when: >
-          not device.emulated and m * n <= 2048 * device.multiprocessors and k >= (192 if dtype == float32 else 512)
+          not device.emulated and k >= 512 and m * n <= 2048 * device.multiprocessors
           and (min(m, n) > 16 or max(m, n) <= 32)
         use: {algorithm: sliced, tile: 32}
-      - when: not device.emulated and m * n <= 1024 * device.multiprocessors and k >= 512
+      - when: not device.emulated and k >= 512 and m * n <= 1024 * device.multiprocessors
         use: {algorithm: sliced, tile: 16}
 
       # The widest tile that still keeps every multiprocessor busy. Complex64 gains from 128 only in full waves.
@@ -96,11 +94,14 @@ families:
         when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2
         use: {tile: 64}
       - &tile_32
-        when: min(m, n) > 16 and m * n >= 32 * 32 * device.multiprocessors * 3 // 2
+        when: min(m, n) > 16 and (dtype == float32 or m * n >= 32 * 32 * device.multiprocessors * 3 // 2)
         use: {tile: 32}
       - use: {tile: 16}
-      # Full tiles load 16 bytes at a time, which is not worth copying a misaligned view for.
-      - when: min(a.alignment, b.alignment) >= 16
+      # Full tiles load 16 bytes at a time. That is not worth copying a misaligned view for,
+      # and small results gain more from deep slabs.
+      - when: >
+          min(a.alignment, b.alignment) >= 16
+          and m * n > (2048 if dtype == float32 else 512 if dtype.size == 8 else 0) * device.multiprocessors
         use: {full_tile: true}
 
     algorithms:
@@ -252,7 +253,7 @@ families:
             - (patches * patch * patch - m * n) // 8 - 4096
           # Enough to fill the GPU, while each repays the two further launches.
           wanted_slices: >
-            min(device.multiprocessors // max(tiles, 1), panels * height * width * parts // 2**17,
+            min(device.multiprocessors // max(tiles, 1), panels * height * width * parts >> 17,
                 spare_bytes // max(m * n * dtype.size, 1))
           slice_panels: max(ceil_div(panels, max(wanted_slices, 1)), 1)
           slices: max(ceil_div(panels, slice_panels), 1)
@@ -363,18 +364,14 @@ families:
       - when: >
           not device.emulated and device.capability == 90 and dtype.real == float32
           and min(m, n) >= (48 if dtype.is_complex else 160)
-          and m * n * (m if side == 'left' else n) >= 5 * 2**24
-        use: {algorithm: split}
-      - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors
-        use: {height: 64, width: 64}
+          and m * n * (m if side == 'left' else n) >= 9 * 2**23
+        use: {algorithm: split, stages: 4}
+      - *small_tile
       - *narrow_tile
       - *complex_tile
       - *real_tile
-      - *cluster
-      - *other_tile
-      - when: >
-          not device.emulated and m * n <= 2048 * device.multiprocessors
-          and (m if side == 'left' else n) >= (192 if dtype == float32 else 512)
+      - use: {height: 64}
+      - when: not device.emulated and (m if side == 'left' else n) >= 512 and m * n <= 2048 * device.multiprocessors
         use: {algorithm: sliced}
       - when: not dtype.is_complex and min(m, n) > 64 and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
         use: {tile: 128}
@@ -382,7 +379,9 @@ families:
       - *tile_32
       - when: min(m, n) > 16 and max(m, n) >= 512
         use: {tile: 32}
-      - use: {tile: 16, full_tile: true}
+      - when: m * n >= 64 * 64 * device.multiprocessors
+        use: {full_tile: true}
+      - use: {tile: 16}
 
     algorithms:
       tiled:
@@ -457,7 +456,7 @@ families:
         label: ""
         template: dot/single.cu.j2
         tunables:
-          threads: [512, 256]
+          threads: [256, 512]
           loads: [4, 2]
         derived:
           texture: false

@@ -19,40 +19,15 @@ from kerngen.tuning.tuner import Terms, tune
 SHIPPED = Path(__file__).with_name("hopper.jsonl")
 
 # Areas, in squares of 128. Speed moves in steps as blocks fill the multiprocessors, so these lie close.
-WIDE_AREAS = (
-    1,
-    2,
-    4,
-    6,
-    8,
-    10,
-    12,
-    14,
-    16,
-    20,
-    24,
-    28,
-    32,
-    36,
-    42,
-    49,
-    56,
-    64,
-    81,
-    100,
-    121,
-    144,
-    196,
-    256,
-    400,
-)
-THIN_AREAS = 1, 2, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 64
+WIDE_AREAS = 1, 2, 4, 6, 9, 12, 16, 20, 25, 30, 36, 49, 64, 68, 100, 121, 144, 196, 256
+THIN_AREAS = 1, 2, 4, 8, 16, 32, 64
 
 
 def gemm_shapes(dtype: str) -> Iterator[tuple[int, int, int]]:
     """The tiles divide these, so a record ranks the full-tile variants and the others too."""
-    depths = (32, 128, 256, 512, 2048) if dtype == "complex64" else (64, 256, 1024)  # `split` turns on k
-    for area, k in itertools.product(WIDE_AREAS, depths):
+    has_split = dtype in ("complex64", "float32")  # which brings more variants, and so more steps
+    areas, depths = (WIDE_AREAS, (64, 256, 512, 2048)) if has_split else (WIDE_AREAS[::2], (64, 256, 1024))
+    for area, k in itertools.product(areas, depths):
         across = max(count for count in range(1, math.isqrt(area) + 1) if area % count == 0)
         yield 128 * area // across, 128 * across, k
     for narrow, k in itertools.product((16, 32, 64), (128, 1024)):
