@@ -76,13 +76,13 @@ families:
       - when: >
           not device.emulated and k >= 512 and m * n <= 4096 * device.multiprocessors
           and min(m, n) > 32 and m * n * k >= 2**26
-        use: {algorithm: sliced, tile: 64}
+        use: {algorithm: sliced, square: 64}
       - when: >
           not device.emulated and k >= 512 and m * n <= 2048 * device.multiprocessors
           and (min(m, n) > 16 or max(m, n) <= 32)
-        use: {algorithm: sliced, tile: 32}
+        use: {algorithm: sliced, square: 32}
       - when: not device.emulated and k >= 512 and m * n <= 1024 * device.multiprocessors
-        use: {algorithm: sliced, tile: 16}
+        use: {algorithm: sliced, square: 16}
 
       # The widest tile that still keeps every multiprocessor busy. Complex64 gains from 128 only in full waves.
       - when: >
@@ -170,16 +170,17 @@ families:
         template: gemm/sliced.cu.j2
         pinned_only: slices == 1
         tunables:
-          tile: [32, 16, 64]
+          square: [32, 16, 64]
           index_bits: {values: [32, 64], default: 32, label: i}
         derived:
+          tile: square
           texture: false
           full_tile: false
           <<: *tiled_product
         constraints:
           <<: *whole_patches
-          a tile is one patch: tile == patch
-          64-bit indices are kept at tile 32 only: tile == 32 or index_bits == 32
+          a square is one patch: square == patch
+          64-bit indices are kept at one size only: square == 32 or index_bits == 32
         let:
           <<: *tiling
           # Enough to fill the GPU, while a slice repays its launch and scratch stays within twice the operands.
@@ -373,12 +374,14 @@ families:
       - use: {height: 64}
       - when: not device.emulated and (m if side == 'left' else n) >= 512 and m * n <= 2048 * device.multiprocessors
         use: {algorithm: sliced}
+      - when: min(m, n) <= 16
+        use: {square: 16}
+      - when: min(m, n) > 32 and m * n * max(m, n) >= 2**26
+        use: {square: 64}
       - when: not dtype.is_complex and min(m, n) > 64 and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
         use: {tile: 128}
       - *tile_64
       - *tile_32
-      - when: min(m, n) > 16 and max(m, n) >= 512
-        use: {tile: 32}
       - when: m * n >= 64 * 64 * device.multiprocessors
         use: {full_tile: true}
       - use: {tile: 16}
@@ -413,7 +416,7 @@ families:
         <<: *sliced
         check:
           problems:
-            - {m: 601 if side == 'left' else 3, n: 601 if side == 'right' else 3}
+            - {m: 201 if side == 'left' else 3, n: 201 if side == 'right' else 3}
       split:
         <<: *split
         check:

@@ -14,6 +14,9 @@ from tests.support import EXAMPLES, family
 SAMPLE = [
     *("cgemm_nn_split", "cgemm_cr_split", "cgemm_cn_tile32_tex_fulltile_sw", "cgemm_nt_tile128_fulltile_hw"),
     *("sgemm_tn_tile16_fulltile_hw", "dgemm_tt_tile32_tex_sw_i64", "zgemm_rc_tile128_sw_i64"),
+    *("sgemm_tn_split_height64_width256_stages4_cluster2", "zgemm_cn_sliced_square64"),
+    *("csymm_rl_split_height64_width64", "dsymm_lu_sliced_square16", "ssymm_ru_tile64_fulltile_hw"),
+    *("cdotc_threads256_loads4", "sdot_threads512_loads2", "ddot_tree_threads128_tex_equal"),
 ]
 
 pytestmark = pytest.mark.usefixtures("nvrtc")

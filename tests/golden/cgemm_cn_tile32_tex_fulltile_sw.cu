@@ -58,16 +58,17 @@ constexpr int TILE = 32;
 constexpr int PATCH = 32;
 constexpr int DEPTH = 16;
 constexpr int VECTOR = 2;  // scalars in one read of shared memory
-using Slab = scalar[DEPTH][PATCH + VECTOR];
+using Row = scalar[PATCH + VECTOR];
+using Slab = Row[DEPTH];
 
 // SIDE x SIDE threads hold OWN x OWN results each.
 constexpr int OWN = 2;
 constexpr int SIDE = PATCH / OWN;
 constexpr int THREADS = SIDE * SIDE;
 
-// For each slab, a thread makes LOADS loads of WIDTH scalars from global memory.
-constexpr int WIDTH = 1;
-constexpr int LOADS = PATCH * DEPTH / (THREADS * WIDTH);
+// For each slab, a thread makes LOADS loads of LOAD_WIDTH scalars from global memory.
+constexpr int LOAD_WIDTH = 1;
+constexpr int LOADS = PATCH * DEPTH / (THREADS * LOAD_WIDTH);
 
 // Sums are banked after every RUN of k, so that rounding errors do not grow with k.
 constexpr int RUN = 16;
@@ -79,49 +80,53 @@ struct alignas(N * sizeof(scalar)) Pack {
 
 // Loads this thread's share of A's next slab. Addresses run along k.
 static __device__ __forceinline__ void fetch_a(
-    Pack<WIDTH> (&held)[LOADS], texture_complex64 a, index_t lda,
+    Pack<LOAD_WIDTH> (&held)[LOADS], texture_complex64 a, index_t lda,
     index_t first, index_t k0)
 {
     #pragma unroll
     for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * WIDTH, step = at % DEPTH, line = at / DEPTH;
+        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
         held[i].at[0] = a.fetch((k0 + step) + (first + line) * index_t(lda));
     }
 }
 
-static __device__ __forceinline__ void stage_a(Slab& slab, const Pack<WIDTH> (&held)[LOADS])
+static __device__ __forceinline__ void stage_a(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
 {
     #pragma unroll
     for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * WIDTH, step = at % DEPTH, line = at / DEPTH;
+        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
         #pragma unroll
-        for (int w = 0; w < WIDTH; ++w)
+        for (int w = 0; w < LOAD_WIDTH; ++w)
             slab[step + w][line] = conj(held[i].at[w]);
     }
 }
 
 // Loads this thread's share of B's next slab. Addresses run along k.
 static __device__ __forceinline__ void fetch_b(
-    Pack<WIDTH> (&held)[LOADS], texture_complex64 b, index_t ldb,
+    Pack<LOAD_WIDTH> (&held)[LOADS], texture_complex64 b, index_t ldb,
     index_t first, index_t k0)
 {
     #pragma unroll
     for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * WIDTH, step = at % DEPTH, line = at / DEPTH;
+        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
         held[i].at[0] = b.fetch((k0 + step) + (first + line) * index_t(ldb));
     }
 }
 
-static __device__ __forceinline__ void stage_b(Slab& slab, const Pack<WIDTH> (&held)[LOADS])
+static __device__ __forceinline__ void stage_b(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
 {
     #pragma unroll
     for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * WIDTH, step = at % DEPTH, line = at / DEPTH;
+        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
         #pragma unroll
-        for (int w = 0; w < WIDTH; ++w)
+        for (int w = 0; w < LOAD_WIDTH; ++w)
             slab[step + w][line] = held[i].at[w];
     }
 }
+
+// Each four threads form a square. Shared memory serves wide reads twice as fast when they come in pairs.
+static __device__ __forceinline__ int thread_row() { return threadIdx.x % (2 * SIDE) / 4 * 2 + threadIdx.x % 2; }
+static __device__ __forceinline__ int thread_column() { return threadIdx.x / (2 * SIDE) * 2 + threadIdx.x / 2 % 2; }
 
 // Where in the patch the i-th of a thread's rows or columns lies. Neighbours read adjacent vectors.
 static __device__ __forceinline__ int place(int thread, int i)
@@ -129,15 +134,16 @@ static __device__ __forceinline__ int place(int thread, int i)
     return (i / VECTOR * SIDE + thread) * VECTOR + i % VECTOR;
 }
 
-static __device__ __forceinline__ void accumulate(scalar (&sum)[OWN][OWN], const Slab& a, const Slab& b)
+// Over DEPTH steps along k.
+static __device__ __forceinline__ void accumulate(scalar (&sum)[OWN][OWN], const Row* a, const Row* b)
 {
     #pragma unroll
     for (int step = 0; step < DEPTH; ++step) {
         Pack<VECTOR> left[OWN / VECTOR], right[OWN / VECTOR];
         #pragma unroll
         for (int i = 0; i < OWN; i += VECTOR) {
-            left[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(a[step][place(threadIdx.x % SIDE, i)]);
-            right[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(b[step][place(threadIdx.x / SIDE, i)]);
+            left[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(a[step][place(thread_row(), i)]);
+            right[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(b[step][place(thread_column(), i)]);
         }
         #pragma unroll
         for (int i = 0; i < OWN; ++i)
@@ -184,7 +190,7 @@ cgemm_cn_tile32_tex_fulltile_sw_product(
         const index_t first_row = tile % down * TILE, first_column = tile / down * TILE;
         scalar sum[OWN][OWN] = {};
         float total[OWN][OWN][2] = {};
-        Pack<WIDTH> held_a[LOADS], held_b[LOADS];
+        Pack<LOAD_WIDTH> held_a[LOADS], held_b[LOADS];
         if (k > 0) {
             fetch_a(held_a, a, lda, first_row, 0);
             fetch_b(held_b, b, ldb, first_column, 0);
@@ -216,8 +222,8 @@ cgemm_cn_tile32_tex_fulltile_sw_product(
         for (int j = 0; j < OWN; ++j)
             #pragma unroll
             for (int i = 0; i < OWN; ++i) {
-                const index_t row = first_row + place(threadIdx.x % SIDE, i);
-                const index_t column = first_column + place(threadIdx.x / SIDE, j);
+                const index_t row = first_row + place(thread_row(), i);
+                const index_t column = first_column + place(thread_column(), j);
                 scalar& result = c[row + column * index_t(ldc)];
                 result = combine(alpha, scalar(total[i][j][0], total[i][j][1]), beta, beta == 0 ? scalar(0) : result);
             }

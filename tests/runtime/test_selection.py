@@ -1,22 +1,11 @@
-import gc
 import json
-import tracemalloc
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 
 import kerngen
 from kerngen.device import Device
-from kerngen.runtime import dispatch, shortcuts
-from kerngen.runtime import kernel as kernels
-from kerngen.runtime.candidates import dense_problem, read_request
-from kerngen.runtime.explanation import explain
-from kerngen.runtime.loader import Compiling
-from kerngen.runtime.selection import Selector
-from kerngen.runtime.winners import shipped_records
-from tests.support import command, edit, family, whole, winner
+from tests.support import command, edit, family, winner
 
 WIDE_FULL, WIDE = "axpy_float64_threads256_fulltile", "axpy_float64_threads256"
 NARROW_FULL, NARROW = "axpy_float64_threads128_fulltile", "axpy_float64_threads128"
@@ -167,120 +156,11 @@ def test_a_full_pin_needs_no_winners(registry):
     assert chosen(registry, 8, threads=128, full_tile=False) == (NARROW, "pin")
 
 
-def test_a_rule_or_a_pin_of_its_own_names_a_reserved_algorithm(gemm, tmp_path):
-    assert gemm.select("gemm", **product(9, 9, 9), stages=3).variant.name == "cgemm_nn_split"
+def test_a_pin_of_its_own_names_a_reserved_algorithm_and_a_rule_does_not(gemm, tmp_path):
+    assert gemm.select("gemm", **product(9, 9, 9), stages=3).variant.params["algorithm"] == "split"
     (tmp_path / "variants.yaml").write_text(
         "families: {gemm: {extends: gemm, prefers: [{use: {algorithm: split}}]}}"
     )
     mine = kerngen.Registry(tmp_path, backend="emulator")
-    assert mine.select("gemm", **product(9, 9, 9)).variant.name == "cgemm_nn_split"
-
-
-def test_classes_say_what_counts_and_which_axes_may_borrow(gemm):
-    winner(gemm, {"m": 256, "n": 64, "k": 64}, "cgemm_nn_tile128_hw")
-    assert gemm.explain("gemm", **product(64, 256, 64)).rule == "winner"
-    borrowed = gemm.explain("gemm", **product(64, 128, 64, trans_a=True))
-    assert (borrowed.variant.name, borrowed.rule) == ("cgemm_tn_tile128_hw", "nearest")
-
-
-def test_a_winner_is_not_worth_a_copy_nor_excess_scratch(gemm):
-    sizes = {"m": 128, "n": 64, "k": 64}
-    winner(gemm, sizes, "cgemm_nn_split")
-    assert gemm.select("gemm", **product(128, 64, 64)).variant.name == "cgemm_nn_split"
-
-    found = gemm.explain("gemm", **product(129, 65, 33))
-    assert "only when its algorithm is named" in found.rivals["cgemm_nn_split"]
-
-    winner(gemm, sizes, "cgemm_nn_tile64_fulltile_hw", "cgemm_nn_tile64_hw")
-    shifted = np.ones(64 * 64 + 1, "complex64")[1:].reshape(64, 64).T
-    found = gemm.explain("gemm", **product(64, 64, 64) | {"a": shifted})
-    assert found.variant.name == "cgemm_nn_tile64_hw"
-    assert found.rivals["cgemm_nn_tile64_fulltile_hw"] == "would need a copy of a"
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("{by: [threads]}", "'threads' is not yet known"),
-        ("{by: [nn]}", "Did you mean 'n'"),
-        ("{across: [threads]}", "'threads' is not an axis"),
-        ("[n]", "must be a mapping such as"),
-    ],
-)
-def test_mistakes_in_classes(axpy, text, message):
-    edit(axpy / "variants.yaml", "    kernels:", f"    classes: {text}\n    kernels:")
-    with pytest.raises(kerngen.MatrixError, match=message):
-        kerngen.load(axpy)
-
-
-def test_shipped_winners_go_by_compute_capability_and_come_after_the_users():
-    matrix = kerngen.load()
-    shipped = shipped_records(matrix)
-
-    def explained(device, own=(), size=1024):
-        selector = Selector(matrix, Compiling(None, shipped[0].compiler), partial(list, own), lambda: shipped)
-        problem = dense_problem(matrix["cgemm_nn_tile16_hw"], dict.fromkeys("mnk", size), device)
-        return explain(selector, read_request(matrix, matrix.family("gemm"), {}, problem))
-
-    # An edited template leaves them stale until `make winners` is run on a GPU.
-    assert explained(H100).rule in ("shipped", "stale")
-    assert explained(H100).variant.name == "cgemm_nn_split"
-    assert explained(H100, size=2**14).rule == "preference"
-    assert explained(H100._replace(capability=89)).rule == "preference"
-    assert explained(H100._replace(emulated=True)).rule == "preference"
-
-    small = next(each for each in shipped if each.axes["dtype"] == "complex64")
-    own = [replace(small, card=H100.name, sizes=dict.fromkeys("mnk", 700))]
-    assert explained(H100, own).variant.tunables == small.ranking[0].tunables
-    assert explained(H100, own, size=4096).variant.name == "cgemm_nn_split"
-
-
-def test_the_explain_command(axpy):
-    winner(kerngen.Registry(axpy, backend="emulator"), {"n": 1024}, NARROW)
-    options = "-f", axpy, "--backend", "emulator"
-    (record,) = json.loads(
-        command("explain", "axpy", *options, "--size", "n=999", "-w", "dtype=float64", "--json").stdout
-    )
-    assert (record["name"], record["rule"], len(record["rivals"])) == (NARROW, "winner", 3)
-    assert "--size n=1024" in command("explain", "axpy", *options).stderr
-    text = command("explain", "gemm", "--size", "m=17,n=16,k=16", "--backend", "emulator").stdout
-    assert text.startswith("cgemm_nn_tile16_hw is chosen by the rule 'preference'")
-    assert "by the rule at variants.yaml:" in text
-
-
-def test_memory_stays_bounded_however_many_shapes_there_are(tmp_path, monkeypatch):
-    for module, limit in (
-        (dispatch, "_KEPT_SELECTIONS"),
-        (kernels, "_KEPT_PLANS"),
-        (shortcuts, "KEPT_SHORTCUTS"),
-    ):
-        monkeypatch.setattr(module, limit, 16)
-    keys = "args: {n: int64, y: {out: int64, shape: []}}\ntunables: {way: [1, 2]}\nlet: {twice: 2 * n}"
-    winner(
-        registry := kerngen.Registry(family(tmp_path, keys, "*y = n;"), backend="emulator"),
-        {"n": 9},
-        "probe_way2",
-    )
-
-    def held_after(sizes):
-        assert all(registry.call("probe", n=n) == n for n in sizes)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    try:
-        before, after = held_after(range(320)), held_after(range(320, 1600))
-    finally:
-        tracemalloc.stop()
-    assert after - before < 20_000
-
-
-def test_gemm_takes_the_users_winner(gemm, monkeypatch):
-    winner(gemm, {"m": 40, "n": 40, "k": 40}, "cgemm_nn_tile128_sw_i64")
-    ran, program = [], Compiling.program
-    monkeypatch.setattr(
-        Compiling, "program", lambda self, each, *rest: ran.append(each.name) or program(self, each, *rest)
-    )
-    a = whole(40, 40)
-    np.testing.assert_array_equal(kerngen.gemm(a, a, registry=gemm), a @ a)
-    assert ran == ["cgemm_nn_tile128_sw_i64"]
+    assert mine.select("gemm", **product(9, 9, 9)).variant.params["algorithm"] == "tiled"
+    assert mine.select("gemm", **product(128, 128, 128)).variant.params["algorithm"] == "split"

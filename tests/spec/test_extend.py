@@ -65,7 +65,9 @@ def test_constraints_still_apply_and_nothing_is_renamed_or_rewritten(extended):
 def test_overrides_replace_values_and_survive_a_reload_and_a_sweep():
     registry = kerngen.Registry(kerngen.load(overrides={"tile": 8, "dtype": ["float64"]}), backend="emulator")
     registry.reload()
-    assert {(each.params["tile"], each.params["dtype"]) for each in registry.matrix} == {(8, "float64")}
+    assert {(each.params["tile"], each.params["dtype"]) for each in registry.matrix.variants("*_hw")} == {
+        (8, "float64")
+    }
     assert kerngen.gemm(np.eye(20), np.eye(20), registry=registry).trace() == 20
     assert registry.sweep("dgemm_nn_tile8_hw").ok
 

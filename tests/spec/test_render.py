@@ -126,9 +126,9 @@ def test_a_kernel_that_a_variant_never_launches_is_left_out(tmp_path):
     assert "__global__" not in render(tmp_path, "", kernel="{block: 1, grid: 1, when: slow}")
 
 
-def test_each_algorithm_has_a_golden_source():
+def test_each_template_has_a_golden_source():
     matrix = kerngen.load()
-    assert {matrix[file.stem].algorithm for file in GOLDEN} == {variant.algorithm for variant in matrix}
+    assert {matrix[file.stem].file for file in GOLDEN} == {variant.file for variant in matrix}
 
 
 @pytest.mark.parametrize("file", GOLDEN, ids=lambda file: file.stem)

@@ -95,7 +95,7 @@ BUGS = {
         r"(?s)beta=0.*nan",
     ),
     "a size for a leading dimension": Bug(
-        TILED,
+        "templates/lib/operand.cu.j2",
         'index_t(" ~ operand.stride ~',
         'index_t(" ~ ("k" if operand.along_k and operand.name == "a" else operand.stride) ~',
         "sgemm_[nt]n_tile16_hw",
@@ -114,8 +114,8 @@ BUGS = {
     ),
     "a wrong sign where flagged results are mended": Bug(
         "templates/gemm/split.cu.j2",
-        '{{ "-" if conj_a }}p.y',
-        "p.y",
+        'operands.value(A, "row"',
+        'operands.element(A, "row"',
         "cgemm_[nr]n_split",
         lambda conj_a, **_: conj_a,
         r"(?s)with_outliers.*c\[132, \d+\] is",
@@ -125,12 +125,21 @@ BUGS = {
     "a producer that does not wait for its consumers": Bug(
         "templates/lib/pipeline.cu.j2",
         "ptx::barrier_wait(drained[ring.stage], ring.parity ^ 1);",
-        "if (step > 0) ptx::barrier_wait(filled[(step - 1) % STAGES], (step - 1) / STAGES % 2);",
+        "if (panel > 0) ptx::barrier_wait(filled[(panel - 1) % STAGES], (panel - 1) / STAGES % 2);",
         "cgemm_nn_split",
         lambda **_: True,
         "Shared-memory race|wait for each other",
         None,
         sizes={"m": 129, "n": 127},
+    ),
+    "the other triangle read": Bug(
+        "templates/lib/operand.cu.j2",
+        'operand.triangle == "upper" else',
+        "operand.triangle else",
+        "ssymm_l?_tile16_hw",
+        lambda uplo, **_: uplo == "lower",
+        "is nan",
+        "is nan",
     ),
     "one term dropped from the longest sum": Bug(
         "total/total.cu.j2",
@@ -224,7 +233,7 @@ def plant(bug, folder):
     for name in "gemm", "lib":  # beside the matrix file, where they come before the built-in ones
         (folder / name).symlink_to(f"templates/{name}")
     edit(folder / bug.file, bug.old, bug.new)
-    return folder if "gemm" in bug.pattern else (folder / bug.file).parent
+    return folder if "mm_" in bug.pattern else (folder / bug.file).parent
 
 
 def assert_caught(bug, results, message):
@@ -262,6 +271,6 @@ def test_under_compute_sanitizer(name, tmp_path, sanitizer):
 @pytest.mark.gpu
 def test_the_summary_finds_the_flags_among_all_256_classic_variants(tmp_path):
     registry = kerngen.Registry(plant(BUGS["a wrong conjugate"], tmp_path), compiler="nvrtc")
-    report = registry.sweep("cgemm_*_tile32_*", sizes={"m": 32, "n": 32, "k": 32})
+    report = registry.sweep("cgemm_??_tile32_*", sizes={"m": 32, "n": 32, "k": 32})
     assert len(report) == 256
     assert "all 64 have conj_b=true and texture=true." in str(report)

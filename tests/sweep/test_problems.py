@@ -110,7 +110,7 @@ def test_a_huge_tunable_makes_no_huge_problem(tmp_path):
 
 def test_given_sizes_pick_problems_or_else_make_one():
     variant = kerngen.load()["sgemm_nn_tile16_hw"]
-    assert sizes_of(variant, m=17, n=31) == [(17, 31, 35)]
+    assert sizes_of(variant, m=17, n=31) == [(17, 31, 51)]
     assert sizes_of(variant, m=1000) == [(1000, 16, 5)]
 
 
