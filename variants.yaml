@@ -252,10 +252,14 @@ families:
             dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 3)
                           - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
             - (patches * patch * patch - m * n) // 8 - 4096
-          # Enough to fill the GPU, while each repays the two further launches.
+          # Enough slices to fill the GPU, while each repays the two further launches.
+          # If one wave of blocks would leave much of it idle and k is long, they fill four.
+          one_wave: max(device.multiprocessors // max(tiles, 1), 1)
+          four_waves: 4 * device.multiprocessors // max(tiles, 1)
           wanted_slices: >
-            min(device.multiprocessors // max(tiles, 1), panels * height * width * parts >> 17,
-                spare_bytes // max(m * n * dtype.size, 1))
+            min(four_waves if panels >= 64 * four_waves
+                and 6 * (-tiles * one_wave % device.multiprocessors) > device.multiprocessors else one_wave,
+                panels * height * width * parts >> 17, spare_bytes // max(m * n * dtype.size, 1))
           slice_panels: max(ceil_div(panels, max(wanted_slices, 1)), 1)
           slices: max(ceil_div(panels, slice_panels), 1)
           gather_ways: *gather_ways

@@ -93,6 +93,10 @@ def headline() -> Iterator[Row]:
 def shapes() -> Iterator[Row]:
     for shape, bar in OTHER_SHAPES.items():
         yield against(bar, compare(*operands(shape)))
+    for shape in (1088, 1024, 65536), (64, 16384, 4096), (16, 16, 65536), (4096, 32, 4096):
+        yield compare(*operands(shape))
+    for shape in (1024, 1024, 1024), (16384, 64, 4096), (128, 128, 65536):
+        yield compare(*operands(shape, dtype=torch.float32))
 
 
 def dtypes() -> Iterator[Row]:

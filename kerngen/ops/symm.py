@@ -78,7 +78,7 @@ def _check_shapes(square: View, general: View, result: View | None, side: str) -
     if shape[side == "right"] != rows:
         lines = "rows" if side == "left" else "columns"
         raise ArgumentError(
-            f"With a of order {rows} on its {side}, b needs {rows} {lines}, but has shape {shape}."
+            f"a is {rows} by {rows} and on the {side}, so b needs {rows} {lines}, but has shape {shape}."
         )
     if result is not None and result.layout.shape != shape:
         raise ArgumentError(f"c has shape {result.layout.shape}, but the product has {shape}.")

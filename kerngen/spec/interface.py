@@ -124,7 +124,9 @@ class Entry:
 
     @property
     def dynamic_shared_bytes(self) -> int:
-        return self.shared_bytes if self.shared_bytes > MAX_STATIC_SHARED else 0
+        """Tensor cores address swizzled tiles from the start of one pool, which the emulator needs to see."""
+        is_swizzled = any(array.align == 1024 for array in self.shared)
+        return self.shared_bytes if is_swizzled or self.shared_bytes > MAX_STATIC_SHARED else 0
 
     @property
     def signature(self) -> str:

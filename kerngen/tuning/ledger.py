@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
 from kerngen import settings
@@ -20,6 +20,8 @@ from kerngen.sweep.messages import Kind
 from kerngen.sweep.parcel import check_files
 
 SWEEP = "sweep"  # in place of a workload's key and occasion, for the check on the sweep's problems
+
+_BARRED = "It cannot win until it is changed or passes there. kerngen cache --clear forgets this."
 
 
 class Finding(NamedTuple):
@@ -69,7 +71,11 @@ class Ledger:
     def faults(self, variant: Variant) -> dict[str, Measurement]:
         """By occasion, where it was wrong when it last ran there."""
         lines = self._faults.get(variant.name, {}).items()
-        return {occasion: line.measurement for occasion, line in lines if line.stamp == self.stamp(variant)}
+        return {
+            occasion: replace(line.measurement, detail=f"{line.measurement.detail}\n{_BARRED}")
+            for occasion, line in lines
+            if line.stamp == self.stamp(variant)
+        }
 
     def stamp(self, variant: Variant) -> str:
         """Ask for it before the variant runs, so that an edit made meanwhile counts as a change."""

@@ -79,6 +79,21 @@ def test_split_in_slices(hopper, kind, dtype):
     check(a, b, kind, hopper, pins)
 
 
+def test_split_in_slices_over_several_waves(hopper):
+    tiles = hopper.device.multiprocessors * 3 // 4
+    a, b = make_data("normal", 64, 64 * tiles, 10_300, "float32")
+    pins = SPLIT | {"height": 64, "width": 64}
+    assert "regather" in plan_of(hopper, a, b, **pins)
+    check(a, b, "normal", hopper, pins)
+
+
+def test_split_with_little_shared_memory(backend, hopper):
+    registry = kerngen.Registry(kerngen.load(overrides={"stages": [2]}), backend=backend)
+    check(
+        *make_data("normal", 70, 60, 100, "float32"), "normal", registry, SPLIT | {"height": 64, "width": 64}
+    )
+
+
 @single_precision
 @pytest.mark.parametrize("kind", KINDS)
 def test_sliced(builtins, kind, dtype):

@@ -155,8 +155,8 @@ def selector_of(matrix, with_winners):
     return Selector(matrix, Compiling(None, "any compiler"), list, shipped)
 
 
-def choices_for(matrix, m, n, k, device=H200, with_winners=True):
-    problem = dense_problem(matrix["cgemm_nn_tile16_hw"], {"m": m, "n": n, "k": k}, device)
+def choices_for(matrix, m, n, k, device=H200, with_winners=True, letter="c"):
+    problem = dense_problem(matrix[f"{letter}gemm_nn_tile16_hw"], {"m": m, "n": n, "k": k}, device)
     return selector_of(matrix, with_winners).choices(read_request(matrix, matrix.family("gemm"), {}, problem))
 
 
@@ -166,6 +166,9 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True):
         ((4096, 4096, 4096), H200, "cgemm_nn_split"),
         ((4095, 4097, 4093), H200, "cgemm_nn_split"),
         ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
+        ((128, 128, 65536), H200, "cgemm_nn_split"),
+        ((16384, 64, 4096), H200, "cgemm_nn_split_width64"),
+        ((8, 8, 10**6), H200, "cgemm_nn_sliced_square32"),
         ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
         ((2, 2**21, 2), H200, "cgemm_nn_tile16_sw_i64"),
         ((2**31, 2, 2), H200, "cgemm_nn_tile16_sw_i64"),
@@ -186,5 +189,6 @@ SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.in
 @example(64, 2**14, 4097)
 @example(65, 65, 4097)
 def test_whatever_may_be_selected_has_scratch_of_2_5_operands_and_a_bit_per_result(matrix, m, n, k):
-    for choice in choices_for(matrix, m, n, k):
-        assert choice.plan.workspace_bytes <= 2.5 * 8 * (m + n) * k + m * n / 8
+    for letter, size in ("c", 8), ("s", 4):
+        for choice in choices_for(matrix, m, n, k, letter=letter):
+            assert choice.plan.workspace_bytes <= 2.5 * size * (m + n) * k + m * n / 8

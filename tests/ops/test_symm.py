@@ -78,8 +78,8 @@ def test_float32_has_the_32_classic_variants_at_every_tile():
     ("change", "message"),
     [
         ({"a": np.ones((2, 3))}, r"a must be square, but has shape \(2, 3\)"),
-        ({"side": "R"}, "on its right, b needs 2 columns"),
-        ({"b": np.ones((4, 2))}, "on its left, b needs 2 rows"),
+        ({"side": "R"}, "on the right, so b needs 2 columns"),
+        ({"b": np.ones((4, 2))}, "on the left, so b needs 2 rows"),
         ({"c": np.ones((4, 2))}, "c has shape"),
         ({"b": np.ones(2)}, "b must be a matrix"),
         ({"b": np.ones((2, 4), "float32")}, "a is float64, but b is float32"),

@@ -6,7 +6,10 @@ import pytest
 
 import kerngen
 from kerngen.compiler.cache import Cache
+from kerngen.device import Device
 from kerngen.runtime import candidates
+from kerngen.runtime.candidates import dense_problem
+from kerngen.runtime.plan import make_plan
 from tests.support import EXAMPLES, edit, family, whole
 
 
@@ -200,3 +203,15 @@ def test_select_infers_only_the_dtype(backend):
         registry.select("transpose", x=whole(2, 2, dtype="float32"), conj=True)
     with pytest.raises(kerngen.ArgumentError, match="x is int64, but transpose takes float32"):
         registry.select("transpose", x=np.ones((2, 2), "int64"), conj=False)
+
+
+def test_a_cluster_needs_a_gpu_and_a_grid_that_it_divides(tmp_path):
+    family(tmp_path, "args: {n: int64}", "", "{block: 1, grid: n, cluster: 2}")
+    variant = kerngen.load(tmp_path)["probe"]
+    assert "__cluster_dims__(2, 1, 1)" in variant.source
+    with pytest.raises(kerngen.NotAcceptedError, match="needs a GPU"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"](n=4)
+    hopper = Device("H200", 90, 132, 232_448, 2**29)
+    assert make_plan(variant, dense_problem(variant, {"n": 4}, hopper)).launches
+    with pytest.raises(kerngen.NotAcceptedError, match="not whole clusters of 2"):
+        make_plan(variant, dense_problem(variant, {"n": 3}, hopper))
