@@ -81,7 +81,7 @@ families:
           not device.emulated and k >= 512 and m * n <= 2048 * device.multiprocessors
           and (min(m, n) > 16 or max(m, n) <= 32)
         use: {algorithm: sliced, square: 32}
-      - when: not device.emulated and k >= 512 and m * n <= 1024 * device.multiprocessors
+      - when: not device.emulated and k >= 256 and m * n <= (1024 if k >= 512 else 128) * device.multiprocessors
         use: {algorithm: sliced, square: 16}
 
       # The widest tile that still keeps every multiprocessor busy. Complex64 gains from 128 only in full waves.
@@ -168,7 +168,7 @@ families:
       sliced: &sliced
         summary: The tiled product over slices of k, for results with too few tiles to fill the GPU.
         template: gemm/sliced.cu.j2
-        pinned_only: slices == 1
+        pinned_only: slices == 1 or k < 256 # or the second launch costs more than it saves
         tunables:
           square: [32, 16, 64]
           index_bits: {values: [32, 64], default: 32, label: i}

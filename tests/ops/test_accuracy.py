@@ -1,6 +1,7 @@
 """The accuracy contract: on the emulator by its fixed bounds, and on the GPU beside cuBLAS."""
 
 import ctypes
+import math
 from functools import partial
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_split(hopper, kind, dtype):
     if hopper.device.emulated:
         check(*make_data(kind, 130, 70, 300, dtype), kind, hopper, SPLIT)
         return
-    for shape, kernel in ((1030, 900, 1500), "multiply"), ((130, 250, 20_000), "regather"):
+    for shape, kernel in ((1030, 900, 1500), "multiply"), ((330, 350, 6000), "regather"):
         a, b = make_data(kind, *shape, dtype)
         assert kernel in plan_of(hopper, a, b)
         check(a, b, kind, hopper)
@@ -81,7 +82,8 @@ def test_split_in_slices(hopper, kind, dtype):
 
 def test_split_in_slices_over_several_waves(hopper):
     tiles = hopper.device.multiprocessors * 3 // 4
-    a, b = make_data("normal", 64, 64 * tiles, 10_300, "float32")
+    down = math.isqrt(tiles)
+    a, b = make_data("normal", 64 * down, 64 * (tiles // down), 10_300, "float32")
     pins = SPLIT | {"height": 64, "width": 64}
     assert "regather" in plan_of(hopper, a, b, **pins)
     check(a, b, "normal", hopper, pins)
