@@ -445,12 +445,13 @@ static __device__ __forceinline__ void fetch_a(
     Pack<LOAD_WIDTH> (&held)[LOADS], const complex64* __restrict__ a, index_t lda,
     index_t first, index_t k0, index_t lines, index_t k)
 {
+    // They lie SKIP steps apart, which saves most of the 64-bit arithmetic.
+    constexpr int SKIP = THREADS / PATCH;
+    const int line = threadIdx.x % PATCH, step = threadIdx.x / PATCH;
+    const int room = line < lines - first ? int(min(k - k0, index_t(LOADS * SKIP))) - step : 0;
+    const scalar* from = &a[(first + line) + (k0 + step) * index_t(lda)];
     #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, line = at % PATCH, step = at / PATCH;
-        const bool inside = first + line < lines && k0 + step < k;
-        held[i].at[0] = inside ? a[(first + line) + (k0 + step) * index_t(lda)] : scalar(0);
-    }
+    for (int i = 0; i < LOADS; ++i, from += SKIP * lda) held[i].at[0] = i * SKIP < room ? *from : scalar(0);
 }
 
 static __device__ __forceinline__ void stage_a(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
@@ -469,12 +470,13 @@ static __device__ __forceinline__ void fetch_b(
     Pack<LOAD_WIDTH> (&held)[LOADS], const complex64* __restrict__ b, index_t ldb,
     index_t first, index_t k0, index_t lines, index_t k)
 {
+    // They lie SKIP lines apart, which saves most of the 64-bit arithmetic.
+    constexpr int SKIP = THREADS / DEPTH;
+    const int step = threadIdx.x % DEPTH, line = threadIdx.x / DEPTH;
+    const int room = step < k - k0 ? int(min(lines - first, index_t(LOADS * SKIP))) - line : 0;
+    const scalar* from = &b[(k0 + step) + (first + line) * index_t(ldb)];
     #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
-        const bool inside = first + line < lines && k0 + step < k;
-        held[i].at[0] = inside ? b[(k0 + step) + (first + line) * index_t(ldb)] : scalar(0);
-    }
+    for (int i = 0; i < LOADS; ++i, from += SKIP * ldb) held[i].at[0] = i * SKIP < room ? *from : scalar(0);
 }
 
 static __device__ __forceinline__ void stage_b(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
@@ -539,9 +541,9 @@ static __device__ __forceinline__ index_t flag_at(index_t row, index_t column, i
     return ((row / PATCH + column / PATCH * patches_down) * PATCH + column % PATCH) * PATCH + row % PATCH;
 }
 
-static __device__ __forceinline__ void set_bit(unsigned long long* words, index_t at)
+static __device__ __forceinline__ void set_bits(unsigned long long* words, index_t first, unsigned long long bits)
 {
-    atomicOr(&words[at / 64], 1ull << at % 64);
+    atomicOr(&words[first / 64], bits << first % 64);
 }
 
 static __device__ __forceinline__ bool has_bit(const unsigned long long* words, index_t at)
@@ -844,9 +846,20 @@ cgemm_nn_split_multiply(
             if (alpha == 1 && beta == 0) store_all(true);
             else store_all(false);
 
-            for (; flagged; flagged &= flagged - 1)
-                if (const int i = __ffsll(flagged) - 1; is_inside(i))
-                    set_bit(flags, flag_at(own_row + result_row(0, i), own_column + result_column(0, i), patches_down));
+            // Eight lanes share two columns at a time. They pool their flags, and two of them set a column's 16 each.
+            if (!__any_sync(~0u, flagged != 0)) continue;
+            #pragma unroll 1
+            for (int first = 0; first < RESULTS; first += 4) {
+                unsigned pooled = 0;
+                #pragma unroll
+                for (int i = 0; i < 4; ++i)
+                    if (flagged >> (first + i) & 1 && is_inside(first + i)) pooled |= 1u << (i % 2 * 16 + result_row(thread, i));
+                #pragma unroll
+                for (int lanes = 4; lanes < 32; lanes *= 2) pooled |= __shfl_xor_sync(~0u, pooled, lanes);
+                const int which = thread % 32 / 4;
+                if (const unsigned bits = which < 2 ? pooled >> 16 * which & 0xffff : 0)
+                    set_bits(flags, flag_at(first_row, own_column + result_column(0, first + which), patches_down), bits);
+            }
         }
     }
 }
@@ -871,7 +884,7 @@ cgemm_nn_split_gather(
     if (way > 0 || !is_wanted) return;
     for (int other = 1; other < gather_ways; ++other) sum += way_sums[threadIdx.x + other * results];
     const Risk a = risk_of(ranges, row), b = risk_of(ranges, rows + column);
-    if (alpha != 0 && !trusted(narrow(sum), a, b)) return set_bit(flags, flag_at(row, column, patches_down));
+    if (alpha != 0 && !trusted(narrow(sum), a, b)) return set_bits(flags, flag_at(row, column, patches_down), 1);
     scalar& result = c[row + column * index_t(ldc)];
     result = combine(alpha, unscale(narrow(sum), a, b), beta, beta == 0 ? scalar(0) : result);
 }
