@@ -25,8 +25,8 @@ class Dataset:
     redraw: Callable[[int], Mapping[str, Any]] | None
     before_reference: Callable[[], None]
 
-    # Hashes of outcomes. Many variants give the very same bits, and those need judging only once.
-    found_right: set[tuple[Expectation, bytes]] = field(default_factory=set)
+    # Hashes of named buffers. Many variants give the very same bits, and those need judging only once.
+    found_right: set[tuple[Expectation, str, int]] = field(default_factory=set)
     _expectations: dict[object, Expectation] = field(default_factory=dict)
 
     def expectation(self, variant: Variant) -> Expectation:

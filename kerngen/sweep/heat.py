@@ -91,19 +91,23 @@ class Referee:
             work, plan
         )
 
-    def _complaint(self, variant: Variant, dataset: Dataset, rig: Rig, outcome: bytes) -> str | None:
+    def _complaint(
+        self, variant: Variant, dataset: Dataset, rig: Rig, outcome: Mapping[str, int]
+    ) -> str | None:
         expectation = dataset.expectation(variant)
-        if (expectation, outcome) in dataset.found_right:
+        seen = {name: (expectation, name, digest) for name, digest in outcome.items()}
+        news = {name: rig.buffers[name] for name in seen if seen[name] not in dataset.found_right}
+        if not news:
             return None
         with self._turn(None):
-            rig.download()
+            rig.download(news)
         self.announce("reference", None)
-        trespasses = filter(None, (buffer.trespass() for buffer in rig.buffers.values()))
-        if complaint := next(trespasses, None) or wrong_outputs(variant, rig.buffers, expectation):
+        trespasses = filter(None, (buffer.trespass() for buffer in news.values()))
+        if complaint := next(trespasses, None) or wrong_outputs(variant, news, expectation):
             with self._turn(None):
                 rig.restore_inputs()
         else:
-            dataset.found_right.add((expectation, outcome))
+            dataset.found_right.update(seen.values())
         return complaint
 
     def _race(

@@ -1,7 +1,7 @@
 """A workload's arrays on the device, inside guard zones, for one variant after another."""
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -65,8 +65,8 @@ class Rig:
         launch = Launch(routine, call, checked_values(variant, plan, call.scalars), self._loader)
         return partial(routine.enqueue_in, self._queue, launch.values, launch.stagers, self._workspace)
 
-    def run_afresh(self, work: Callable[[], None]) -> bytes:
-        """With nothing left of an earlier run. Returns a hash of all the buffers, guard zones included."""
+    def run_afresh(self, work: Callable[[], None]) -> dict[str, int]:
+        """With nothing left of an earlier run. Returns a hash of each buffer, guard zones included."""
         queue, context = self._queue, self._site.context
         for reset in self._resets.values():
             queue.copy(*reset)
@@ -81,11 +81,11 @@ class Rig:
             arguments = struct.pack("=QqQ", address, size // 8, self._totals + 8 * number)
             queue.launch(digest, (context.device.multiprocessors, 1, 1), (_THREADS, 1, 1), 0, arguments)
         queue.download(totals, self._totals)
-        return totals.tobytes()
+        return dict(zip(self.buffers, totals.view(np.uint64).tolist(), strict=True))
 
-    def download(self) -> None:
-        for buffer in self.buffers.values():
-            buffer.download(self._queue)
+    def download(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.buffers[name].download(self._queue)
 
     def restore_inputs(self) -> None:
         for buffer in self.buffers.values():

@@ -171,7 +171,7 @@ def draw_arguments(variant: Variant, case: Case, seed: int) -> Mapping[str, Any]
 
 
 def wrong_outputs(variant: Variant, buffers: Mapping[str, Buffer], expectation: Expectation) -> str | None:
-    for name in expectation.outputs:
+    for name in filter(buffers.__contains__, expectation.outputs):
         unwritten = buffers[name].unchanged() if variant.definition.array_roles[name] == "out" else None
         if complaint := expectation.mismatch(name, buffers[name].final, unwritten):
             return complaint

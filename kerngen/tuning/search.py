@@ -15,7 +15,7 @@ from kerngen.spec.variant import Variant
 EXHAUSTIVE = 96  # up to so many variants, all are timed
 PATIENCE = 96  # a search ends after so many in a row have brought no gain
 
-_HEAT, _SEARCH_HEAT = 32, 12
+_HEAT, _SEARCH_HEAT = 48, 12
 _GAIN = 0.99
 _NUDGES = 6
 

@@ -77,7 +77,7 @@ def _workload(
     sizes = {name: scalars[name] for name in size_names(sample)}
     key, data = hashlib.sha256(repr(identity).encode()), hashlib.sha256()
     for values in (inputs or {}).values():
-        data.update(values.tobytes())
+        data.update(values.ravel("K").data)
     return Workload(
         key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs, data.hexdigest()[:16]
     )
