@@ -1,4 +1,4 @@
-# kerngen's built-in families. docs/matrix.md describes the format, and docs/gemm.md and docs/dot.md the kernels.
+# kerngen's built-in families. docs/matrix.md describes the format, and each family has a page beside it.
 families:
   gemm:
     summary: C = alpha op(A) op(B) + beta C, column-major
@@ -516,3 +516,504 @@ families:
       terms: n
       problems:
         - {n: 1000}
+
+  scan:
+    summary: Running sums, minima or maxima along the middle axis
+    axes:
+      dtype: [float32, float64, int32, int64, uint32, uint64]
+      op: {values: [sum, min, max], default: sum}
+      exclusive: *optional
+      reverse: *optional
+    args:
+      outer: int64
+      n: int64
+      inner: int64
+      x: {in: dtype, shape: [outer, n, inner], strides: [x_outer, x_step, x_inner]}
+      y: {out: dtype, shape: [outer, n, inner], strides: [y_outer, y_step, y_inner], in_place: x}
+
+    classes:
+      by: [outer * inner, n, "min(inner, 32)"]
+      across: [op, exclusive, reverse]
+
+    prefers:
+      # Lines that lie side by side get a thread each if they are short or can fill the GPU, and else a block for several.
+      - when: n <= 4 or inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 64 or outer * inner >= 512 * device.multiprocessors)
+        use: {algorithm: rows, lanes: 1}
+      - when: inner >= 8 and abs(x_inner) < abs(x_step) and outer * inner >= 24 * device.multiprocessors
+        use: {algorithm: columns, width: 32}
+      - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 2 * device.multiprocessors)
+        use: {algorithm: columns, width: 8}
+      # Other lines get lanes of a warp while they would leave most of a tile empty.
+      - when: n <= 64
+        use: {algorithm: rows, lanes: 8}
+      - when: n <= 256 or n * dtype.size <= 12288 and outer * inner >= 8 * device.multiprocessors
+        use: {algorithm: rows, lanes: 32}
+      - when: n * dtype.size <= 16384 or outer * n * inner * dtype.size <= 2**15 * device.multiprocessors
+        use: {loads: 4}
+
+    algorithms:
+      lookback:
+        summary: One pass, in which each tile looks back at the totals of earlier ones in a fixed order.
+        template: scan/lookback.cu.j2
+        tunables:
+          threads: {values: [256], default: 256}
+          loads: [8, 4]
+        derived:
+          levels: 7
+          tile: threads * loads * 16 // dtype.size
+        constraints:
+          each level has a warp, and one more posts: threads % 32 == 0 and threads // 32 > levels
+        let:
+          tiles: ceil_div(n, tile)
+          slots: tiles + (tiles >> 4) if tiles > 1 else 0
+        scratch:
+          posts: {type: uint64, shape: [outer * inner, slots, dtype.size // 4], zero: true}
+        kernels:
+          scan:
+            args: [n, inner, x, y, tiles: uint32, slots, posts]
+            block: threads
+            min_blocks: max(8192 // max(loads, 6) // threads, 1)
+            grid: outer * inner * tiles
+            shared:
+              warp_totals: {type: dtype, shape: [threads // 32]}
+              level_totals: {type: dtype, shape: [levels]}
+        check:
+          edges: [n]
+          problems:
+            - {outer: 1, n: 2 * tile + 5, inner: 1}
+            - {outer: 2, n: 77, inner: 3}
+            # Several levels of totals would take the checking emulator too long.
+            - {when: not device.emulated, outer: 2, n: 33 * tile + 1, inner: 2}
+            - {when: not device.emulated, outer: 1, n: 1060 * tile, inner: 1}
+
+      rows:
+        summary: Some lanes of a warp walk along each of many lines.
+        template: scan/rows.cu.j2
+        tunables:
+          lanes: [32, 8, 1]
+        derived:
+          threads: 128
+        constraints:
+          lines share a warp evenly: 32 % lanes == 0
+        kernels:
+          scan:
+            block: threads
+            grid: ceil_div(outer * inner * lanes, threads)
+        check:
+          edges: [n]
+          problems:
+            - {outer: 1, n: 17 * lanes + 1, inner: 2}
+            - {outer: threads // lanes + 1, n: 9, inner: 3}
+
+      columns:
+        summary: A block walks along several lines that lie side by side.
+        template: scan/columns.cu.j2
+        tunables:
+          width: [32, 8]
+        derived:
+          threads: 512
+        constraints:
+          lines share a warp evenly: 32 % width == 0
+        kernels:
+          scan:
+            block: threads
+            min_blocks: 2
+            grid: ceil_div(outer * inner, width)
+            shared:
+              warp_totals: {type: dtype, shape: [2, threads // 32, width]}
+        check:
+          edges: [n]
+          problems:
+            - {outer: 1, n: 128 * threads // width // dtype.size + 3, inner: 2}
+            - {outer: 2, n: 21, inner: width + 1}
+
+      kogge_stone: &kogge_stone
+        summary: The Kogge-Stone network on each tile, with the tiles' totals scanned and joined back.
+        template: scan/kogge_stone.cu.j2
+        tunables:
+          tile: {values: [512], default: 512}
+        derived:
+          threads: tile
+        constraints:
+          the network needs a power of two: tile > 1 and tile & (tile - 1) == 0
+        let:
+          tiles: ceil_div(n, tile)
+        scratch:
+          sums: {type: dtype, shape: [outer * inner, tiles if tiles > 1 else 0]}
+        kernels:
+          tiles: &tile_scan
+            args: [n, inner, x, y, tiles, sums]
+            block: threads
+            grid: outer * inner * tiles
+            shared:
+              staged: {type: dtype, shape: [tile]}
+          totals: {<<: *tile_scan, when: tiles > 1, args: [tiles, sums], grid: outer * inner}
+          spread: {when: tiles > 1, args: [n, inner, y, tiles, sums], block: threads, grid: outer * inner * tiles}
+        check:
+          edges: [n]
+          problems:
+            - {outer: 1, n: 2 * tile + 5, inner: 1}
+            - {outer: 2, n: tile + 1, inner: 2}
+            - {when: not device.emulated, outer: 2, n: 2 * tile * tile + 5, inner: 1}
+
+      brent_kung:
+        <<: *kogge_stone
+        summary: The Brent-Kung tree on each tile, with the tiles' totals scanned and joined back.
+        template: scan/brent_kung.cu.j2
+        derived:
+          threads: tile // 2
+
+    check:
+      reference: kerngen.ops.scan:reference
+      inputs: kerngen.ops.scan:drifting
+      terms: n
+
+  histogram:
+    summary: How many values fall in each bin
+    axes:
+      dtype: &countable [uint8, int8, uint16, int16, uint32, int32, uint64, int64, float32, float64]
+      by: {values: [value, edges], default: value}
+      wide: *optional
+    derived:
+      edge_type: float64 if wide else dtype
+      threads: 1024
+      loads: 2 if dtype.size == 1 or by == 'edges' else 4
+    constraints:
+      only an integer is its own bin: by == 'edges' or dtype.is_integer
+      only edges can be wider than the values: not wide or by == 'edges' and dtype != float64
+      float64 edges serve for narrow integers: wide or by == 'value' or dtype.size == 8 or dtype == float32
+    args:
+      n: int64
+      bins: int64
+      x: {in: dtype, shape: [n], strides: [step]}
+      edges: {in: edge_type, shape: [bins + 1 if by == 'edges' else 0]}
+      lowest: dtype
+      highest: dtype
+      counts: {out: int64, shape: [bins], zero: true}
+    accepts:
+      bins are numbered in 31 bits: bins < 2**31
+
+    classes:
+      by: [n, bins]
+
+    prefers:
+      # Wide values come too slowly for bank conflicts to matter, and a few do not repay clearing 32 copies.
+      - when: (dtype.size == 1 or dtype.size == 2 and 256 * bins <= device.shared_per_block) and n >= 2**22
+        use: {algorithm: lanes}
+      - when: dtype.size == 1 or 4 * bins <= (8 // dtype.size + 2) * device.shared_per_block and 4 * n >= bins
+        use: {algorithm: private}
+      - use: {algorithm: hashed}
+
+    algorithms:
+      lanes: &lanes
+        summary: Counters in shared memory, with a copy for each lane.
+        template: histogram/shared.cu.j2
+        derived:
+          copies: 32
+        let:
+          slots: 256 if dtype.size == 1 else max(bins, 1)
+          windows: ceil_div(slots, device.shared_per_block // 4 // copies)
+          window: ceil_div(slots, windows)
+          resident: device.multiprocessors * (2 if 8 * window * copies < device.shared_per_block else 1)
+          # A block's values repay its counters, and cannot overflow them.
+          blocks: max(min(n // max(window, 16384 // dtype.size), resident // windows), (n >> 31) + 1)
+        kernels:
+          count:
+            when: n > 0 and bins > 0
+            args: [n, bins, x, edges, lowest, highest, counts, window: uint32]
+            block: threads
+            min_blocks: 2
+            grid: [blocks, windows]
+            dynamic_shared: 4 * window * copies
+        check:
+          problems:
+            - {n: 3000, bins: 300 if dtype.size == 1 else device.shared_per_block // 4 // copies + 7}
+
+      private:
+        <<: *lanes
+        summary: Counters in shared memory, with one copy for each block.
+        derived:
+          copies: 1
+
+      hashed:
+        summary: Counters in shared memory for the common bins, and atomics on device memory for the rest.
+        template: histogram/hashed.cu.j2
+        derived:
+          slot_bits: 12
+        kernels:
+          count:
+            when: n > 0 and bins > 0
+            block: threads
+            min_blocks: 2
+            grid: max(min(n >> 12, 2 * device.multiprocessors), (n >> 16) + 1)
+            shared:
+              owners: {type: uint32, shape: [2**slot_bits]}
+              counters: {type: uint32, shape: [2**slot_bits]}
+        check:
+          problems:
+            - {n: 9000, bins: 20000}
+
+      global:
+        summary: An atomic on device memory for each value.
+        template: histogram/global.cu.j2
+        kernels:
+          count:
+            when: n > 0 and bins > 0
+            block: threads
+            grid: min((n >> 12) + 1, 2 * device.multiprocessors)
+
+    check:
+      reference: kerngen.ops.histogram:reference
+      inputs: kerngen.ops.histogram:around_edges
+      edges: []
+      problems:
+        - {n: 0, bins: 3}
+        - {n: 5, bins: 0}
+        - {n: 1, bins: 1}
+        - {n: 70001 // dtype.size, bins: 100}
+        - {when: not device.emulated, n: 5000011, bins: 256}
+
+  extremes:
+    summary: The least and the greatest value, or NaN if there is one
+    template: histogram/extremes.cu.j2
+    axes:
+      dtype: *countable
+    derived:
+      threads: 256
+    args:
+      n: int64
+      x: {in: dtype, shape: [n], strides: [step]}
+      result: {out: dtype, shape: [2]}
+    accepts:
+      no values have no extremes: n > 0
+    let:
+      blocks: min((n * dtype.size >> 14) + 1, 8 * device.multiprocessors)
+    scratch:
+      partials: {type: dtype, shape: [blocks, 2]}
+    kernels:
+      partial: &extremes
+        args: [n, x, partials]
+        block: threads
+        grid: blocks
+        shared:
+          found: {type: dtype, shape: [2, threads]}
+      total: {<<: *extremes, args: [blocks, partials, result], grid: 1}
+    check:
+      reference: kerngen.ops.histogram:extremes
+      tolerance: 0
+      problems:
+        - {n: 40001 // dtype.size}
+
+  linspace:
+    summary: Evenly spaced numbers, rounded as NumPy's are
+    template: histogram/linspace.cu.j2
+    axes:
+      dtype: [float32, float64]
+    derived:
+      threads: 256
+    args:
+      n: int64
+      start: float64
+      step: float64
+      stop: float64
+      y: {out: dtype, shape: [n]}
+    kernels:
+      fill: {block: threads, grid: "ceil_div(n, threads)"}
+    check:
+      reference: kerngen.ops.edges:spaced
+      tolerance: 0
+
+  spmv:
+    summary: y = alpha A x + beta y, for a sparse A
+    stem: dtype.blas + 'spmv'
+    flops: (8 if dtype.is_complex else 2) * entries
+    axes:
+      dtype: [float32, float64, complex64, complex128]
+      format: [csr, ell, coo, jds, jds_t, dia, panels]
+    derived:
+      index_bits: 64
+      threads: 256
+      is_panels: format == 'panels'
+    # The templates' opening comments give each format's layout. An array that it does not use is empty.
+    args:
+      m: int64
+      n: int64
+      entries: int64
+      width: int64
+      panel: int64
+      span: int64
+      groups: int64
+      alpha: dtype
+      values:
+        in: dtype
+        shape: "[width, m] if format in ('ell', 'dia') else [groups, 8] if is_panels else [entries]"
+        align: 16 if is_panels else 1
+      columns:
+        in: uint16 if is_panels else int32
+        shape: "[width, m] if format == 'ell' else [width] if format == 'dia' else [groups, 8] if is_panels else [entries]"
+        align: 8 if is_panels else 1
+      starts:
+        in: int32
+        shape: "[width + 1 if format == 'jds_t' else 0 if format in ('ell', 'coo', 'dia') else m + 1]"
+      rows:
+        in: int32
+        shape: >
+          [ceil_div(m + entries, span) + 1 if is_panels else entries if format == 'coo' else m if 'jds' in format else 0]
+      places: {in: uint16, shape: [groups if is_panels else 0, 8], align: 8}
+      members: {in: int32, shape: [groups if is_panels else 0]}
+      bounds: {in: int32, shape: [ceil_div(m + entries, span) + ceil_div(n, panel) + 2 if is_panels else 0]}
+      x: {in: dtype, shape: [n]}
+      beta: dtype
+      y: {inout: dtype, shape: [m]}
+    accepts:
+      indices are 32-bit: max(m, n, entries) < 2**31
+
+    classes:
+      by: [m, entries, width]
+
+    # These name algorithms that only some formats have. `width` is the longest row's length.
+    prefers:
+      - when: width <= 8
+        use: {algorithm: thread}
+      # Rows need no balancing if they are much alike, or if even the longest takes less time than two more launches.
+      - when: width <= 256 and entries <= 48 * m and (width * m <= 3 * entries or m + entries <= 2**20)
+        use: {algorithm: warp, lanes: 8}
+      - when: width <= 1024 and m + entries <= 2**20 or width * m <= 3 * entries and m >= 32 * device.multiprocessors
+        use: {algorithm: warp, lanes: 32}
+      - use: {algorithm: [balanced, warp]}
+
+    algorithms:
+      thread:
+        summary: A thread for each row.
+        template: spmv/thread.cu.j2
+        constraints:
+          a thread per row needs rows: format in ('csr', 'ell', 'jds', 'jds_t')
+        kernels:
+          product: &by_rows
+            args: [m, width, alpha, values, columns, starts, rows, x, beta, y]
+            block: threads
+            grid: ceil_div(m, threads)
+
+      warp:
+        summary: A warp, or a part of one, for each row.
+        template: spmv/warp.cu.j2
+        tunables:
+          lanes: [32, 8]
+        constraints:
+          a warp per row needs each row in one piece: format in ('csr', 'jds')
+          rows share a warp evenly: 32 % lanes == 0
+        kernels:
+          product: {<<: *by_rows, grid: "ceil_div(m * lanes, threads)"}
+
+      balanced:
+        summary: Equal shares of the entries and rows for each block, however long the rows are.
+        template: spmv/balanced.cu.j2
+        tunables:
+          loads: [8, 4]
+        derived:
+          tile: threads * loads
+        constraints:
+          the balanced product is for csr: format == 'csr'
+        let:
+          tiles: ceil_div(m + entries, tile)
+        scratch:
+          first_rows: {type: int32, shape: [tiles + 1]}
+          heads: {type: dtype, shape: [tiles]}
+          tails: {type: dtype, shape: [tiles]}
+        kernels:
+          cut: {args: [m, starts, tiles, first_rows], block: threads, grid: "ceil_div(m, threads)"}
+          product:
+            args: [m, entries, alpha, values, columns, starts, x, beta, y, first_rows, heads, tails]
+            block: threads
+            grid: tiles
+            shared:
+              staged: {type: dtype, shape: [tile + tile // 32]}
+          mend: &mend
+            when: tiles > 1
+            args: [m, entries, alpha, starts, beta, y, tiles, first_rows, heads, tails]
+            block: threads
+            grid: ceil_div(32 * tiles, threads)
+
+      segmented:
+        summary: A segmented scan over equal stretches of the entries.
+        template: spmv/segmented.cu.j2
+        derived:
+          stretch: 256
+        constraints:
+          the segmented product is for coo: format == 'coo'
+        let:
+          stretches: ceil_div(entries, stretch)
+        scratch:
+          heads: {type: dtype, shape: [stretches]}
+        kernels:
+          scale: {args: [m, beta, y], block: threads, grid: "ceil_div(m, threads)"}
+          product:
+            args: [entries, alpha, values, columns, rows, x, y, heads]
+            block: threads
+            grid: ceil_div(32 * stretches, threads)
+          mend:
+            args: [entries, alpha, rows, y, heads]
+            block: threads
+            grid: ceil_div(32 * (stretches - 1), threads)
+
+      diagonals:
+        summary: Threads that sum their rows one diagonal after another.
+        template: spmv/diagonals.cu.j2
+        tunables:
+          own: [2, 1, 4]
+        constraints:
+          diagonals are what dia stores: format == 'dia'
+        kernels:
+          product:
+            args: [m, n, width, alpha, values, columns, x, beta, y]
+            block: threads
+            grid: ceil_div(m, threads * own)
+
+      staged:
+        summary: One pass that multiplies by panels of x in shared memory, and one that sums the rows.
+        template: spmv/staged.cu.j2
+        tunables:
+          loads: [4, 2]
+        derived:
+          threads: 512
+        constraints:
+          the staged product is for panels: is_panels
+        accepts:
+          columns and places are 16-bit: 0 < panel <= 2**16 and 0 < span < 2**16
+        let:
+          tiles: ceil_div(m + entries, span)
+          panels: ceil_div(n, panel)
+        scratch:
+          heads: {type: dtype, shape: [tiles]}
+          tails: {type: dtype, shape: [tiles]}
+          products: {type: dtype, shape: [groups, 8]}
+        kernels:
+          multiply:
+            args: [n, panel, groups, values, columns, bounds, x, tiles, panels, products]
+            block: threads
+            min_blocks: 3
+            grid: min((groups + 255) >> 8, 3 * device.multiprocessors)
+            dynamic_shared: panel * dtype.size
+          product:
+            args: [m, entries, span, alpha, starts, rows, places, members, bounds, beta, y, heads, tails, products]
+            block: threads
+            min_blocks: 3
+            grid: tiles
+            dynamic_shared: (span + (span >> 5)) * dtype.size
+          mend: {<<: *mend, args: [m, entries, span, alpha, starts, rows, beta, y, tiles, heads, tails]}
+        check:
+          problems:
+            - {m: 300, n: 2000, entries: 3000, width: 900, panel: 3, span: 700}
+
+    check:
+      reference: kerngen.ops.sparse.checks:reference
+      inputs: kerngen.ops.sparse.checks:uneven
+      terms: width
+      edges: [m, n]
+      problems:
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300}
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300, alpha: 0}
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300, beta: 0}
+        - {m: 3000, n: 50, entries: 20, width: 3, panel: 32, span: 1000}
+        - {m: 9, n: 9000, entries: 12000, width: 7000, panel: 65536 // dtype.size, span: 61440 // dtype.size}
+        - {when: not device.emulated, m: 30000, n: 70000, entries: 400000, width: 100, panel: 65536 // dtype.size, span: 61440 // dtype.size}

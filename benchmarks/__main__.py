@@ -24,12 +24,15 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import cublas, dot, gemm, selection, symm
+        from benchmarks import cublas, dot, gemm, histogram, scan, selection, spmv, symm
 
         sections |= {
             **gemm.SECTIONS,
             "symm": symm.symm,
             "dot": dot.dot,
+            "scan": scan.scan,
+            "histogram": histogram.histogram,
+            "spmv": spmv.spmv,
             **selection.SECTIONS,
             "sweep": sweep.speed,
             "source_module": existing.source_module,

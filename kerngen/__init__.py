@@ -23,8 +23,12 @@ if TYPE_CHECKING:
     from kerngen.api import Registry
     from kerngen.ops.dot import dotc, dotu
     from kerngen.ops.gemm import gemm
+    from kerngen.ops.histogram import bincount, histogram
+    from kerngen.ops.scan import scan
+    from kerngen.ops.sparse.matrix import SparseMatrix, spmv
     from kerngen.ops.symm import symm
     from kerngen.runtime.kernel import Kernel
+    from kerngen.runtime.resident import Resident
     from kerngen.spec.matrix import Matrix, load
     from kerngen.spec.variant import Variant
 
@@ -40,13 +44,19 @@ __all__ = [
     "MatrixError",
     "NotAcceptedError",
     "Registry",
+    "Resident",
+    "SparseMatrix",
     "StoredFileError",
     "Variant",
     "VariantError",
+    "bincount",
     "dotc",
     "dotu",
     "gemm",
+    "histogram",
     "load",
+    "scan",
+    "spmv",
     "symm",
 ]
 
@@ -54,11 +64,17 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "Matrix": "spec.matrix",
     "Registry": "api",
+    "Resident": "runtime.resident",
+    "SparseMatrix": "ops.sparse.matrix",
     "Variant": "spec.variant",
+    "bincount": "ops.histogram",
     "dotc": "ops.dot",
     "dotu": "ops.dot",
     "gemm": "ops.gemm",
+    "histogram": "ops.histogram",
     "load": "spec.matrix",
+    "scan": "ops.scan",
+    "spmv": "ops.sparse.matrix",
     "symm": "ops.symm",
 }
 

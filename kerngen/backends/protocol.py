@@ -52,6 +52,12 @@ class Bounds(NamedTuple):
     writable: bool
 
 
+class Kept(Protocol):
+    """Memory that is freed with this object."""
+
+    address: int
+
+
 class KernelFault(BackendError):
     """What the emulator saw a kernel do wrong. The process is unharmed."""
 
@@ -98,6 +104,9 @@ class Context(Hashable, Protocol):
     reads_host_memory: bool
 
     def load(self, binary: Binary, exports: Exports) -> Program: ...
+
+    def keep(self, data: NDArray[np.uint8]) -> Kept:
+        """Where kernels on any stream can read this data, which must not change."""
 
     def is_current(self) -> bool: ...
 

@@ -1,14 +1,15 @@
 """The arguments that all operations share: `registry=`, `variant=`, and arrays of one dtype."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kerngen import settings
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError, VariantError
+from kerngen.runtime.call import Site
 from kerngen.runtime.views import View
-from kerngen.spec.family import Value
+from kerngen.spec.family import Value, spell
 
 Pinned = str | Mapping[str, Any] | None
 
@@ -48,6 +49,21 @@ def pins_key(variant: Pinned) -> Any:
     if variant is None or isinstance(variant, str):
         return variant
     return (dict, *variant.items()) if isinstance(variant, Mapping) else [variant]
+
+
+def site_of(registry: Registry, views: Iterable[View], stream: Any) -> Site:
+    return Site(views, registry.target.backend, registry.target.ordinal, stream)
+
+
+def pins_with(
+    registry: Registry, family: str, variant: Pinned, axes: Mapping[str, Value]
+) -> dict[str, Value]:
+    """With the axes that the call itself fixes, which `variant` must agree with."""
+    pins = read_pins(registry, family, variant)
+    for name, value in axes.items():
+        if pins.setdefault(name, value) != value:
+            raise VariantError(f"variant has {name}={spell(pins[name])}, but this call needs {spell(value)}.")
+    return pins
 
 
 def read_pins(registry: Registry, family: str, variant: Pinned) -> dict[str, Value]:

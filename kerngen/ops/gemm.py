@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry, require_one_dtype
+from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry, require_one_dtype, site_of
 from kerngen.ops.matrices import is_row_major, read_letter, read_matrix, require_c, scaled_product
-from kerngen.runtime.call import Site
 from kerngen.runtime.dispatch import Arranged
 from kerngen.runtime.views import View
 from kerngen.spec.family import Value
@@ -54,7 +53,7 @@ def _arranged(
     require_one_dtype(registry, "gemm", {"a": left, "b": right, "c": result})
     shape = _result_shape(left, right, result)
     if result is None:
-        site = Site([left, right], registry.target.backend, registry.target.ordinal, stream)
+        site = site_of(registry, [left, right], stream)
         result = site.empty(shape, left.layout.dtype, "F" if "trans_a" in pins else "C")
 
     # The kernels are column-major, and a row-major C is the column-major C^T = B^T A^T.

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
 from kerngen.ops import gemm
-from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry, require_one_dtype
+from kerngen.ops.builtin import Pinned, pins_key, read_pins, read_registry, require_one_dtype, site_of
 from kerngen.ops.matrices import is_row_major, read_letter, read_matrix, require_c, scaled_product
-from kerngen.runtime.call import Site
 from kerngen.runtime.dispatch import Arranged
 from kerngen.runtime.views import View
 
@@ -62,7 +61,7 @@ def _arranged(
     is_flipped = is_row_major(general if result is None else result)
     is_flipped = pins.setdefault("side", _OPPOSITE[side] if is_flipped else side) != side
     if result is None:
-        site = Site([square, general], registry.target.backend, registry.target.ordinal, stream)
+        site = site_of(registry, [square, general], stream)
         result = site.empty(general.layout.shape, general.layout.dtype, "C" if is_flipped else "F")
     if is_flipped:
         general, result = general.transposed(), result.transposed()

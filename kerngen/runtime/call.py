@@ -11,6 +11,7 @@ from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import Device
 from kerngen.errors import ArgumentError, suggest
 from kerngen.runtime.libraries import StreamFinder, allocate, library_of, read_stream, view_of
+from kerngen.runtime.resident import Resident
 from kerngen.runtime.views import Allocation, Layout, Shape, View, new_alignment
 from kerngen.spec.dtypes import DType
 from kerngen.spec.family import Family
@@ -85,11 +86,15 @@ def read_call(
             if role != "out":
                 raise ArgumentError(f"{family.name} needs the array '{name}'.")
         elif role != "in" and not views[name].fresh:
-            _check_writable(name, views[name])
-            if any(_overlap(views[name], view) for other, view in views.items() if other != name):
+            check_writable(name, views[name])
+            spared = [name, family.in_place[name]] if _is_in_place(family, name, views) else [name]
+            if any(_overlap(views[name], view) for other, view in views.items() if other not in spared):
                 aliased.append(name)
 
     site = Site([views[name] for name in roles if name in views], backend, ordinal, stream)
+    views |= {
+        name: each.view_in(site.context) for name, each in arguments.items() if isinstance(each, Resident)
+    }
     deciding = family.planning_names
     problem = Problem(
         layouts=tuple([(name, view.layout) for name, view in views.items()]),
@@ -139,7 +144,7 @@ def read_number(name: str, value: Any) -> Any:
     raise ArgumentError(f"{name} must be a number on the host, not {type(value).__name__}.")
 
 
-def _check_writable(name: str, view: View) -> None:
+def check_writable(name: str, view: View) -> None:
     if not view.writable:
         raise ArgumentError(f"{name} is read-only, but is an output. Pass a copy.")
     if view.layout.may_repeat:
@@ -151,3 +156,9 @@ def _overlap(first: View, second: View) -> bool:
     return max(first.address + first_low, second.address + second_low) < min(
         first.address + first_high, second.address + second_high
     )
+
+
+def _is_in_place(family: Family, name: str, views: Mapping[str, View]) -> bool:
+    """Whether an output is the very array that it may overwrite."""
+    source, target = views.get(family.in_place.get(name, "")), views[name]
+    return source is not None and source.address == target.address and source.layout.is_like(target.layout)

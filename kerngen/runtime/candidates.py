@@ -68,6 +68,9 @@ def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], prob
     scalars, layouts = measure(sample, problem)
     facts = {name: layout.facts for name, layout in layouts.items()}
     scope = {**sample.scope, **scalars, **facts, "device": problem.device}
+    for name, layout in layouts.items():
+        steps = zip(sample.algorithm.arrays[name].strides or (), layout.strides, strict=False)
+        scope |= {stride: step // layout.item_size for stride, step in steps if stride}
     rules = tuple(rule for rule in family.prefers if rule.when.holds(scope))
     return Request(family, walk.pins, problem, scalars, rules)
 

@@ -14,6 +14,7 @@ import numpy as np
 from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
+from kerngen.runtime.resident import Resident
 from kerngen.runtime.views import Allocation, Layout, View, alignment_of, axes_in, dense_strides
 
 _LEGACY_STREAM = 1  # another handle for stream 0
@@ -96,6 +97,16 @@ class NumPy(Foreign):
 
     def empty(self, like: Any, allocation: Allocation, stream: Stream) -> Any:
         return self.maker(like, allocation)()
+
+
+class Residents(NumPy):
+    """Seen as host arrays until a call's context is known."""
+
+    def view(self, name: str, array: Any) -> View:
+        return View(array.array.ctypes.data, array.layout, array, False)
+
+    def signature(self, array: Any, backend: Backend) -> tuple[int, Hashable]:
+        return 0, array.layout
 
 
 class CuPy(Foreign):
@@ -210,7 +221,7 @@ def library_for(kind: type) -> Foreign:
     ):
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return library()
-    return Foreign()
+    return Residents() if issubclass(kind, Resident) else Foreign()
 
 
 def library_of(array: Any) -> Foreign:
@@ -233,7 +244,7 @@ class StreamFinder:
     def __init__(self, arrays: Iterable[Any]) -> None:
         askers: dict[Hashable, tuple[Foreign, int]] = {}
         for position, array in enumerate(arrays):
-            if array is not None:
+            if not isinstance(array, Resident | None):
                 library = library_of(array)
                 askers.setdefault(library if library.has_one_stream else position, (library, position))
         self._askers = [(library.stream, position) for library, position in askers.values()]

@@ -10,6 +10,7 @@ from kerngen.errors import ArgumentError
 from kerngen.runtime.call import pack_scalar
 from kerngen.runtime.launch import Launch, checked_values, result_of
 from kerngen.runtime.libraries import StreamFinder, allocate, library_for, library_of, read_stream
+from kerngen.runtime.resident import Resident
 from kerngen.spec.family import Family
 
 KEPT_SHORTCUTS = 2048
@@ -78,7 +79,8 @@ class _Shortcut:
         self._outputs = {name: names.index(name) for name, role in roles.items() if role != "in"}
         self._only_output = next(iter(self._outputs.values())) if len(self._outputs) == 1 else None
 
-        given = [at for at, view in enumerate(views) if not view.fresh]
+        self._residents = [at for at, array in enumerate(arrays) if isinstance(array, Resident)]
+        given = [at for at, view in enumerate(views) if not (view.fresh or at in self._residents)]
         self._like = next((at for at in given if not views[at].layout.on_host), None)
         self._omitted = []
         for at, view in enumerate(views):
@@ -89,9 +91,14 @@ class _Shortcut:
 
         # Two arrays overlap when the distance between their addresses lies between these bounds.
         reach = {at: views[at].layout.reach for at in given if views[at].layout.size}
+        # An output may coincide with the input that it declares, if their layouts agree.
+        in_place = routine.variant.definition.in_place
         self._gaps = [
-            (output, other, reach[other][0] - reach[output][1], reach[other][1] - reach[output][0])
-            for output in self._outputs.values()
+            (
+                *(output, other, reach[other][0] - reach[output][1], reach[other][1] - reach[output][0]),
+                names[other] == in_place.get(name) and views[other].layout.is_like(views[output].layout),
+            )
+            for name, output in self._outputs.items()
             for other in reach
             if output in reach and other != output
         ]
@@ -102,8 +109,8 @@ class _Shortcut:
         self._pack = routine.packer(launch.values, changing) if routine.only_launches else None
 
     def overlaps(self, addresses: list[int]) -> bool:
-        for output, other, low, high in self._gaps:  # a generator would cost as much again
-            if low < addresses[output] - addresses[other] < high:
+        for output, other, low, high, may_coincide in self._gaps:  # a generator would cost as much again
+            if low < (gap := addresses[output] - addresses[other]) < high and (gap or not may_coincide):
                 return True
         return False
 
@@ -112,6 +119,8 @@ class _Shortcut:
     ) -> Any:
         routine = self._routine
         streams = self._find_streams(arrays) if stream is None else [read_stream(stream)]
+        for at in self._residents:
+            addresses[at] = arrays[at].address_in(routine.context)
         if self._omitted:
             arrays = list(arrays)
             for at, allocation, maker, address_of in self._omitted:

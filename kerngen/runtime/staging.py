@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kerngen.backends.protocol import Context, Queue
 from kerngen.errors import ArgumentError
+from kerngen.runtime.call import Site
 from kerngen.runtime.loader import Loader
 from kerngen.runtime.views import Layout, View
 from kerngen.spec.arithmetic import ceil_div
@@ -93,3 +94,19 @@ class Stager:
             *listed(shape),
         )
         queue.launch(self.function, (self.blocks, 1, 1), (_THREADS, 1, 1), 0, arguments)
+
+
+def on_host(view: View, site: Site) -> NDArray[Any]:
+    """A copy of the values that the view means."""
+    layout, (low, high) = view.layout, view.layout.reach
+    if not layout.size:
+        return np.empty(layout.shape, layout.dtype)
+    if not layout.on_host:
+        data = np.empty(high - low, np.uint8)
+        with site.context.queue(site.streams()) as queue:
+            queue.download(data, view.address + low)
+        view = View(data.ctypes.data - low, layout, data)
+    values: NDArray[Any] = np.array(view.as_numpy(), layout.dtype)
+    if layout.conjugated:
+        np.conjugate(values, out=values)
+    return np.negative(values, out=values) if layout.negated else values

@@ -73,6 +73,11 @@ class Layout(NamedTuple):
         triples = zip(self.shape, self.strides, other.strides, strict=True)
         return self.is_plain and all(extent <= 1 or ours == theirs for extent, ours, theirs in triples)
 
+    def is_like(self, other: "Layout") -> bool:
+        """Whether the two, at one address, would be the same array."""
+        is_alike = (self.dtype, self.shape) == (other.dtype, other.shape)
+        return is_alike and other.is_plain and self.is_laid_out_as(other)
+
 
 class Allocation(NamedTuple):
     shape: Shape

@@ -70,6 +70,7 @@ class ArrayDeclaration:
     constant: Expression | None = None  # the elements of __constant__ memory, or 0
     align: Expression | None = None
     zero: bool = False
+    in_place: str | None = None  # an input that this output may be
 
     @property
     def stride_names(self) -> list[str]:
@@ -115,6 +116,7 @@ class Check:
     problems: tuple[ListedProblem, ...]
     terms: Expression | None
     tolerance: Expression | None
+    edges: tuple[str, ...] | None  # the sizes that a sweep varies, if not all
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +212,11 @@ class Family:
     def array_roles(self) -> dict[str, Role]:
         arrays = self.algorithms[0].arrays
         return {name: arrays[name].role for name in self.args if name in arrays}
+
+    @cached_property
+    def in_place(self) -> dict[str, str]:
+        """For each output that declares one, the input that it may be."""
+        return {name: array.in_place for name, array in self.algorithms[0].arrays.items() if array.in_place}
 
     @cached_property
     def planning_names(self) -> frozenset[str]:

@@ -38,13 +38,15 @@ class Parameter:
     name: str
     kind: Literal["scalar", "input", "output", "texture", "object"]
     dtype: DType
+    may_alias: bool = False
 
     @property
     def c_type(self) -> str:
+        promise = "" if self.may_alias else " __restrict__"
         return {
             "scalar": f"{self.dtype}",
-            "input": f"const {self.dtype}* __restrict__",
-            "output": f"{self.dtype}* __restrict__",
+            "input": f"const {self.dtype}*{promise}",
+            "output": f"{self.dtype}*{promise}",
             "texture": f"texture_{self.dtype.name}",
             "object": "cudaTextureObject_t",
         }[self.kind]
@@ -167,8 +169,12 @@ def resolve_interface(name: str, algorithm: Algorithm, scope: Scope) -> Interfac
     strides = [stride for declared in algorithm.arrays.values() for stride in declared.stride_names]
     whole = dict.fromkeys([*strides, *algorithm.let], DTYPES["int64"])
     parameters = {key: Parameter(key, "scalar", dtype) for key, dtype in (scalars | whole).items()}
+    overwritten = {declared.in_place for declared in algorithm.arrays.values()}
     for key, array in arrays.items():
-        parameters[key] = Parameter(key, "input" if array.declaration.role == "in" else "output", array.dtype)
+        may_alias = bool(array.declaration.in_place) or key in overwritten
+        parameters[key] = Parameter(
+            key, "input" if array.declaration.role == "in" else "output", array.dtype, may_alias
+        )
         if array.texture:
             parameters[key] = Parameter(key, "object" if is_existing else "texture", array.dtype)
 

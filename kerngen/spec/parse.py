@@ -94,6 +94,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
     sized = fixed.plus(scalars)
     arrays = {key: _array(arg, fixed, sized) for key, arg in args.items() if key not in scalars}
+    _check_in_place(args, arrays)
 
     # Known at the call.
     strides = [stride for array in arrays.values() for stride in array.stride_names]
@@ -209,7 +210,7 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
     if len(roles) != 1:
         raise node.place.error("an array needs exactly one of 'in', 'out' and 'inout', with its type.")
     role = roles[0]
-    for key, only in ("texture", "in"), ("constant", "in"), ("zero", "out"):
+    for key, only in ("texture", "in"), ("constant", "in"), ("zero", "out"), ("in_place", "out"):
         if key in node.value and role != only:
             raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
     for key in "order", "constant":
@@ -229,7 +230,21 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
         constant=parse_optional(node.get("constant"), fixed),
         align=parse_optional(node.get("align"), fixed),
         zero=node.get("zero", False).value,
+        in_place=node.get("in_place").value,
     )
+
+
+def _check_in_place(args: Mapping[str, Node], arrays: Mapping[str, ArrayDeclaration]) -> None:
+    free = [name for name, array in arrays.items() if array.role == "in" and not array.texture]
+    for name, array in arrays.items():
+        if array.in_place is not None:
+            place = args[name].get("in_place").place
+            if array.zero:
+                raise place.error("give either 'in_place' or 'zero', which would clear the input.")
+            if array.in_place not in free:
+                advice = suggest(array.in_place, free)
+                raise place.error(f"'in_place' must name an 'in' array of its own, with no texture. {advice}")
+            free.remove(array.in_place)
 
 
 def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
@@ -237,7 +252,11 @@ def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
     check = Node(family.entries() | own.entries(), own.place)
     inputs, sized = check.entries().get("inputs"), names.plus(scalars)
     listed = [*family.get("problems").elements(), *own.get("problems").elements()]
+    for size in (edges := check.get("edges").elements()):
+        if size.value not in scalars:
+            raise size.place.error(f"'{size.value}' is not a size. {suggest(size.value, scalars)}")
     return Check(
+        edges=tuple(size.value for size in edges) if "edges" in check.value else None,
         reference=check.entries().get("reference"),
         inputs=inputs,
         problems=tuple(_problem(node, scalars, names, inputs) for node in listed),
@@ -269,6 +288,7 @@ def _preference(node: Node, family: Family) -> Preference:
 
     first = family.algorithms[0]
     names = Names({}, [*tunables, *first.derived, *first.let]).plus([*family.axes, *first.scalars])
+    names = names.plus([stride for array in first.arrays.values() for stride in array.stride_names])
     names = names.plus(family.array_roles, ArrayFacts._fields).plus(["device"], Device._fields)
     return Preference(parse_expression(node.get("when", True), names), use)
 

@@ -13,13 +13,14 @@ from kerngen.spec.arithmetic import round_up
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
-Style = Literal["dense", "offset", "reversed", "broadcast"]
+Style = Literal["dense", "offset", "reversed", "broadcast", "in-place"]
 
 
 class Arrangement(NamedTuple):
     style: Style
     problem: Problem
     plan: Plan
+    overwritten: Mapping[str, str]  # for some outputs, the input that they are
 
 
 def shapes_of(variant: Variant, scalars: Mapping[str, Any]) -> dict[str, Shape]:
@@ -45,19 +46,22 @@ def arrangements(
     shapes, tried, refusals = shapes_of(variant, scalars), set(), []
     for style in styles:
         repeated = repeated_axes(variant) if style == "broadcast" else {}
+        laid: Style = "dense" if style == "in-place" else style
         layouts = tuple(
-            (name, _layout(variant.interface.arrays[name], shape, style, position, repeated.get(name), bare))
+            (name, _layout(variant.interface.arrays[name], shape, laid, position, repeated.get(name), bare))
             for position, (name, shape) in enumerate(shapes.items())
         )
-        if layouts not in tried:
-            tried.add(layouts)
+        by_name, pairs = dict(layouts), variant.definition.in_place.items() if style == "in-place" else ()
+        overwritten = {output: source for output, source in pairs if by_name[output].is_like(by_name[source])}
+        if (layouts, *overwritten) not in tried:
+            tried.add((layouts, *overwritten))
             problem = bare._replace(layouts=layouts)
             try:
                 plan = make_plan(variant, problem)
             except NotAcceptedError as refusal:
                 refusals.append(refusal)
             else:
-                yield Arrangement(style, problem, plan)
+                yield Arrangement(style, problem, plan, overwritten)
     if len(refusals) == len(tried):
         raise refusals[-1]
 

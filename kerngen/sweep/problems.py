@@ -72,7 +72,8 @@ class Cases:
                 raise problem.place.error(f"this problem cannot be run: {error}") from None
 
         bases = [scalars for _, scalars in listed] or [drawn]
-        for candidates in edge_problems(variant, device, {name: drawn[name] for name in self._names}, bases):
+        varied = {name: drawn[name] for name in self._names if check.edges is None or name in check.edges}
+        for candidates in edge_problems(variant, device, varied, bases):
             any(self._add_own(scalars) for scalars in candidates)
         self._add_odd_data()
 
@@ -102,7 +103,7 @@ class Cases:
         if cases := [case for case in filled if case.is_edge] or filled:
             case = cases[(len(cases) - 1) // 2]
             self.accepted.append(replace(case, sign=-1, styles=("dense", "reversed")))
-            self.accepted.append(replace(case, sign=1, styles=("dense",)))
+            self.accepted.append(replace(case, sign=1, styles=("dense", "in-place")))
             if case.inputs is None and repeated_axes(self._variant):  # it would spoil a maker's structure
                 self.accepted.append(replace(case, styles=("broadcast",)))
 
@@ -122,7 +123,7 @@ class Cases:
 
     def _add_given(self, scalars: dict[str, Any], inputs: Node | None) -> None:
         case = self._limited(self._case(scalars, inputs))
-        self._add(replace(case, styles=(*case.styles, "reversed")))
+        self._add(replace(case, styles=(*case.styles, "reversed", "in-place")))
 
     def _limited(self, case: Case) -> Case:
         if case.elements > MAX_ELEMENTS:

@@ -44,7 +44,7 @@ def measure(variant: Variant, target: Target, options: Options, repeats: int) ->
 
     arguments = draw_arguments(variant, case, options.seed)
     scalars = {name: arguments[name] for name in case.scalars}
-    _, problem, plan = next(arrangements(variant, device, scalars, case.styles))
+    _, problem, plan, _ = next(arrangements(variant, device, scalars, case.styles))
     status = "passed" if verdict and verdict.status == "passed" else "unchecked"
     found = Measurement(status, sizes=case.sizes).with_resources(code, plan, device)
     if not repeats:

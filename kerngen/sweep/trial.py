@@ -1,6 +1,6 @@
 """Run one variant on its problems, smallest first, until one goes wrong."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -91,6 +91,8 @@ class Trial:
         self.announce("set-up", setting)
         buffers = self._buffers(arrangement, arguments)
         avoid_answers(buffers, expectation.outputs, arguments)
+        for output, source in arrangement.overwritten.items():
+            buffers[output].initial[...] = buffers.pop(source).initial
         self.announce("kernel", setting)
         try:
             self._run_once(arrangement, arguments, buffers)
@@ -106,7 +108,7 @@ class Trial:
         for buffer in buffers.values():
             if complaint := buffer.trespass():
                 return complaint
-        return wrong_outputs(self.variant, buffers, expectation)
+        return wrong_outputs(self.variant, buffers, expectation, arrangement.overwritten)
 
     def _buffers(self, arrangement: Arrangement, arguments: Mapping[str, Any]) -> dict[str, Buffer]:
         arrays, layouts = self.variant.interface.arrays, dict(arrangement.problem.layouts)
@@ -138,7 +140,8 @@ class Trial:
                 if context.device.emulated:
                     queue.watch(buffer.bounds())
             values = checked_values(self.variant, plan, arguments)
-            values |= {name: (buffers[name].view.address,) for name in plan.arrays}
+            homes = {source: output for output, source in arrangement.overwritten.items()}
+            values |= {name: (buffers[homes.get(name, name)].view.address,) for name in plan.arrays}
             scratch = {name: buffers[name].view.address for name in plan.scratch}
             Routine(self.variant, self.program, plan, context).enqueue(queue, values, {}, scratch)
             for buffer in buffers.values():
@@ -170,9 +173,12 @@ def draw_arguments(variant: Variant, case: Case, seed: int) -> Mapping[str, Any]
     return made_inputs(case.inputs, variant, arguments, generator(seed, "", case.sizes))
 
 
-def wrong_outputs(variant: Variant, buffers: Mapping[str, Buffer], expectation: Expectation) -> str | None:
+def wrong_outputs(
+    variant: Variant, buffers: Mapping[str, Buffer], expectation: Expectation, in_place: Container[str] = ()
+) -> str | None:
     for name in filter(buffers.__contains__, expectation.outputs):
-        unwritten = buffers[name].unchanged() if variant.definition.array_roles[name] == "out" else None
+        is_poisoned = variant.definition.array_roles[name] == "out" and name not in in_place
+        unwritten = buffers[name].unchanged() if is_poisoned else None
         if complaint := expectation.mismatch(name, buffers[name].final, unwritten):
             return complaint
     return None

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, NotAcceptedError
-from kerngen.runtime.call import Call, Site
+from kerngen.runtime.call import Call
 from kerngen.runtime.candidates import Request, dense_problem
 from kerngen.runtime.placement import measure, temporary_for
-from kerngen.runtime.views import Layout, View
+from kerngen.runtime.staging import on_host
+from kerngen.runtime.views import Layout
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.data import draw_scalars, rounded
 from kerngen.sweep.problems import MAX_ELEMENTS, Cases, size_names
@@ -52,7 +52,7 @@ def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
     layouts = {name: layouts[name] for name in request.family.array_roles}
     _check_size(sample, scalars, layouts)
     roles = request.family.array_roles
-    inputs = {name: _copy(call.views[name], call.site) for name in roles if roles[name] != "out"}
+    inputs = {name: on_host(call.views[name], call.site) for name in roles if roles[name] != "out"}
     return _workload(sample, scalars, layouts, inputs, 0)
 
 
@@ -81,19 +81,3 @@ def _workload(
     return Workload(
         key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs, data.hexdigest()[:16]
     )
-
-
-def _copy(view: View, site: Site) -> NDArray[Any]:
-    """The values that the view means, on the host."""
-    layout, (low, high) = view.layout, view.layout.reach
-    if not layout.size:
-        return np.empty(layout.shape, layout.dtype)
-    if not layout.on_host:
-        data = np.empty(high - low, np.uint8)
-        with site.context.queue(site.streams()) as queue:
-            queue.download(data, view.address + low)
-        view = View(data.ctypes.data - low, layout, data)
-    values: NDArray[Any] = np.array(view.as_numpy(), layout.dtype)
-    if layout.conjugated:
-        np.conjugate(values, out=values)
-    return np.negative(values, out=values) if layout.negated else values

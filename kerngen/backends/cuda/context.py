@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pycuda.driver as pycuda
 from cuda.bindings import driver
+from numpy.typing import NDArray
 
 from kerngen.backends.cuda.driver import checked, refuse_if_forked
+from kerngen.backends.cuda.memory import KeptMemory
 from kerngen.backends.cuda.queue import CudaQueue, Relay, is_capturing, launch_on
 from kerngen.backends.cuda.textures import Textures
 from kerngen.backends.protocol import Constant, Packed, Program, Stream
@@ -94,6 +97,9 @@ class CudaContext:
             for name in exports.constants:
                 constants.setdefault(name, Constant(module.get_global(name)[0]))
         return Program(module, functions, constants)
+
+    def keep(self, data: NDArray[np.uint8]) -> KeptMemory:
+        return KeptMemory(self, data)
 
     def queue(self, streams: Sequence[Stream]) -> CudaQueue:
         return CudaQueue(self, streams)

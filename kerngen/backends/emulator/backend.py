@@ -48,6 +48,9 @@ class Emulator:
 
         return with_checks(program, binary.code, self.device)
 
+    def keep(self, data: NDArray[np.uint8]) -> "_InPlace":
+        return _InPlace(data)
+
     def is_current(self) -> bool:
         return True
 
@@ -62,6 +65,11 @@ class Emulator:
     def launch(self, streams: Sequence[Stream], launches: Sequence[Packed]) -> None:
         for function, *rest in launches:
             function(*rest, ())
+
+
+class _InPlace:
+    def __init__(self, data: NDArray[np.uint8]) -> None:
+        self._data, self.address = data, data.ctypes.data
 
 
 class _Queue:

@@ -1,0 +1,142 @@
+"""A sparse matrix that stays on the device, and its product with a vector."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kerngen.api import Registry
+from kerngen.errors import ArgumentError, suggest
+from kerngen.ops.builtin import Pinned, pins_key, pins_with, read_registry, site_of
+from kerngen.ops.sparse.choice import choose_format
+from kerngen.ops.sparse.formats import FORMATS, Csr, pack, unpack
+from kerngen.ops.sparse.reading import read_matrix
+from kerngen.runtime.call import read_number
+from kerngen.runtime.dispatch import Arranged
+from kerngen.runtime.libraries import view_of
+from kerngen.runtime.resident import Resident
+from kerngen.runtime.views import View
+
+
+class SparseMatrix:
+    """A copy of a SciPy sparse matrix, a NumPy array or a Matrix Market file, in a format for the GPU.
+
+    It is uploaded at its first product. `registry` serves `@`, and so SciPy's solvers.
+    """
+
+    __array_ufunc__ = None  # so that NumPy leaves `x @ A` to this class
+
+    def __init__(
+        self, matrix: Any, format: str = "auto", dtype: Any = None, *, registry: Registry | None = None
+    ) -> None:
+        if not isinstance(format, str) or format not in (*FORMATS, "auto"):
+            raise ArgumentError(f"There is no format {format!r}. {suggest(format, [*FORMATS, 'auto'])}")
+        plain = read_matrix(matrix.to_scipy() if isinstance(matrix, SparseMatrix) else matrix, dtype)
+        self.format, self.reason = choose_format(plain) if format == "auto" else (format, "it was asked for")
+        self.shape, self.dtype, self.nnz, self.registry = plain.shape, plain.dtype, plain.nnz, registry
+
+        stored = pack(plain, self.format)
+        self._sizes = {name: value for name, value in stored.items() if not isinstance(value, np.ndarray)}
+        self._arrays = {name: Resident(stored.pop(name)) for name in sorted(stored.keys() - self._sizes)}
+
+    def __repr__(self) -> str:
+        size = f"{self.shape[0]}x{self.shape[1]} {self.dtype} with {self.nnz:,} entries"
+        return f"<SparseMatrix {size}, as {self.format} because {self.reason}>"
+
+    @property
+    def nbytes(self) -> int:
+        """On the device."""
+        return sum(each.array.nbytes for each in self._arrays.values())
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that describe it to the spmv family, as for `registry.tune`."""
+        return {"format": self.format, **self._sizes, **self._arrays}
+
+    def to_scipy(self) -> Csr:
+        """A new `csr_array`."""
+        return unpack(
+            {**self._sizes, **{name: each.array for name, each in self._arrays.items()}}, self.format
+        )
+
+    @cached_property
+    def T(self) -> "SparseMatrix":
+        """A second matrix, which is made at its first use in a format of its own."""
+        return SparseMatrix(self.to_scipy().T, registry=self.registry)
+
+    @cached_property
+    def H(self) -> "SparseMatrix":
+        """As `T`, and conjugated."""
+        return (
+            SparseMatrix(self.to_scipy().T.conj(), registry=self.registry)
+            if self.dtype.kind == "c"
+            else self.T
+        )
+
+    def __matmul__(self, x: Any) -> Any:
+        """With a vector, or with each column of a matrix in turn."""
+        if len(getattr(x, "shape", ())) != 2:
+            return spmv(self, x)
+        view = _read(self, "x", x, (self.shape[1], x.shape[1]))
+        site = site_of(read_registry(self.registry), [view], None)
+        y = site.empty((self.shape[0], x.shape[1]), self.dtype.name, "F").owner
+        for column in range(x.shape[1]):
+            spmv(self, x[:, column], y[:, column])
+        return y
+
+    def __rmatmul__(self, x: Any) -> Any:
+        return (self.T @ x.T).T if len(getattr(x, "shape", ())) == 2 else self.T @ x
+
+    def rmatvec(self, x: Any) -> Any:
+        return self.H @ x
+
+    # With these, scipy.sparse.linalg takes it for an operator.
+    matvec = matmat = dot = __matmul__
+    rmatmat = rmatvec
+
+
+def spmv(
+    A: SparseMatrix,
+    x: Any,
+    y: Any = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    stream: Any = None,
+    registry: Registry | None = None,
+    variant: Pinned = None,
+) -> Any:
+    """Returns alpha A x + beta y, in `y` if that is given. Zero scalars and `variant` are as for `gemm`."""
+    if not isinstance(A, SparseMatrix):
+        raise ArgumentError(
+            f"A must be a kerngen.SparseMatrix, not {type(A).__name__}. Convert it once first."
+        )
+    if y is None and read_number("beta", beta) != 0:
+        raise ArgumentError(f"beta={beta!r} needs a y to scale. Pass y, or leave beta at 0.")
+    registry, scalars = read_registry(registry or A.registry), {"alpha": alpha, "beta": beta}
+
+    def arrange() -> Arranged:
+        pins, source = (
+            pins_with(registry, "spmv", variant, {"format": A.format}),
+            _read(A, "x", x, A.shape[1:]),
+        )
+        if y is None:
+            target = site_of(registry, [source], stream).empty(A.shape[:1], A.dtype.name, "C")
+        else:
+            target = _read(A, "y", y, A.shape[:1])
+        return {**A.arguments, **scalars, "x": source, "y": target, **pins}, (*A._arrays, "x", "y")
+
+    family, options = registry.matrix.family("spmv"), (A.format, *A._sizes.values(), pins_key(variant))
+    return registry.dispatcher.call(family, options, (*A._arrays.values(), x, y), scalars, stream, arrange)
+
+
+def _read(matrix: SparseMatrix, name: str, array: Any, shape: tuple[int, ...]) -> View:
+    view = view_of(name, array)
+    if view.layout.dtype != matrix.dtype.name:
+        advice = f"Convert {name}, or make A with another dtype=."
+        raise ArgumentError(f"A is {matrix.dtype}, but {name} is {view.layout.dtype}. {advice}")
+    if view.layout.shape != shape:
+        raise ArgumentError(
+            f"A has shape {matrix.shape}, so {name} must have {shape}, not {view.layout.shape}."
+        )
+    return view

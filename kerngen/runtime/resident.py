@@ -1,0 +1,51 @@
+"""Constant data that stays on the device between calls."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.backends.protocol import Context, Kept
+from kerngen.device import TEXTURE_ALIGNMENT
+from kerngen.errors import ArgumentError
+from kerngen.runtime.views import Layout, View, alignment_of
+from kerngen.spec.dtypes import DTYPES
+
+
+class Resident:
+    """A read-only copy of a NumPy array, which serves as any `in` array.
+
+    It is uploaded once to each context that uses it, and has no say in a call's stream or kind of result.
+    """
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        if not isinstance(array, np.ndarray) or np.ma.isMaskedArray(array) or array.dtype.name not in DTYPES:
+            kind = getattr(array, "dtype", "")
+            raise ArgumentError(f"Resident takes a NumPy array of numbers, not {type(array).__name__} {kind}")
+        self.array = own = np.array(array, array.dtype.name)
+        own.flags.writeable = False
+        self.layout = Layout(
+            own.dtype.name, own.itemsize, own.shape, own.strides, alignment_of(own.ctypes.data), on_host=True
+        )
+        self._kept: dict[Context, Kept] = {}
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<Resident {self.layout.dtype} {self.layout.shape}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Resident, (self.array,)
+
+    def address_in(self, context: Context) -> int:
+        if context not in self._kept:
+            with self._lock:
+                if context not in self._kept:
+                    self._kept[context] = context.keep(self.array.ravel("K").view(np.uint8))
+        return self._kept[context].address
+
+    def view_in(self, context: Context) -> View:
+        on_device = self.layout._replace(alignment=TEXTURE_ALIGNMENT, on_host=False)
+        return View(
+            self.address_in(context), self.layout if context.reads_host_memory else on_device, self, False
+        )
