@@ -537,18 +537,18 @@ families:
 
     prefers:
       # Lines that lie side by side get a thread each if they are short or can fill the GPU, and else a block for several.
-      - when: n <= 4 or inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 64 or outer * inner >= 512 * device.multiprocessors)
+      - when: n <= 10 or inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 64 or outer * inner >= 512 * device.multiprocessors)
         use: {algorithm: rows, lanes: 1}
       - when: inner >= 8 and abs(x_inner) < abs(x_step) and outer * inner >= 24 * device.multiprocessors
         use: {algorithm: columns, width: 32}
       - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 2 * device.multiprocessors)
         use: {algorithm: columns, width: 8}
       # Other lines get lanes of a warp while they would leave most of a tile empty.
-      - when: n <= 64
+      - when: n <= 64 or n <= 512 and outer * inner >= 128 * device.multiprocessors
         use: {algorithm: rows, lanes: 8}
       - when: n <= 256 or n * dtype.size <= 12288 and outer * inner >= 8 * device.multiprocessors
         use: {algorithm: rows, lanes: 32}
-      - when: n * dtype.size <= 16384 or outer * n * inner * dtype.size <= 2**15 * device.multiprocessors
+      - when: n * dtype.size <= 16384
         use: {loads: 4}
 
     algorithms:
@@ -559,24 +559,25 @@ families:
           threads: {values: [256], default: 256}
           loads: [8, 4]
         derived:
-          levels: 7
           tile: threads * loads * 16 // dtype.size
         constraints:
-          each level has a warp, and one more posts: threads % 32 == 0 and threads // 32 > levels
+          each of the seven levels has a warp: threads % 32 == 0 and threads >= 7 * 32
         let:
           tiles: ceil_div(n, tile)
           slots: tiles + (tiles >> 4) if tiles > 1 else 0
+          # How far ahead to fetch, where L2 is large enough to keep it.
+          ahead: 2 * device.multiprocessors * tile if device.capability >= 89 else n
         scratch:
           posts: {type: uint64, shape: [outer * inner, slots, dtype.size // 4], zero: true}
         kernels:
           scan:
-            args: [n, inner, x, y, tiles: uint32, slots, posts]
+            args: [n, inner, x, y, tiles: uint32, slots, ahead, posts]
             block: threads
             min_blocks: max(8192 // max(loads, 6) // threads, 1)
             grid: outer * inner * tiles
             shared:
               warp_totals: {type: dtype, shape: [threads // 32]}
-              level_totals: {type: dtype, shape: [levels]}
+              found: {type: dtype, shape: [threads // 32]}
         check:
           edges: [n]
           problems:
@@ -584,7 +585,7 @@ families:
             - {outer: 2, n: 77, inner: 3}
             # Several levels of totals would take the checking emulator too long.
             - {when: not device.emulated, outer: 2, n: 33 * tile + 1, inner: 2}
-            - {when: not device.emulated, outer: 1, n: 1060 * tile, inner: 1}
+            - {when: not device.emulated, outer: 1, n: 1400 * tile, inner: 1}
 
       rows:
         summary: Some lanes of a warp walk along each of many lines.
@@ -677,7 +678,6 @@ families:
     derived:
       edge_type: float64 if wide else dtype
       threads: 1024
-      loads: 2 if dtype.size == 1 or by == 'edges' else 4
     constraints:
       only an integer is its own bin: by == 'edges' or dtype.is_integer
       only edges can be wider than the values: not wide or by == 'edges' and dtype != float64
@@ -687,6 +687,8 @@ families:
       bins: int64
       x: {in: dtype, shape: [n], strides: [step]}
       edges: {in: edge_type, shape: [bins + 1 if by == 'edges' else 0]}
+      margin: float64
+      nudge: float64
       lowest: dtype
       highest: dtype
       counts: {out: int64, shape: [bins], zero: true}
@@ -697,10 +699,10 @@ families:
       by: [n, bins]
 
     prefers:
-      # Wide values come too slowly for bank conflicts to matter, and a few do not repay clearing 32 copies.
-      - when: (dtype.size == 1 or dtype.size == 2 and 256 * bins <= device.shared_per_block) and n >= 2**22
+      # Wide values come too slowly for bank conflicts to matter.
+      - when: dtype.size == 1 or dtype.size == 2 and 256 * bins <= device.shared_per_block
         use: {algorithm: lanes}
-      - when: dtype.size == 1 or 4 * bins <= (8 // dtype.size + 2) * device.shared_per_block and 4 * n >= bins
+      - when: 4 * bins <= (16 // dtype.size + 2) * device.shared_per_block and 4 * n >= bins
         use: {algorithm: private}
       - use: {algorithm: hashed}
 
@@ -720,7 +722,7 @@ families:
         kernels:
           count:
             when: n > 0 and bins > 0
-            args: [n, bins, x, edges, lowest, highest, counts, window: uint32]
+            args: [n, bins, x, edges, margin, nudge, lowest, highest, counts, window: uint32]
             block: threads
             min_blocks: 2
             grid: [blocks, windows]
@@ -771,6 +773,8 @@ families:
         - {n: 5, bins: 0}
         - {n: 1, bins: 1}
         - {n: 70001 // dtype.size, bins: 100}
+        - {when: by == 'edges', n: 2000, bins: 31}
+        - {when: by == 'edges', n: 2000, bins: 30, margin: 1}
         - {when: not device.emulated, n: 5000011, bins: 256}
 
   extremes:
@@ -834,6 +838,7 @@ families:
       index_bits: 64
       threads: 256
       is_panels: format == 'panels'
+      has_tiles: format in ('csr', 'panels')
     # The templates' opening comments give each format's layout. An array that it does not use is empty.
     args:
       m: int64
@@ -858,7 +863,7 @@ families:
       rows:
         in: int32
         shape: >
-          [ceil_div(m + entries, span) + 1 if is_panels else entries if format == 'coo' else m if 'jds' in format else 0]
+          [ceil_div(m + entries, span) + 1 if has_tiles else entries if format == 'coo' else m if 'jds' in format else 0]
       places: {in: uint16, shape: [groups if is_panels else 0, 8], align: 8}
       members: {in: int32, shape: [groups if is_panels else 0]}
       bounds: {in: int32, shape: [ceil_div(m + entries, span) + ceil_div(n, panel) + 2 if is_panels else 0]}
@@ -871,16 +876,22 @@ families:
     classes:
       by: [m, entries, width]
 
-    # These name algorithms that only some formats have. `width` is the longest row's length.
+    # These name algorithms that only some formats have. `width` is the longest row, or dia's diagonals.
     prefers:
       - when: width <= 8
         use: {algorithm: thread}
       # Rows need no balancing if they are much alike, or if even the longest takes less time than two more launches.
-      - when: width <= 256 and entries <= 48 * m and (width * m <= 3 * entries or m + entries <= 2**20)
+      - when: width <= 256 and entries <= 48 * m and m + entries <= 2**20
         use: {algorithm: warp, lanes: 8}
-      - when: width <= 1024 and m + entries <= 2**20 or width * m <= 3 * entries and m >= 32 * device.multiprocessors
+      - when: width <= 1024 and m + entries <= 2**20 or 64 * m <= width * m <= 3 * entries and m >= 32 * device.multiprocessors
         use: {algorithm: warp, lanes: 32}
       - use: {algorithm: [balanced, warp]}
+      - when: entries <= 48 * m
+        use: {lanes: 8}
+      - when: m + entries <= 2**22 or entries > 128 * m
+        use: {loads: 4}
+      - when: m >= 4096 * device.multiprocessors
+        use: {own: 4}
 
     algorithms:
       thread:
@@ -914,23 +925,24 @@ families:
           tile: threads * loads
         constraints:
           the balanced product is for csr: format == 'csr'
+        accepts:
+          a tile is whole spans: tile % span == 0
         let:
           tiles: ceil_div(m + entries, tile)
+          spans: tile // span
         scratch:
-          first_rows: {type: int32, shape: [tiles + 1]}
           heads: {type: dtype, shape: [tiles]}
           tails: {type: dtype, shape: [tiles]}
         kernels:
-          cut: {args: [m, starts, tiles, first_rows], block: threads, grid: "ceil_div(m, threads)"}
           product:
-            args: [m, entries, alpha, values, columns, starts, x, beta, y, first_rows, heads, tails]
+            args: [m, entries, alpha, values, columns, starts, rows, x, beta, y, spans, heads, tails]
             block: threads
             grid: tiles
             shared:
               staged: {type: dtype, shape: [tile + tile // 32]}
           mend: &mend
             when: tiles > 1
-            args: [m, entries, alpha, starts, beta, y, tiles, first_rows, heads, tails]
+            args: [m, entries, alpha, starts, rows, beta, y, tiles, spans, heads, tails]
             block: threads
             grid: ceil_div(32 * tiles, threads)
 
@@ -960,7 +972,7 @@ families:
         summary: Threads that sum their rows one diagonal after another.
         template: spmv/diagonals.cu.j2
         tunables:
-          own: [2, 1, 4]
+          own: [1, 4]
         constraints:
           diagonals are what dia stores: format == 'dia'
         kernels:
@@ -972,8 +984,6 @@ families:
       staged:
         summary: One pass that multiplies by panels of x in shared memory, and one that sums the rows.
         template: spmv/staged.cu.j2
-        tunables:
-          loads: [4, 2]
         derived:
           threads: 512
         constraints:
@@ -1011,9 +1021,10 @@ families:
       terms: width
       edges: [m, n]
       problems:
-        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300}
-        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300, alpha: 0}
-        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 300, beta: 0}
-        - {m: 3000, n: 50, entries: 20, width: 3, panel: 32, span: 1000}
-        - {m: 9, n: 9000, entries: 12000, width: 7000, panel: 65536 // dtype.size, span: 61440 // dtype.size}
-        - {when: not device.emulated, m: 30000, n: 70000, entries: 400000, width: 100, panel: 65536 // dtype.size, span: 61440 // dtype.size}
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 256}
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 256, alpha: 0}
+        - {m: 70, n: 90, entries: 400, width: 40, panel: 32, span: 256, beta: 0}
+        - {m: 3000, n: 50, entries: 20, width: 3, panel: 32, span: 1024}
+        - {m: 9, n: 9000, entries: 12000, width: 7000, panel: 65536 // dtype.size, span: 61440 // dtype.size if is_panels else 1024}
+        - {when: not device.emulated, m: 30000, n: 70000, entries: 400000, width: 100,
+           panel: 65536 // dtype.size, span: 61440 // dtype.size if is_panels else 1024}

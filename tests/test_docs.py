@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import EXAMPLES, ROOT, environment, python, script
 
 
@@ -12,6 +14,21 @@ def test_the_tour_checks_its_results_and_writes_sources(tmp_path, monkeypatch):
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("relative error") >= 5
     assert len(list(tmp_path.glob("build/generated/cgemm_*.cu"))) == 3
+
+
+def test_conjugate_gradients_converge_and_refuse_an_unfit_matrix(tmp_path):
+    run = python(EXAMPLES / "conjugate_gradients.py")
+    assert run.returncode == 0, run.stderr
+    assert float(re.search(r"residual of (\S+)\.$", run.stdout)[1]) < 1e-7
+    (tmp_path / "a.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 1\n")
+    assert "is not symmetric" in python(EXAMPLES / "conjugate_gradients.py", tmp_path / "a.mtx").stderr
+
+
+def test_the_algorithms_are_timed_side_by_side():
+    run = python(EXAMPLES / "side_by_side.py")
+    assert run.returncode == 0, run.stderr
+    for algorithm in "kogge_stone", "lookback", "private", "jds_t_thread", "balanced":
+        assert re.search(rf"{algorithm}\S* +[\d,.]+ µs", run.stdout)
 
 
 def test_the_api_pages_examples_run(monkeypatch):
@@ -48,3 +65,10 @@ def test_the_walk_from_a_bug_to_its_fix_goes_as_written(tmp_path, monkeypatch):
     (tmp_path / "mine/test_mine.py").write_text(in_pytest)
     run = python("-m", "pytest", "-p", "kerngen.sweep.plugin", "mine", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize("page", ["scan.md", "histogram.md", "sparse.md"])
+def test_a_familys_page_runs(page):
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    assert "assert" in block
+    script(block)

@@ -49,13 +49,26 @@ def gemm_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
     return entries
 
 
+def stream_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
+    """Scans of one line, and counts of bytes. spmv ships none: sizes say little of a matrix."""
+    lengths, entries = [4**power for power in range(4, 13)], []
+    for dtype in matrix.family("scan").axes["dtype"].values:
+        variants = matrix.variants("scan", dtype=dtype, op="sum", exclusive=False, reverse=False)
+        problems = [{"outer": 1, "n": n, "inner": 1} for n in lengths]
+        entries += sized_entries(
+            [each for each in variants if each.params.get("lanes", 32) == 32], problems, 0, device
+        )
+    variants = matrix.variants("histogram", dtype="uint8", by="value")
+    return entries + sized_entries(variants, [{"n": n, "bins": 256} for n in lengths], 0, device)
+
+
 def main() -> None:
     matrix, start = kerngen.load(), time.monotonic()
 
     def entries(device: Device) -> list[Entry]:
         if device.capability != 90:
             sys.exit(f"These winners are for Hopper, and this is {device.name}.")
-        return gemm_entries(matrix, device)
+        return gemm_entries(matrix, device) + stream_entries(matrix, device)
 
     with tempfile.TemporaryDirectory() as folder:
         terms = Terms(Path(folder, SHIPPED.name), fresh=True)

@@ -1,19 +1,27 @@
-"""The edges of a histogram's bins: exactly NumPy's, and as an array of the data's kind."""
+"""A histogram's bins: exactly NumPy's edges, and what the kernels need to know of them."""
 
 import numbers
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.folding import dense_copy
 from kerngen.runtime.call import Site, read_number
 from kerngen.runtime.libraries import view_of
 from kerngen.runtime.staging import on_host
 
 MAX_BINS = 2**31 - 1
+
+_KEPT_BINNINGS, _KEPT_BINS = 8, 2**20
+
+
+class Binning(NamedTuple):
+    edges: NDArray[Any]  # as NumPy returns them
+    compared: NDArray[Any]  # in the type that the kernels compare in
+    scalars: dict[str, Any]  # for the histogram family
+    spacing: dict[str, float] | None = None  # for the linspace family, if that makes these very edges
 
 
 def read_count(name: str, count: Any, least: int) -> int:
@@ -25,7 +33,7 @@ def read_count(name: str, count: Any, least: int) -> int:
 def read_range(given: Any) -> tuple[Any, Any]:
     """The two keep their types, which decide that of the edges."""
     try:
-        first, last = given
+        first, last = (end[()] if isinstance(end, np.ndarray) else end for end in given)
     except (TypeError, ValueError):
         raise ArgumentError(f"range must be two numbers, not {given!r}.") from None
     ends = [read_number("each end of range", end) for end in (first, last)]
@@ -34,20 +42,12 @@ def read_range(given: Any) -> tuple[Any, Any]:
     return first, last
 
 
-def equal_edges(sample: NDArray[Any], bins: int, ends: tuple[Any, Any] | None) -> NDArray[Any]:
-    """`sample` has the data's dtype, and with no ends also its extremes."""
-    if not np.isfinite(sample).all():
-        raise ArgumentError("x holds Inf or NaN, so its range is not finite. Pass range=(low, high).")
-    try:
-        with np.errstate(over="raise", invalid="raise"):
-            return _usable(np.histogram_bin_edges(sample, bins, ends))
-    except (ArithmeticError, TypeError, ValueError) as error:
-        low, high = ends or sample
-        reason = f"{sample.dtype} data cannot have {bins:,} equal bins from {low} to {high}"
-        raise ArgumentError(f"{reason}. NumPy says: {error}") from None
+def equal_bins(dtype: np.dtype[Any], count: int, first: Any, last: Any) -> Binning:
+    """The result may be shared with other calls."""
+    return (_kept_bins if count <= _KEPT_BINS else _equal_bins)(dtype, count, first, last)
 
 
-def listed_edges(bins: Any, site: Site) -> NDArray[Any]:
+def listed_bins(dtype: np.dtype[Any], bins: Any, site: Site) -> Binning:
     if isinstance(bins, str):
         raise ArgumentError(f"bins={bins!r} is a rule. Pass numpy.histogram_bin_edges(sample, {bins!r}).")
     try:
@@ -57,22 +57,29 @@ def listed_edges(bins: Any, site: Site) -> NDArray[Any]:
         raise ArgumentError(f"bins must be a count or a list of edges: {error}") from None
     if np.isnan(edges).any() or (edges[:-1] > edges[1:]).any():
         raise ArgumentError("The edges in bins must not fall, nor be NaN.")
-    return edges
+    return _binning(dtype, edges, None, None)
 
 
-def placed(
-    edges: NDArray[Any], ends: tuple[Any, Any] | None, site: Site, registry: Registry, stream: Any
-) -> Any:
-    """Where the site's arrays are. The device makes equal ones itself, so that the host need not wait."""
-    if not site.arrays:
-        return edges
-    if ends and edges.dtype.name in ("float32", "float64"):
-        start, stop = map(float, ends if ends[0] != ends[1] else (ends[0] - 0.5, ends[1] + 0.5))
-        scalars = {"start": start, "step": (stop - start) / (edges.size - 1), "stop": stop}
-        if np.array_equal(spaced(edges.size, dtype=edges.dtype.name, **scalars), edges):
-            y = site.empty(edges.shape, edges.dtype.name, "C").owner
-            return registry.call("linspace", y=y, stream=stream, **scalars)
-    return dense_copy(view_of("bins", edges), site, registry).owner
+def guess_scalars(dtype: np.dtype[Any], edges: NDArray[Any]) -> dict[str, float]:
+    """How far the kernels can trust their guess. This repeats its arithmetic, at each edge."""
+    points: NDArray[Any] = edges.astype(np.float32 if edges.dtype == np.float32 else np.float64)
+    with np.errstate(all="ignore"):
+        guesses = (points - points[0]) * (points.dtype.type(edges.size - 1) / (points[-1] - points[0]))
+        margin = abs(guesses - np.arange(edges.size)).max() + 2.0**-20
+    is_whole = dtype.kind != "f" and abs(points).max() < 2**51 and (points % 1 == 0).all()
+    return {"margin": float(margin) if margin < 1 else 1.0, "nudge": 0.5 if is_whole else 0.0}
+
+
+def limit_scalars(dtype: np.dtype[Any], first: Any, last: Any) -> dict[str, int]:
+    """NumPy holds integers against a range of integers exactly, where float64 edges would round."""
+    if dtype.kind == "f":
+        return {"lowest": 0, "highest": 0}
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    lowest, highest = (
+        min(max(int(end), least), most) if isinstance(end, numbers.Integral) else limit
+        for end, limit in ((first, least), (last, most))
+    )
+    return {"lowest": lowest, "highest": highest}
 
 
 def spaced(n: int, start: float, step: float, stop: float, dtype: str) -> NDArray[Any]:
@@ -80,6 +87,32 @@ def spaced(n: int, start: float, step: float, stop: float, dtype: str) -> NDArra
     values = np.arange(n) * step + start
     values[n - 1 :] = stop
     return values.astype(dtype)
+
+
+def _equal_bins(dtype: np.dtype[Any], count: int, first: Any, last: Any) -> Binning:
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            edges = _usable(np.histogram_bin_edges(np.empty(0, dtype), count, (first, last)))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        reason = f"{dtype} data cannot have {count:,} equal bins from {first} to {last}"
+        raise ArgumentError(f"{reason}. NumPy says: {error}") from None
+    if first == last:
+        first, last = first - 0.5, last + 0.5
+    spacing = {"start": float(first), "step": (float(last) - float(first)) / count, "stop": float(last)}
+    is_same = edges.itemsize >= 4 and np.array_equal(
+        spaced(count + 1, dtype=edges.dtype.name, **spacing), edges
+    )
+    return _binning(dtype, edges, first, last)._replace(spacing=spacing if is_same else None)
+
+
+_kept_bins = lru_cache(_KEPT_BINNINGS, typed=True)(_equal_bins)
+
+
+def _binning(dtype: np.dtype[Any], edges: NDArray[Any], first: Any, last: Any) -> Binning:
+    # NumPy compares in the type that holds both. Where that is not the data's own, float64 does the same.
+    is_own = np.result_type(dtype, edges) == dtype and (dtype.itemsize == 8 or dtype.kind == "f")
+    compared = edges.astype(dtype if is_own else np.float64, copy=False)
+    return Binning(edges, compared, {**guess_scalars(dtype, compared), **limit_scalars(dtype, first, last)})
 
 
 def _usable(edges: NDArray[Any]) -> NDArray[Any]:

@@ -9,8 +9,18 @@ from numpy.typing import NDArray
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
 from kerngen.ops.builtin import Pinned, pins_key, pins_with, read_registry, require_one_dtype, site_of
-from kerngen.ops.edges import MAX_BINS, equal_edges, listed_edges, placed, read_count, read_range
+from kerngen.ops.edges import (
+    MAX_BINS,
+    Binning,
+    equal_bins,
+    guess_scalars,
+    limit_scalars,
+    listed_bins,
+    read_count,
+    read_range,
+)
 from kerngen.ops.folding import dense_copy, merged, with_axes
+from kerngen.runtime.call import Site
 from kerngen.runtime.dispatch import Arranged
 from kerngen.runtime.libraries import view_of
 from kerngen.runtime.resident import Resident
@@ -18,6 +28,7 @@ from kerngen.runtime.views import View
 from kerngen.spec.dtypes import DTYPES
 
 _ARRAYS = "x", "edges", "counts"
+_UNUSED = dict.fromkeys(("margin", "nudge", "lowest", "highest"), 0)
 _NO_EDGES = {name: Resident(np.empty(0, name)) for name, dtype in DTYPES.items() if dtype.is_integer}
 
 
@@ -50,11 +61,11 @@ def bincount(
 
     def arrange() -> Arranged:
         pins = pins_with(registry, "histogram", variant, {"by": "value", "wide": False})
-        return {"x": view, "edges": no_edges, "bins": bins, "lowest": 0, "highest": 0, **pins}, _ARRAYS
+        return {"x": view, "edges": no_edges, "bins": bins, **_UNUSED, **pins}, _ARRAYS
 
     family, no_edges = registry.matrix.family("histogram"), _NO_EDGES[dtype.name]
-    options, scalars = ("value", bins, pins_key(variant)), {"lowest": 0, "highest": 0}
-    return registry.dispatcher.call(family, options, (x, no_edges, None), scalars, stream, arrange)
+    options = "value", bins, pins_key(variant)
+    return registry.dispatcher.call(family, options, (x, no_edges, None), _UNUSED, stream, arrange)
 
 
 def histogram(
@@ -72,37 +83,46 @@ def histogram(
     """
     registry = read_registry(registry)
     view = _read(x, registry)
-    site, dtype, ends = site_of(registry, [view], stream), np.dtype(view.layout.dtype), None
+    site, dtype = site_of(registry, [view], stream), np.dtype(view.layout.dtype)
     if not (flat := _flattened(view)):
         dense = dense_copy(view, site, registry)
         x, flat = dense.owner, _flattened(dense._replace(fresh=None))
         assert flat
     if isinstance(bins, numbers.Number):
-        count, ends = read_count("bins", bins, 1), None if range is None else read_range(range)
-        sample = np.empty(0, dtype) if ends or not flat.layout.size else _extremes_of(flat, registry, stream)
-        edges = equal_edges(sample, count, ends)
+        count = read_count("bins", bins, 1)
+        binning = equal_bins(
+            dtype, count, *_range_of(flat, registry, stream) if range is None else read_range(range)
+        )
     else:
-        edges = listed_edges(bins, site)
-
-    # NumPy compares in the type that holds both. Where that is not the data's own, float64 does the same.
-    is_own = np.result_type(dtype, edges) == dtype and (dtype.itemsize == 8 or dtype.kind == "f")
-    result, edge_type = placed(edges, ends, site, registry, stream), dtype if is_own else np.dtype(np.float64)
-    compared = result if edges.dtype == edge_type else edges.astype(edge_type)
-    scalars = _limits(dtype, ends)
+        binning = listed_bins(dtype, bins, site)
+    edges = _placed(binning, site, registry, stream)
+    compared = edges if binning.compared is binning.edges else binning.compared
 
     def arrange() -> Arranged:
-        pins = pins_with(registry, "histogram", variant, {"by": "edges", "wide": not is_own})
-        return {"x": flat, "edges": compared, "bins": edges.size - 1, **scalars, **pins}, _ARRAYS
+        pins = pins_with(
+            registry, "histogram", variant, {"by": "edges", "wide": binning.compared.dtype != dtype}
+        )
+        return {
+            "x": flat,
+            "edges": compared,
+            "bins": binning.edges.size - 1,
+            **binning.scalars,
+            **pins,
+        }, _ARRAYS
 
     family, options = registry.matrix.family("histogram"), ("edges", pins_key(variant))
-    return registry.dispatcher.call(family, options, (x, compared, None), scalars, stream, arrange), result
+    return registry.dispatcher.call(
+        family, options, (x, compared, None), binning.scalars, stream, arrange
+    ), edges
 
 
 def reference(x: NDArray[Any], bins: int, edges: NDArray[Any], lowest: Any, highest: Any, by: str) -> Any:
     """What the histogram family computes."""
     if by == "value":
         return np.bincount(x[(x >= 0) & (x < bins)].astype(np.int64), minlength=bins)
-    return np.histogram(x[(x >= lowest) & (x <= highest)], edges)[0]
+    return np.histogram(x[(x >= lowest) & (x <= highest)] if x.dtype in (np.int64, np.uint64) else x, edges)[
+        0
+    ]
 
 
 def extremes(x: NDArray[Any]) -> NDArray[Any]:
@@ -111,20 +131,19 @@ def extremes(x: NDArray[Any]) -> NDArray[Any]:
 
 
 def around_edges(
-    x: NDArray[Any], bins: int, edges: NDArray[Any], by: str, rng: np.random.Generator
+    x: NDArray[Any], bins: int, edges: NDArray[Any], margin: float, by: str, rng: np.random.Generator
 ) -> dict[str, Any]:
-    """Inputs for a sweep: skewed, partly outside the bins, and often on the edges, which are uneven."""
-    values = np.where(
-        rng.random(x.size) < 0.2,
-        bins // 2,
-        rng.integers(-3, 2 * bins + 5 if edges.size else bins + 3, x.size),
-    )
+    """Inputs for a sweep: skewed, partly outside, and often on edges, which are uneven if margin is 1."""
+    top = bins if by == "value" else 3 * bins
+    values = np.where(rng.random(x.size) < 0.2, top // 2, rng.integers(-3, top + 4, x.size))
     if by == "value":
         return {"x": values}
-    made = {"edges": np.cumsum(rng.integers(0, 5, bins + 1)), **_limits(x.dtype, None), "lowest": 2}
     if x.dtype.kind == "f":
         values = np.where(rng.random(x.size) < 0.01, np.nan, values + (rng.random(x.size) < 0.5) * x)
-    return {"x": values, **made}
+    edges[:] = (
+        np.cumsum(rng.integers(0, 7, bins + 1)) if margin == 1 else np.linspace(1, top + bins % 2, bins + 1)
+    )
+    return {"x": values, "edges": edges, **guess_scalars(x.dtype, edges), **limit_scalars(x.dtype, 2, None)}
 
 
 def _read(x: Any, registry: Registry) -> View:
@@ -148,13 +167,16 @@ def _extremes_of(vector: View, registry: Registry, stream: Any) -> NDArray[Any]:
     return result
 
 
-def _limits(dtype: np.dtype[Any], ends: tuple[Any, Any] | None) -> dict[str, Any]:
-    """NumPy holds integers against a range of integers exactly, where float64 edges would round."""
-    if dtype.kind == "f":
-        return {"lowest": -np.inf, "highest": np.inf}
-    limits = least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-    lowest, highest = (
-        min(max(int(end), least), most) if isinstance(end, numbers.Integral) else limit
-        for end, limit in zip(ends or limits, limits, strict=True)
-    )
-    return {"lowest": lowest, "highest": highest}
+def _range_of(vector: View, registry: Registry, stream: Any) -> tuple[Any, Any]:
+    low, high = _extremes_of(vector, registry, stream) if vector.layout.size else (0, 1)
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise ArgumentError("x holds Inf or NaN, so its range is not finite. Pass range=(low, high).")
+    return low, high
+
+
+def _placed(binning: Binning, site: Site, registry: Registry, stream: Any) -> Any:
+    """New edges where the site's arrays are. A device makes equal ones, so the host need not wait."""
+    if not (site.arrays and binning.spacing):
+        return dense_copy(view_of("bins", binning.edges), site, registry).owner
+    y = site.empty(binning.edges.shape, binning.edges.dtype.name, "C").owner
+    return registry.call("linspace", y=y, stream=stream, **binning.spacing)

@@ -92,9 +92,9 @@ def read_call(
                 aliased.append(name)
 
     site = Site([views[name] for name in roles if name in views], backend, ordinal, stream)
-    views |= {
-        name: each.view_in(site.context) for name, each in arguments.items() if isinstance(each, Resident)
-    }
+    for name, view in views.items():
+        if isinstance(view.owner, Resident):
+            views[name] = view.owner.moved(view, site.context)
     deciding = family.planning_names
     problem = Problem(
         layouts=tuple([(name, view.layout) for name, view in views.items()]),

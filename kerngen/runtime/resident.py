@@ -44,8 +44,9 @@ class Resident:
                     self._kept[context] = context.keep(self.array.ravel("K").view(np.uint8))
         return self._kept[context].address
 
-    def view_in(self, context: Context) -> View:
-        on_device = self.layout._replace(alignment=TEXTURE_ALIGNMENT, on_host=False)
-        return View(
-            self.address_in(context), self.layout if context.reads_host_memory else on_device, self, False
-        )
+    def moved(self, view: View, context: Context) -> View:
+        """A view of the host's copy, from its first element, as one of the context's."""
+        if context.reads_host_memory:
+            return view
+        layout = view.layout._replace(alignment=TEXTURE_ALIGNMENT, on_host=False)
+        return view._replace(address=self.address_in(context), layout=layout)

@@ -42,8 +42,8 @@ def test_every_ptx_wrapper_has_a_twin_so_no_kernel_is_skipped():
     def functions(file):
         return set(re.findall(r"^\w.*? (\w+)\(", (ROOT / file).read_text(), re.M))
 
-    wrappers = functions("templates/lib/hopper.cu.j2")
-    assert "mma" in wrappers
+    wrappers = functions("templates/lib/hopper.cu.j2") | functions("templates/lib/prefetch.cu.j2")
+    assert {"mma", "prefetch"} <= wrappers
     assert wrappers <= functions("kerngen/backends/emulator/include/kerngen_ptx.h")
 
 

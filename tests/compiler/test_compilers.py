@@ -17,6 +17,20 @@ SAMPLE = [
     *("sgemm_tn_split_height64_width256_stages4_cluster2", "zgemm_cn_sliced_square64"),
     *("csymm_rl_split_height64_width64", "dsymm_lu_sliced_square16", "ssymm_ru_tile64_fulltile_hw"),
     *("cdotc_threads256_loads4", "sdot_threads512_loads2", "ddot_tree_threads128_tex_equal"),
+    *(
+        "scan_float64_min_reverse_lookback_loads8",
+        "scan_int64_max_exclusive_rows_lanes1",
+        "scan_uint32_kogge_stone",
+    ),
+    *(
+        "scan_float32_exclusive_reverse_columns_width32",
+        "scan_uint64_min_brent_kung",
+        "scan_int32_lookback_loads4",
+    ),
+    *("histogram_uint8_lanes", "histogram_int64_edges_private", "histogram_float32_edges_hashed"),
+    *("histogram_int16_edges_wide_global", "extremes_int8", "extremes_float64", "linspace_float32"),
+    *("zspmv_jds_t_thread", "sspmv_csr_warp_lanes8", "cspmv_csr_balanced_loads8", "dspmv_coo_segmented"),
+    *("zspmv_dia_diagonals_own4", "sspmv_panels_staged", "zspmv_panels_staged"),
 ]
 
 pytestmark = pytest.mark.usefixtures("nvrtc")

@@ -53,7 +53,7 @@ def test_integers_wrap_and_zero_keeps_its_sign(scan):
     assert not np.signbit(scan(np.float32([-1, -1]), exclusive=True)[0])
 
 
-@pytest.mark.parametrize(("algorithm", "n"), [("lookback", 67 * 2048 + 1), ("brent_kung", 512 * 513 + 1)])
+@pytest.mark.parametrize(("algorithm", "n"), [("lookback", 300 * 2048 + 1), ("brent_kung", 512 * 513 + 1)])
 def test_totals_of_totals(scan, algorithm, n):
     x, pins = np.arange(n), {"algorithm": algorithm} | ({"loads": 4} if algorithm == "lookback" else {})
     assert_array_equal(scan(x, reverse=True, variant=pins), np.cumsum(x[::-1])[::-1])
@@ -99,6 +99,12 @@ def test_scratch_is_under_a_hundredth_even_in_place(algorithm, shape):
     x, registry = np.zeros(shape, "float32"), kerngen.Registry(backend="emulator")
     kernel = registry.select("scan", x=x, y=x, algorithm=algorithm)
     assert kernel.bind(x=x, y=x).routine.plan.workspace_bytes < x.nbytes / 100
+
+
+def test_selection_sees_whether_lines_lie_side_by_side():
+    registry, x = kerngen.Registry(backend="emulator"), np.zeros((1, 5000, 100), "float32")
+    for view, algorithm in (x, "columns"), (np.asfortranarray(x), "lookback"):
+        assert registry.select("scan", x=view).variant.params["algorithm"] == algorithm
 
 
 def test_a_name_must_agree_with_the_call(scan):

@@ -125,7 +125,7 @@ def test_scipys_solvers_take_it(builtins):
         (lambda: scattered(np.full(40_000, 12)), "ell", "much alike"),
         (lambda: scattered(np.full(300, 50)), "csr", "too few rows"),
         (lambda: scattered(np.r_[5000, np.ones(9999, int)]), "csr", "uneven"),
-        (lambda: scattered(np.full(300_000, 15)), "panels", "scattered"),
+        (lambda: scattered(np.full(300_000, 30)), "panels", "scattered"),
         (lambda: sparse.coo_array(([1.0, 1], ([0, 10**5], [2**31 - 2, 0]))), "csr", "uneven"),
     ],
 )

@@ -37,7 +37,7 @@ def _suits_panels(matrix: Csr) -> bool:
     """Whether it repays a second pass, and its groups are nearly full."""
     (m, n), size = matrix.shape, matrix.dtype.itemsize
     runs = ceil_div(n * size, PANEL_BYTES) * ceil_div((m + matrix.nnz) * size, SPAN_BYTES)
-    return bool(size == 4 and n * size >= 2**19 and matrix.nnz >= max(2**22, 32 * runs))
+    return bool(size == 4 and n * size >= 2**19 and matrix.nnz >= max(2**23, 32 * runs))
 
 
 def _scatter(matrix: Csr) -> float:

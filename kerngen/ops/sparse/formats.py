@@ -19,6 +19,7 @@ GROUP = 8  # entries
 # A panel of x, and a tile of products with its gaps, each fit in the 64 KB of shared memory of any GPU.
 PANEL_BYTES, SPAN_BYTES = 65536, 61440
 
+_CSR_SPAN = 1024
 _FREE_BYTES, _MAX_GROWTH = 2**30, 8
 
 
@@ -102,8 +103,17 @@ def _require_room(matrix: Csr, format: str, width: int, slot_bytes: int) -> None
         )
 
 
-def _pack_csr(matrix: Csr) -> Stored:
-    return {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+def _cut_path(matrix: Csr, span: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The first row and entry of each span, and then their ends. Row r ends at step starts[r + 1] + r."""
+    steps = matrix.shape[0] + matrix.nnz
+    cuts = np.minimum(np.arange(-(-steps // span) + 1) * span, steps)
+    first_rows = np.searchsorted(matrix.indptr[1:] + np.arange(matrix.shape[0]), cuts)
+    return first_rows.astype(np.int32), (cuts - first_rows).astype(np.int32)
+
+
+def _pack_csr(matrix: Csr, span: int = _CSR_SPAN) -> Stored:
+    plain = {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+    return {**plain, "rows": _cut_path(matrix, span)[0], "span": span}
 
 
 def _unpack_csr(stored: Mapping[str, Any]) -> Entries:
@@ -178,13 +188,9 @@ def _unpack_dia(stored: Mapping[str, Any]) -> Entries:
 
 
 def _pack_panels(matrix: Csr, panel: int = 0, span: int = 0) -> Stored:
-    (m, n), size = matrix.shape, matrix.dtype.itemsize
+    n, size = matrix.shape[1], matrix.dtype.itemsize
     panel, span = panel or PANEL_BYTES // size, span or SPAN_BYTES // size
-
-    # Row r ends at step starts[r + 1] + r of the path.
-    cuts = np.minimum(np.arange(-(-(m + matrix.nnz) // span) + 1) * span, m + matrix.nnz)
-    first_rows = np.searchsorted(matrix.indptr[1:] + np.arange(m), cuts)
-    first_entries = (cuts - first_rows).astype(np.int32)
+    first_rows, first_entries = _cut_path(matrix, span)
 
     # A run is the entries of one panel and one tile. Each is padded to whole groups.
     order = _stable_order(matrix.indices // panel)
@@ -200,14 +206,14 @@ def _pack_panels(matrix: Csr, panel: int = 0, span: int = 0) -> Stored:
         array[slots] = items
         return array.reshape(-1, GROUP)
 
-    by_tile = np.bincount(group_tiles, minlength=cuts.size - 1)
+    by_tile = np.bincount(group_tiles, minlength=first_rows.size - 1)
     by_panel = np.bincount(group_panels, minlength=-(-n // panel))
     return {
         "values": padded(matrix.data[order], matrix.dtype, 0),
         "columns": padded(columns, np.uint16, 0),
         "places": padded(order - first_entries[tiles], np.uint16, span),
         "starts": matrix.indptr,
-        "rows": first_rows.astype(np.int32),
+        "rows": first_rows,
         "members": _stable_order(group_tiles).astype(np.int32),
         "bounds": np.concatenate([_starts_of(by_tile), _starts_of(by_panel)]),
         **{"panel": panel, "span": span, "groups": group_tiles.size},

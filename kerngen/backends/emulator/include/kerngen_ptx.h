@@ -1,4 +1,4 @@
-// Twins of the PTX wrappers in templates/lib/hopper.cu.j2. runtime/hopper.h does their work.
+// Twins of the PTX wrappers in templates/lib/. runtime/hopper.h does their work.
 #pragma once
 
 #include "kerngen_cuda.h"
@@ -33,6 +33,7 @@ static KERNGEN_INLINE void mma_commit() { __syncwarp(); }
 static KERNGEN_INLINE void mma_wait(float*) { __syncwarp(); }
 
 static inline void fence_async() {}
+static inline void prefetch(const void*) {}
 template <int COUNT>
 static inline void release_registers() {}
 template <int COUNT>
