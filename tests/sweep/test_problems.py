@@ -44,7 +44,8 @@ def test_each_size_meets_each_edge_even_if_the_others_must_be_whole_tiles():
 
 
 def test_edges_may_be_kept_to_some_sizes(tmp_path):
-    keys = "args: {m: int64, n: int64, y: {out: float32, shape: [m, n]}}\ncheck: {problems: [{m: 9, n: 9}], edges: [%s]}"
+    keys = "args: {m: int64, n: int64, y: {out: float32, shape: [m, n]}}\n"
+    keys += "check: {problems: [{m: 9, n: 9}], edges: [%s]}"
     variant = kerngen.load(family(tmp_path, keys % "n", "", "{block: 4, grid: 1}"))["probe"]
     assert sizes_of(variant) == [(9, n) for n in (0, 1, 2, 3, 4, 5, 8, 9)]
     with pytest.raises(kerngen.MatrixError, match="'k' is not a size"):
