@@ -1,5 +1,7 @@
 """An array inside poisoned guard zones, and what a run has done to them."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 
 _GUARD_BYTES = 4096
 _MAX_GUARD_BYTES = 1 << 20
+_MAX_JOINED_BYTES = 1 << 20
 
 # Signalling NaNs, which any arithmetic changes. Each array adds its number, so that a copy shows too.
 _FLOAT_POISON = {4: 0x7FA5_A500, 8: 0x7FF5_A5A5_A5A5_A500}
@@ -107,3 +110,27 @@ class Buffer:
     def _array(self, memory: NDArray[Any], dtype: str, shrink: int = 1) -> NDArray[Any]:
         strides = [stride // shrink for stride in self.layout.strides]
         return np.ndarray(self.layout.shape, dtype, memory, self._origin // shrink, strides)
+
+
+@contextmanager
+def on_device(buffers: Iterable[Buffer], queue: Queue, may_join: bool) -> Iterator[None]:
+    """Uploads them, and afterwards downloads them. Small ones go as one, since each copy waits."""
+    alone, joined, size = [], {}, 0
+    for buffer in buffers:
+        if may_join and buffer._before.size <= _MAX_JOINED_BYTES:
+            joined[buffer] = slice(size, size + buffer._before.size)
+            size = round_up(joined[buffer].stop, TEXTURE_ALIGNMENT)
+        else:
+            alone.append(buffer)
+            buffer.upload(queue)
+    if joined:
+        data, address = np.zeros(size, np.uint8), queue.allocate(size)
+        for buffer, part in joined.items():
+            data[part] = buffer._before
+            buffer._address, buffer._after = address + part.start, data[part]
+        queue.upload(address, data)
+    yield
+    if joined:
+        queue.download(data, address)
+    for buffer in alone:
+        buffer.download(queue)

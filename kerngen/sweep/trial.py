@@ -15,7 +15,7 @@ from kerngen.runtime.views import Layout, axes_in, dense_strides
 from kerngen.spec.family import spell
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 from kerngen.spec.variant import Variant
-from kerngen.sweep.buffers import Buffer
+from kerngen.sweep.buffers import Buffer, on_device
 from kerngen.sweep.data import draw_array, generator
 from kerngen.sweep.expectation import Arrays, Expectation, relative_tolerance
 from kerngen.sweep.layouts import Arrangement, arrangements, repeated_axes, shapes_of
@@ -73,6 +73,12 @@ class Trial:
             return Verdict("skipped", "The reference gave no element to compare.", problems=right)
         return Verdict("skipped", " ".join([NO_PROBLEM, *refusals[:1]]), problems=right)
 
+    @property
+    def _is_guarded(self) -> bool:
+        """compute-sanitizer knows only whole allocations, so guard zones would blind it."""
+        emulated = self.site.context.device.emulated
+        return emulated or not self.options.sanitizes(emulated)
+
     def _expected(self, setting: Setting, arguments: Mapping[str, Any]) -> Arrays:
         self.announce("reference", setting)
         return expected_outputs(self.variant, arguments)
@@ -117,13 +123,10 @@ class Trial:
             strides = dense_strides(shape, dtype.size, axes_in("C", len(shape)))
             layouts[name] = Layout(dtype.name, dtype.size, shape, strides, MAX_ARRAY_ALIGNMENT, on_host=False)
 
-        # compute-sanitizer knows only whole allocations, so guard zones would blind it.
-        emulated = self.site.context.device.emulated
-        guarded = emulated or not self.options.sanitizes(emulated)
         buffers = {}
         for number, (name, layout) in enumerate(layouts.items()):
             declared = arrays[name].declaration
-            buffer = buffers[name] = Buffer(name, layout, number, declared.role != "in", guarded)
+            buffer = buffers[name] = Buffer(name, layout, number, declared.role != "in", self._is_guarded)
             if name in arguments:
                 buffer.initial[...] = arguments[name]
             elif declared.role == "scratch" and declared.zero:
@@ -134,18 +137,20 @@ class Trial:
         self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
     ) -> None:
         context, plan = self.site.context, arrangement.plan
-        with context.queue(self.site.streams()) as queue:
-            for buffer in buffers.values():
-                buffer.upload(queue)
-                if context.device.emulated:
-                    queue.watch(buffer.bounds())
+        may_join = (
+            self._is_guarded and not context.device.emulated
+        )  # a checker sees more of arrays that lie apart
+        with (
+            context.queue(self.site.streams()) as queue,
+            on_device(buffers.values(), queue, may_join),
+        ):
+            for buffer in buffers.values() if context.device.emulated else ():
+                queue.watch(buffer.bounds())
             values = checked_values(self.variant, plan, arguments)
             homes = {source: output for output, source in arrangement.overwritten.items()}
             values |= {name: (buffers[homes.get(name, name)].view.address,) for name in plan.arrays}
             scratch = {name: buffers[name].view.address for name in plan.scratch}
             Routine(self.variant, self.program, plan, context).enqueue(queue, values, {}, scratch)
-            for buffer in buffers.values():
-                buffer.download(queue)
 
     def _setting(
         self, case: Case, scalars: Mapping[str, Any], arrangement: Arrangement | None = None
