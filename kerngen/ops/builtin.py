@@ -55,6 +55,12 @@ def site_of(registry: Registry, views: Iterable[View], stream: Any) -> Site:
     return Site(views, registry.target.backend, registry.target.ordinal, stream)
 
 
+def stream_of(site: Site) -> Any:
+    """For a call on the site's temporaries alone, whose library may not know of the caller's stream."""
+    handle, owner = site.streams()[0]
+    return handle if owner is None else owner
+
+
 def pins_with(
     registry: Registry, family: str, variant: Pinned, axes: Mapping[str, Value]
 ) -> dict[str, Value]:

@@ -25,6 +25,7 @@ class Binning(NamedTuple):
 
 
 def read_count(name: str, count: Any, least: int) -> int:
+    count = count[()] if isinstance(count, np.ndarray) else count
     if not isinstance(count, numbers.Integral) or not least <= int(count) <= MAX_BINS:
         raise ArgumentError(f"{name} must be a whole number from {least} to {MAX_BINS:,}, not {count!r}.")
     return int(count)
@@ -75,11 +76,9 @@ def limit_scalars(dtype: np.dtype[Any], first: Any, last: Any) -> dict[str, int]
     if dtype.kind == "f":
         return {"lowest": 0, "highest": 0}
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-    lowest, highest = (
-        min(max(int(end), least), most) if isinstance(end, numbers.Integral) else limit
-        for end, limit in ((first, least), (last, most))
-    )
-    return {"lowest": lowest, "highest": highest}
+    lowest = max(int(first), least) if isinstance(first, numbers.Integral) else least
+    highest = min(int(last), most) if isinstance(last, numbers.Integral) else most
+    return {"lowest": lowest, "highest": highest} if lowest <= highest else {"lowest": 1, "highest": 0}
 
 
 def spaced(n: int, start: float, step: float, stop: float, dtype: str) -> NDArray[Any]:
@@ -112,6 +111,11 @@ def _binning(dtype: np.dtype[Any], edges: NDArray[Any], first: Any, last: Any) -
     # NumPy compares in the type that holds both. Where that is not the data's own, float64 does the same.
     is_own = np.result_type(dtype, edges) == dtype and (dtype.itemsize == 8 or dtype.kind == "f")
     compared = edges.astype(dtype if is_own else np.float64, copy=False)
+    if first is not None:
+        # It keeps a value by the range's own ends, each in its type, and the edges may round them otherwise.
+        ends = [end if dtype.kind != "f" else np.result_type(dtype, end).type(end) for end in (first, last)]
+        if ((bounds := np.array(ends, compared.dtype)) != compared[[0, -1]]).any():
+            compared = np.concatenate([bounds[:1], compared[1:-1], bounds[1:]])
     return Binning(edges, compared, {**guess_scalars(dtype, compared), **limit_scalars(dtype, first, last)})
 
 

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import Pinned, pins_key, pins_with, read_registry, require_one_dtype, site_of
+from kerngen.ops.builtin import (
+    Pinned,
+    pins_key,
+    pins_with,
+    read_registry,
+    require_one_dtype,
+    site_of,
+    stream_of,
+)
 from kerngen.ops.edges import (
     MAX_BINS,
     Binning,
@@ -86,16 +94,16 @@ def histogram(
     site, dtype = site_of(registry, [view], stream), np.dtype(view.layout.dtype)
     if not (flat := _flattened(view)):
         dense = dense_copy(view, site, registry)
-        x, flat = dense.owner, _flattened(dense._replace(fresh=None))
+        x, flat, stream = dense.owner, _flattened(dense._replace(fresh=None)), stream_of(site)
         assert flat
-    if isinstance(bins, numbers.Number):
+    if isinstance(bins, numbers.Number) or getattr(bins, "ndim", 1) == 0:
         count = read_count("bins", bins, 1)
         binning = equal_bins(
             dtype, count, *_range_of(flat, registry, stream) if range is None else read_range(range)
         )
     else:
         binning = listed_bins(dtype, bins, site)
-    edges = _placed(binning, site, registry, stream)
+    edges = _placed(binning, site, registry)
     compared = edges if binning.compared is binning.edges else binning.compared
 
     def arrange() -> Arranged:
@@ -174,9 +182,9 @@ def _range_of(vector: View, registry: Registry, stream: Any) -> tuple[Any, Any]:
     return low, high
 
 
-def _placed(binning: Binning, site: Site, registry: Registry, stream: Any) -> Any:
+def _placed(binning: Binning, site: Site, registry: Registry) -> Any:
     """New edges where the site's arrays are. A device makes equal ones, so the host need not wait."""
     if not (site.arrays and binning.spacing):
         return dense_copy(view_of("bins", binning.edges), site, registry).owner
     y = site.empty(binning.edges.shape, binning.edges.dtype.name, "C").owner
-    return registry.call("linspace", y=y, stream=stream, **binning.spacing)
+    return registry.call("linspace", y=y, stream=stream_of(site), **binning.spacing)

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
-from kerngen.ops.builtin import Pinned, pins_key, pins_with, read_registry, require_one_dtype, site_of
+from kerngen.ops.builtin import (
+    Pinned,
+    pins_key,
+    pins_with,
+    read_registry,
+    require_one_dtype,
+    site_of,
+    stream_of,
+)
 from kerngen.ops.folding import axis_of, copy_back, dense_copy, merged, with_axes
 from kerngen.runtime.call import check_writable
 from kerngen.runtime.dispatch import Arranged
@@ -43,6 +51,10 @@ def scan(
         raise ArgumentError(f'op must be "sum", "min" or "max", not {op!r}.')
     if not isinstance(axis, numbers.Integral):
         raise ArgumentError(f"axis must be a whole number, not {axis!r}.")
+    if not (isinstance(exclusive, int | np.bool_) and isinstance(reverse, int | np.bool_)):
+        raise ArgumentError(
+            f"exclusive and reverse must be true or false, not {exclusive!r} and {reverse!r}."
+        )
     axes: dict[str, Any] = {"op": op, "exclusive": bool(exclusive), "reverse": bool(reverse)}
 
     def arrange() -> Arranged:
@@ -64,7 +76,9 @@ def scan(
     site = site_of(registry, [source, target] if target else [source], stream)
     dense = dense_copy(source, site, registry)
     lines, _ = _as_lines([dense, dense], axis % len(source.layout.shape))
-    registry.call("scan", x=lines, y=lines, stream=stream, **pins_with(registry, "scan", variant, axes))
+    registry.call(
+        "scan", x=lines, y=lines, stream=stream_of(site), **pins_with(registry, "scan", variant, axes)
+    )
     return copy_back(dense, target, site, registry) if target else dense.owner
 
 

@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -73,6 +74,13 @@ def test_integers_over_their_whole_range(builtins, dtype):
         ([-4, 5, 5, 90.5, np.inf], None),
     ):
         check(x, bins, ends, registry=builtins)
+
+
+def test_ends_of_different_types(builtins):
+    check(np.float32([0.3]), 2, (np.float64(0), 0.3), registry=builtins)
+    check(np.array([0.7]), 2, (np.float32(0), 0.7), registry=builtins)
+    check(np.array([0.1000000001]), np.array(2), (np.float32(0), 0.1), registry=builtins)
+    check(np.array([2**63 - 1]), 1, (np.uint64(2**63), np.uint64(2**64 - 1)), registry=builtins)
 
 
 def test_integers_that_float64_cannot_tell_apart(builtins):
@@ -180,6 +188,26 @@ def test_with_a_known_range_it_never_waits_and_so_fits_in_a_graph(torch):
     x.fill_(5)
     graph.replay()
     assert (counts[5].item(), binned.tolist(), edges.tolist()) == (1000, [0, 0, 1000, 0], [0, 2, 4, 6, 8])
+
+
+@pytest.mark.gpu
+def test_temporaries_follow_the_stream_that_an_array_names(torch):
+    def results(x, stream):
+        view = x[::2, ::2, ::2, ::2]
+        named = SimpleNamespace(
+            __cuda_array_interface__={**view.__cuda_array_interface__, "stream": stream.cuda_stream}
+        )
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(300_000_000)
+            x += 1
+        made = kerngen.histogram(named, 4, (0, 4))[0], kerngen.scan(named)
+        stream.synchronize()
+        return made[0].get().tolist(), made[1].get()[-1, -1, -1].tolist()
+
+    x = torch.zeros(3, 3, 3, 3, device="cuda")
+    torch.cuda.synchronize()
+    assert results(x, stream := torch.cuda.Stream()) == ([0, 16, 0, 0], [1, 2])
+    assert results(x, stream) == ([0, 0, 16, 0], [2, 4])
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ from scipy import sparse
 import kerngen
 
 CLEAN = "%%MatrixMarket matrix coordinate real general\n% a comment\n2 2 2\n1 1 150\n2 2 2.5\n"
+MISREAD = "2,5", "2.5 1", "0.15+101", "1.5-100", "1.234.567", "1.5e"
 
 
 def read(tmp_path, data, name="é.mtx"):
@@ -55,10 +56,11 @@ def test_what_scipy_writes(tmp_path, kind, rows, symmetry):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("2.5", "2,5", "Line 5: ',' has no place"),
-        ("real", "integer", "Line 5: '.' has no place"),
-        ("2.5", "2.5 1", "it has 10 numbers, but 2 real entries"),
-        ("2 2 2\n", "2 2 200000000000\n", "200,000,000,000 real entries"),
+        *(("2.5", wrong, "Line 5: '2 2 .*' is not 2 indices and 1 real") for wrong in MISREAD),
+        ("2 2 2.5", "2 2.0 2.5", "Line 5"),
+        ("real", "integer", "Line 5: '2 2 2.5' is not 2 indices and 1 integer"),
+        ("2 2 2\n", "2 2 200000000000\n", "it has 2 entries, but its sizes say 200,000,000,000"),
+        (CLEAN[CLEAN.index("general") :], "symmetric\n2 2 2\n1 2 5\n2 1 5", "both triangles"),
         ("2 2 2.5", "3 2 2.5", "Line 5: Row index out of bounds"),
         ("1 1 150", "0 1 150", "Line 4: Row index out of bounds"),
         ("%%MatrixMarket", "", "banner"),
@@ -67,6 +69,10 @@ def test_what_scipy_writes(tmp_path, kind, rows, symmetry):
 def test_a_damaged_file_is_refused_with_the_cause(tmp_path, old, new, message):
     with pytest.raises(kerngen.ArgumentError, match=message):
         read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_an_array_with_no_rows(tmp_path):
+    assert read(tmp_path, "%%MatrixMarket matrix array real general\n0 3\n").shape == (0, 3)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -119,6 +119,7 @@ def test_a_name_must_agree_with_the_call(scan):
         (np.ones(3), {"op": "mean"}, 'op must be "sum"'),
         (np.ones(3), {"axis": 1}, "has no axis 1"),
         (np.ones(3), {"axis": None}, "axis must be a whole number"),
+        (np.ones(3), {"exclusive": "no"}, "must be true or false"),
         (np.ones(()), {}, "has no axis -1"),
         (np.ones(3, "int8"), {}, "x is int8, but scan takes"),
         (np.ones(3), {"out": np.ones(3, "float32")}, "x is float64, but out is float32"),

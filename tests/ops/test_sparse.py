@@ -119,6 +119,32 @@ def test_scipys_solvers_take_it(builtins):
 
 
 @pytest.mark.parametrize(
+    ("own", "other"), [("float32", "float64"), ("complex64", "float32"), ("float64", "complex64")]
+)
+def test_as_an_operator_it_widens_as_scipy_does(builtins, own, other):
+    dense, x = thinned(9, 9, own), whole(9, dtype=other)
+    operator = linalg.aslinearoperator(kerngen.SparseMatrix(dense, registry=builtins))
+    assert_array_equal(operator @ x, dense @ x, strict=True)
+    assert_array_equal(operator.H @ x, dense.conj().T @ x, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("format", "damage"),
+    [
+        ("dia", lambda a: setattr(a, "offsets", a.offsets[:1])),
+        ("coo", lambda a: setattr(a, "data", a.data[:2])),
+        ("lil", lambda a: a.data[2].extend([1.0] * 100_000)),
+        ("lil", lambda a: a.rows[0].append(1)),
+        ("lil", lambda a: a.rows[0].__setitem__(1, 2**40)),
+    ],
+)
+def test_arrays_that_disagree_are_refused(format, damage):
+    damage(source := sparse.coo_array(np.ones((3, 3))).asformat(format))
+    with pytest.raises(kerngen.ArgumentError, match="arrays that disagree"):
+        kerngen.SparseMatrix(source)
+
+
+@pytest.mark.parametrize(
     ("make", "format", "reason"),
     [
         (lambda: banded(5000, [-70, -1, 0, 1, 70]), "dia", "few diagonals"),
@@ -160,6 +186,7 @@ def test_an_index_out_of_range_is_refused(format, array, wrong):
     [
         (lambda a: a @ np.ones(2), r"so x must have \(3,\), not \(2,\)"),
         (lambda a: a @ np.ones(3, "float32"), "A is float64, but x is float32"),
+        (lambda a: np.ones(3) @ a, r"cannot multiply A of shape \(2, 3\)"),
         (lambda a: a @ [1, 2, 3], "x must be a NumPy or device array"),
         (lambda a: kerngen.spmv(a, np.ones(3), np.ones(3)), r"so y must have \(2,\)"),
         (lambda a: kerngen.spmv(a, np.ones(3), beta=1), "needs a y"),

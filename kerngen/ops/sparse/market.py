@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,43 +17,55 @@ from kerngen.errors import ArgumentError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _COMMENT = re.compile(rb"%.*")
-_FORTRAN = bytes.maketrans(b"dD", b"ee")
-_WHOLE, _REAL = b"0123456789- \t\n", b"0123456789- \t\n.eEinfatyINFATY"
+_FORTRAN = bytes.maketrans(b"d", b"e")
+
+# A line's form is its text with every digit as 0. A file has few, so each is matched only once.
+_FORM = bytes.maketrans(b"123456789\t", b"000000000 ")
+_WHOLE, _REAL = rb"[+-]?0+", rb"[+-]?((0+\.?0*|\.0+)(e[+-]?0+)?|nan|inf|infinity)"
 
 
 def read_market(file: Path) -> Any:
+    opener = _OPENERS.get(file.suffix.lower(), open)
     try:
-        with _OPENERS.get(file.suffix.lower(), open)(
-            file, "rt", encoding="utf-8-sig", errors="replace"
-        ) as text:
-            return scipy.io.mmread(io.BytesIO(_checked(text.read().lstrip().encode())))
+        with opener(file, "rt", encoding="utf-8-sig", errors="replace") as text:
+            banner = next((line for line in text if line.strip()), "")
+            return _parsed(banner.strip().lower().encode(), text.read().encode().lower())
     except (OSError, EOFError, ValueError, OverflowError, zlib.error) as error:
         raise ArgumentError(f"{file} cannot be read as a Matrix Market file: {error}") from None
 
 
-def _checked(text: bytes) -> bytes:
-    """In the spelling that SciPy reads right. It drops whatever follows the numbers that it expects."""
-    banner, _, body = text.partition(b"\n")
-    banner = banner.lower().replace(b"%matrixmarket", b"%MatrixMarket") + b"\n"
-    body = _COMMENT.sub(b"", body).translate(_FORTRAN, b"+") + b"\n"
+def _parsed(banner: bytes, body: bytes) -> Any:
+    banner = banner.replace(b"%matrixmarket", b"%MatrixMarket") + b"\n"
+    body = _COMMENT.sub(b"", body).translate(_FORTRAN) + b"\n"
     m, n, entries, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(banner + body))
-
-    allowed = _REAL if field in ("real", "double", "complex") else _WHOLE
-    if stray := body.translate(None, allowed)[:1]:
-        line = body.count(b"\n", 0, body.index(stray)) + 2
-        raise ValueError(
-            f"Line {line}: {stray.decode('latin-1')!r} has no place in a file of the type '{field}'."
-        )
-
-    each = {"pattern": 0, "complex": 2}.get(field, 1)
     if symmetry != "general" and m != n:
         raise ValueError(f"it is {symmetry}, but has {m} rows and {n} columns.")
     if layout == "array" and symmetry != "general":
         entries = m * (m - 1 if symmetry == "skew-symmetric" else m + 1) // 2
-    expected = 2 + entries * each if layout == "array" else 3 + entries * (each + 2)
-    is_text = np.frombuffer(body, np.uint8) > ord(" ")
-    if (found := np.count_nonzero(is_text[:-1] > is_text[1:])) != expected:
-        raise ValueError(
-            f"it has {found:,} numbers, but {entries:,} {field} entries and the sizes make {expected:,}."
-        )
-    return banner + body
+    if (found := _count_entries(body, layout, field)) != entries:
+        raise ValueError(f"it has {found:,} entries, but its sizes say {entries:,}.")
+    if m * n == entries == 0:  # SciPy would divide by zero
+        return np.zeros((m, n), complex if field == "complex" else float)
+
+    body = body.translate(None, b"+")
+    if layout == "coordinate" and symmetry != "general":
+        listed = scipy.io.mmread(io.BytesIO(banner.replace(symmetry.encode(), b"general") + body))
+        if (listed.row < listed.col).any() and (listed.row > listed.col).any():
+            raise ValueError(f"it is {symmetry}, but lists entries in both triangles. Call it general.")
+    return scipy.io.mmread(io.BytesIO(banner + body))
+
+
+def _count_entries(body: bytes, layout: str, field: str) -> int:
+    """Checks that each line after the sizes is just one entry."""
+    values = {"pattern": [], "real": [_REAL], "double": [_REAL], "complex": [_REAL] * 2}.get(field, [_WHOLE])
+    indices = [_WHOLE] * 2 if layout == "coordinate" else []
+    entry, lines = re.compile(b" +".join(indices + values)), io.BytesIO(body.translate(_FORM))
+    next(line for line in lines if line.strip())
+    start, forms = lines.tell(), Counter(lines)
+    for form in forms:
+        if form.strip() and not entry.fullmatch(form.strip()):
+            at = lines.getvalue().index(b"\n" + form, start - 1) + 1
+            number, text = body.count(b"\n", 0, at) + 2, body[at : at + min(len(form), 80)].strip()
+            due = f"{len(indices)} indices and {len(values)} {field} number(s)"
+            raise ValueError(f"Line {number}: {text.decode(errors='replace')!r} is not {due}.")
+    return sum(count for form, count in forms.items() if form.strip())

@@ -35,6 +35,8 @@ class SparseMatrix:
         self.format, self.reason = choose_format(plain) if format == "auto" else (format, "it was asked for")
         self.shape, self.dtype, self.nnz, self.registry = plain.shape, plain.dtype, plain.nnz, registry
 
+        self._widened: dict[np.dtype[Any], SparseMatrix] = {}
+
         stored = pack(plain, self.format)
         self._sizes = {name: value for name, value in stored.items() if not isinstance(value, np.ndarray)}
         self._arrays = {name: Resident(stored.pop(name)) for name in sorted(stored.keys() - self._sizes)}
@@ -77,6 +79,7 @@ class SparseMatrix:
         """With a vector, or with each column of a matrix in turn."""
         if len(getattr(x, "shape", ())) != 2:
             return spmv(self, x)
+        x = x.A if isinstance(x, np.matrix) else x
         view = _read(self, "x", x, (self.shape[1], x.shape[1]))
         site = site_of(read_registry(self.registry), [view], None)
         y = site.empty((self.shape[0], x.shape[1]), self.dtype.name, "F").owner
@@ -85,13 +88,23 @@ class SparseMatrix:
         return y
 
     def __rmatmul__(self, x: Any) -> Any:
-        return (self.T @ x.T).T if len(getattr(x, "shape", ())) == 2 else self.T @ x
+        if (shape := tuple(view_of("x", x).layout.shape))[-1:] != self.shape[:1] or len(shape) > 2:
+            raise ArgumentError(f"x of shape {shape} cannot multiply A of shape {self.shape}.")
+        return (self.T @ x.T).T if len(shape) == 2 else self.T @ x
+
+    def matvec(self, x: Any) -> Any:
+        """For scipy.sparse.linalg, which brings vectors of any dtype. The narrower side is widened."""
+        if not isinstance(x, np.ndarray) or x.dtype.kind not in "biufc":
+            return self @ x
+        dtype = np.result_type(self.dtype, x)
+        if dtype != self.dtype and dtype not in self._widened:
+            self._widened[dtype] = SparseMatrix(self, dtype=dtype, registry=self.registry)
+        return self._widened.get(dtype, self) @ np.asarray(x, dtype)
 
     def rmatvec(self, x: Any) -> Any:
-        return self.H @ x
+        return self.H.matvec(x)
 
-    # With these, scipy.sparse.linalg takes it for an operator.
-    matvec = matmat = dot = __matmul__
+    matmat = dot = matvec
     rmatmat = rmatvec
 
 

@@ -26,14 +26,13 @@ def read_matrix(source: Any, dtype: Any) -> Csr:
     if len(source.shape) != 2:
         raise ArgumentError(f"A SparseMatrix has two axes, but this has shape {source.shape}.")
     dtype = _dtype_for(source.dtype, dtype)
-    if max(*source.shape, getattr(source, "nnz", 0)) >= _LIMIT:
-        raise ArgumentError(f"A SparseMatrix has under {_LIMIT:,} rows, columns and entries each.")
-
+    _require_small(*source.shape)
     try:
         matrix = _as_csr(source, dtype)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         problem = f"has an index out of range, or arrays that disagree: {error}"
         raise ArgumentError(f"The matrix of shape {source.shape} {problem}") from None
+    _require_small(matrix.nnz)
     matrix.sum_duplicates()
     matrix.indices, matrix.indptr = (
         each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr)
@@ -41,10 +40,15 @@ def read_matrix(source: Any, dtype: Any) -> Csr:
     return matrix
 
 
+def _require_small(*counts: int) -> None:
+    if max(counts) >= _LIMIT:
+        raise ArgumentError(f"A SparseMatrix has under {_LIMIT:,} rows, columns and entries each.")
+
+
 def _dtype_for(own: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
     try:
         name = np.dtype(wanted).name if wanted is not None else "float64" if own.kind in "biu" else own.name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         name = repr(wanted)
     if name not in DTYPES or own.kind not in "biufc":
         given = own if name in DTYPES else name
@@ -58,6 +62,12 @@ def _as_csr(source: Any, dtype: np.dtype[Any]) -> Csr:
     """SciPy's conversions trust their indices, and sum duplicates in the old dtype. So both come first."""
     if isinstance(source, np.ndarray):
         return sparse.csr_array(np.asarray(source, dtype))
+    if source.format == "dia":
+        source = sparse.dia_array((source.data, source.offsets), source.shape)
+    if source.format == "lil":
+        counts = list(map(len, source.rows))
+        if len(counts) != source.shape[0] or counts != list(map(len, source.data)):
+            raise ValueError("rows and data must have the same lengths")
     if source.format not in ("csr", "csc", "bsr"):
         loose = source.tocoo()
         return sparse.coo_array((loose.data.astype(dtype), (loose.row, loose.col)), source.shape).tocsr()
