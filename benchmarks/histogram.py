@@ -8,7 +8,7 @@ import torch
 import kerngen
 from benchmarks import Row, cub
 from benchmarks.gemm import Pins, against
-from benchmarks.timing import device_ms
+from benchmarks.timing import device_ms, host_us
 
 
 def values(kind: str, n: int, bins: int, dtype: torch.dtype) -> torch.Tensor:
@@ -37,7 +37,10 @@ def compare(
         raise ArithmeticError("The counts differ from CUB's.")
     row = {"data": kind, "dtype": str(dtype), "n": n, "bins": bins, **(variant or {})}
     row |= {"us": ms * 1e3, "cub_us": peer_ms * 1e3, "gb_per_s": x.nbytes / ms / 1e6, "ratio": peer_ms / ms}
-    return row | {"of_plain_read": device_ms(x.view(torch.float32).sum) / ms}
+    return row | {
+        "of_plain_read": device_ms(x.view(torch.float32).sum) / ms,
+        "host_us": host_us(ours, repeats),
+    }
 
 
 def histogram() -> Iterator[Row]:

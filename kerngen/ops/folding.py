@@ -51,7 +51,7 @@ def dense_copy(view: View, site: Site, registry: Registry) -> View:
     elif dense.layout.size:
         with site.context.queue(site.streams()) as queue:
             _stager(view, dense, site, registry).copy_in(queue, dense.address)
-    return dense
+    return dense._replace(fresh=None)  # its contents count from here on
 
 
 def copy_back(dense: View, view: View, site: Site, registry: Registry) -> Any:

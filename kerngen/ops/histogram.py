@@ -94,7 +94,7 @@ def histogram(
     site, dtype = site_of(registry, [view], stream), np.dtype(view.layout.dtype)
     if not (flat := _flattened(view)):
         dense = dense_copy(view, site, registry)
-        x, flat, stream = dense.owner, _flattened(dense._replace(fresh=None)), stream_of(site)
+        x, flat, stream = dense.owner, _flattened(dense), stream_of(site)
         assert flat
     if isinstance(bins, numbers.Number) or getattr(bins, "ndim", 1) == 0:
         count = read_count("bins", bins, 1)

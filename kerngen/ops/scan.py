@@ -24,6 +24,7 @@ from kerngen.runtime.libraries import view_of
 from kerngen.runtime.views import View
 
 _OPS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+_WIDER = {"float32": np.float64, "float64": np.longdouble}
 
 
 class _TooManyAxes(Exception):
@@ -83,9 +84,9 @@ def scan(
 
 
 def reference(x: NDArray[Any], op: str, exclusive: bool, reverse: bool) -> NDArray[Any]:
-    """What the scan family computes, with floats in double precision."""
+    """What the scan family computes, with floats wide enough for a long sum in sequence."""
     values = x[:, ::-1] if reverse else x
-    result = _OPS[op].accumulate(values, axis=1, dtype=np.float64 if x.dtype.kind == "f" else x.dtype)
+    result = _OPS[op].accumulate(values, axis=1, dtype=_WIDER.get(x.dtype.name, x.dtype))
     if exclusive:
         limits = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         result = np.roll(result, 1, axis=1)

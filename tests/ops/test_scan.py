@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import array_shapes
 from numpy.testing import assert_array_equal
 
 import kerngen
+from kerngen.backends.emulator.backend import Emulator
 from tests.support import normal, whole
 
 ALGORITHMS = ["lookback", "rows", "columns", "kogge_stone", "brent_kung"]
@@ -81,6 +82,12 @@ def test_any_axis_of_any_view(builtins, shape, data):
     result = kerngen.scan(x, axis=axis, out=out, registry=builtins)
     assert out is None or result is out
     assert_array_equal(result, expected, strict=True)
+
+
+def test_a_host_view_that_needs_a_copy_is_also_uploaded(monkeypatch):
+    monkeypatch.setattr(Emulator, "reads_host_memory", False)
+    x = whole(3, 3, 3, 3, dtype="float64")[::2, ::2, ::2, ::2]
+    assert_array_equal(kerngen.scan(x, registry=kerngen.Registry(backend="emulator")), x.cumsum(-1))
 
 
 def test_in_place_and_with_overlap(each_scan):
