@@ -25,6 +25,8 @@ class Binning(NamedTuple):
 
 
 def read_count(name: str, count: Any, least: int) -> int:
+    if type(count) is int and least <= count <= MAX_BINS:  # most are, and the test below is slow
+        return count
     count = count[()] if isinstance(count, np.ndarray) else count
     if not isinstance(count, numbers.Integral) or not least <= int(count) <= MAX_BINS:
         raise ArgumentError(f"{name} must be a whole number from {least} to {MAX_BINS:,}, not {count!r}.")

@@ -1,6 +1,7 @@
 """Counts of values, and of values in bins, that equal NumPy's."""
 
 import numbers
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,27 +54,20 @@ def bincount(
     It waits for the range of x, unless `minlength` covers all values of an unsigned dtype.
     """
     registry = read_registry(registry)
-    view, bins = _read(x, registry), read_count("minlength", minlength, 0)
-    dtype = np.dtype(view.layout.dtype)
-    if dtype.kind == "f":
-        raise ArgumentError(f"x is {dtype}, but bincount takes integers. Use histogram for others.")
-    if len(view.layout.shape) != 1:
-        raise ArgumentError(f"x must be a vector, but has shape {view.layout.shape}.")
-    if view.layout.size and not (dtype.kind == "u" and bins >= 256**dtype.itemsize):
-        low, high = _extremes_of(view, registry, stream).tolist()
-        if low < 0:
-            raise ArgumentError(f"x holds the negative value {low}, which bincount cannot count.")
-        if high >= MAX_BINS:
-            raise ArgumentError(f"x holds {high:,}, which is past the limit of {MAX_BINS:,} bins.")
-        bins = max(bins, high + 1)
+    bins = read_count("minlength", minlength, 0)
+    dtype, values = _whole_type(getattr(x, "dtype", None))
+    if bins < values:
+        dtype = (view := _read_integers(x, registry)).layout.dtype
+        if view.layout.size and bins < _whole_type(dtype)[1]:
+            bins = max(bins, _greatest_of(view, registry, stream) + 1)
 
     def arrange() -> Arranged:
         pins = pins_with(registry, "histogram", variant, {"by": "value", "wide": False})
-        return {"x": view, "edges": no_edges, "bins": bins, **_UNUSED, **pins}, _ARRAYS
+        return {"x": _read_integers(x, registry), "edges": no_edges, "bins": bins, **_UNUSED, **pins}, _ARRAYS
 
-    family, no_edges = registry.matrix.family("histogram"), _NO_EDGES[dtype.name]
+    family, no_edges = registry.matrix.family("histogram"), _NO_EDGES[dtype]
     options = "value", bins, pins_key(variant)
-    return registry.dispatcher.call(family, options, (x, no_edges, None), _UNUSED, stream, arrange)
+    return registry.dispatcher.call(family, options, (x, no_edges, None), {}, stream, arrange)
 
 
 def histogram(
@@ -160,6 +154,33 @@ def _read(x: Any, registry: Registry) -> View:
         view = view._replace(layout=view.layout._replace(dtype="uint8"))
     require_one_dtype(registry, "histogram", {"x": view})
     return view
+
+
+@cache
+def _whole_type(dtype: Any) -> tuple[str, float]:
+    """The name of any library's dtype, and how many bins hold all its values."""
+    name = str(dtype).removeprefix("torch.")
+    return name, {"uint8": 2**8, "uint16": 2**16}.get(name, np.inf)
+
+
+def _read_integers(x: Any, registry: Registry) -> View:
+    view = _read(x, registry)
+    if view.layout.dtype not in _NO_EDGES:
+        raise ArgumentError(
+            f"x is {view.layout.dtype}, but bincount takes integers. Use histogram for others."
+        )
+    if len(view.layout.shape) != 1:
+        raise ArgumentError(f"x must be a vector, but has shape {view.layout.shape}.")
+    return view
+
+
+def _greatest_of(vector: View, registry: Registry, stream: Any) -> int:
+    low, high = _extremes_of(vector, registry, stream).tolist()
+    if low < 0:
+        raise ArgumentError(f"x holds the negative value {low}, which bincount cannot count.")
+    if high >= MAX_BINS:
+        raise ArgumentError(f"x holds {high:,}, which is past the limit of {MAX_BINS:,} bins.")
+    return int(high)
 
 
 def _flattened(view: View) -> View | None:

@@ -48,6 +48,10 @@ class Routine:
             or (arrays[name].texture or arrays[name].constant or arrays[name].declaration.zero)
         }
         self.only_launches = not (plan.scratch or self._special)
+        self.only_clears = all(
+            placement.offset is None and not (arrays[name].texture or arrays[name].constant)
+            for name, placement in self._special.items()
+        )
         self._steps = [
             (
                 (program.functions[entry.symbol], grid, entry.block, shared),
@@ -92,7 +96,7 @@ class Routine:
             for geometry, pack, names in self._steps
         ]
 
-    def packer(self, values: Values, changing: Sequence[str]) -> Callable[[list[Any]], list[Packed]]:
+    def _packer(self, values: Values, changing: Sequence[str]) -> Callable[[list[Any]], list[Packed]]:
         """A quicker `pack`, which takes new values for these names, one part after another."""
         order = list(dict.fromkeys([*changing, *values]))
         parts = [(name, part) for name in order for part in values[name]]
@@ -109,6 +113,34 @@ class Routine:
             return [(*geometry, pack(*pick(row))) for geometry, pack, pick in steps]
 
         return packed
+
+    def runner(
+        self, values: Values, changing: Sequence[str]
+    ) -> Callable[[Sequence[Stream], list[Any]], None]:
+        """A quicker `run` for one that `only_clears`, with new values as for `_packer`. Arrays come first."""
+        plan, context = self.plan, self.context
+        pack = self._packer(values | dict.fromkeys(plan.scratch, (0,)), [*changing, *plan.scratch])
+        offsets = [placed.offset for placed in plan.scratch.values()]
+        cleared = [
+            (changing.index(name), each.layout.reach[1])
+            for name, each in self._special.items()
+            if each.layout.size
+        ]
+
+        def run(streams: Sequence[Stream], new: list[Any]) -> None:
+            if not (plan.workspace_bytes or cleared):
+                context.launch(streams, pack(new + [0] * len(offsets)))
+                return
+            with context.queue(streams) as queue:
+                workspace = queue.allocate(plan.workspace_bytes) if plan.workspace_bytes else 0
+                if plan.cleared_bytes:
+                    queue.clear(workspace, plan.cleared_bytes)
+                for at, size in cleared:
+                    queue.clear(new[at], size)
+                for launch in pack(new + [workspace + offset for offset in offsets]):
+                    queue.launch(*launch)
+
+        return run
 
     def _prepare(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> Values:
         """Fills temporaries, clears arrays, and makes textures and constants."""

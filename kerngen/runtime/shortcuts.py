@@ -106,7 +106,7 @@ class _Shortcut:
         types = routine.variant.interface.scalars
         self._scalars = [(name, types[name]) for name in types if scalars.get(name) is not None]
         changing = [*names, *(name for name, _ in self._scalars)]
-        self._pack = routine.packer(launch.values, changing) if routine.only_launches else None
+        self._run = routine.runner(launch.values, changing) if routine.only_clears else None
 
     def overlaps(self, addresses: list[int]) -> bool:
         for output, other, low, high, may_coincide in self._gaps:  # a generator would cost as much again
@@ -131,11 +131,11 @@ class _Shortcut:
                     arrays[at] = allocate(like, allocation, routine.context, streams[0])
                 addresses[at] = address_of(arrays[at])
 
-        if self._pack:
+        if self._run:
             parts = addresses.copy()
             for name, dtype in self._scalars:
                 parts += pack_scalar(name, scalars[name], dtype)
-            routine.context.launch(streams, self._pack(parts))
+            self._run(streams, parts)
         else:
             values = checked_values(routine.variant, routine.plan, scalars)
             for name, address in zip(self._names, addresses, strict=True):
