@@ -92,39 +92,30 @@ def histogram(
         assert flat
     if isinstance(bins, numbers.Number) or getattr(bins, "ndim", 1) == 0:
         count = read_count("bins", bins, 1)
-        binning = equal_bins(
-            dtype, count, *_range_of(flat, registry, stream) if range is None else read_range(range)
-        )
+        first, last = _range_of(flat, registry, stream) if range is None else read_range(range)
+        binning = equal_bins(dtype, count, first, last)
     else:
         binning = listed_bins(dtype, bins, site)
     edges = _placed(binning, site, registry)
     compared = edges if binning.compared is binning.edges else binning.compared
 
     def arrange() -> Arranged:
-        pins = pins_with(
-            registry, "histogram", variant, {"by": "edges", "wide": binning.compared.dtype != dtype}
-        )
-        return {
-            "x": flat,
-            "edges": compared,
-            "bins": binning.edges.size - 1,
-            **binning.scalars,
-            **pins,
-        }, _ARRAYS
+        axes: dict[str, Any] = {"by": "edges", "wide": binning.compared.dtype != dtype}
+        arguments = {"x": flat, "edges": compared, "bins": binning.edges.size - 1, **binning.scalars}
+        return arguments | pins_with(registry, "histogram", variant, axes), _ARRAYS
 
     family, options = registry.matrix.family("histogram"), ("edges", pins_key(variant))
-    return registry.dispatcher.call(
-        family, options, (x, compared, None), binning.scalars, stream, arrange
-    ), edges
+    counts = registry.dispatcher.call(family, options, (x, compared, None), binning.scalars, stream, arrange)
+    return counts, edges
 
 
 def reference(x: NDArray[Any], bins: int, edges: NDArray[Any], lowest: Any, highest: Any, by: str) -> Any:
     """What the histogram family computes."""
     if by == "value":
         return np.bincount(x[(x >= 0) & (x < bins)].astype(np.int64), minlength=bins)
-    return np.histogram(x[(x >= lowest) & (x <= highest)] if x.dtype in (np.int64, np.uint64) else x, edges)[
-        0
-    ]
+    if x.dtype in (np.int64, np.uint64):
+        x = x[(x >= lowest) & (x <= highest)]
+    return np.histogram(x, edges)[0]
 
 
 def extremes(x: NDArray[Any]) -> NDArray[Any]:

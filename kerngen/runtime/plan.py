@@ -132,11 +132,8 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     offsets = {name: workspace.reserve(layout.reach[1]) for name, layout in temporaries.items()}
     arrays = {name: Placement(layout, offsets.get(name)) for name, layout in layouts.items()}
     values = _packed_values(variant, scope)
-    sizes_in_bytes, is_reserved = (
-        (cleared_bytes, scratch_bytes, workspace.size),
-        algorithm.pinned_only.holds(scope),
-    )
-    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(launches), is_reserved)
+    sizes_in_bytes = cleared_bytes, scratch_bytes, workspace.size
+    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(launches), algorithm.pinned_only.holds(scope))
 
 
 class _Workspace:

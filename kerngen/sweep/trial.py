@@ -137,9 +137,8 @@ class Trial:
         self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
     ) -> None:
         context, plan = self.site.context, arrangement.plan
-        may_join = (
-            self._is_guarded and not context.device.emulated
-        )  # a checker sees more of arrays that lie apart
+        # The emulator's checker sees more stray accesses among arrays that lie apart.
+        may_join = self._is_guarded and not context.device.emulated
         with (
             context.queue(self.site.streams()) as queue,
             on_device(buffers.values(), queue, may_join),
