@@ -1028,3 +1028,323 @@ families:
         - {m: 9, n: 9000, entries: 12000, width: 7000, panel: 65536 // dtype.size, span: 61440 // dtype.size if is_panels else 1024}
         - {when: not device.emulated, m: 30000, n: 70000, entries: 400000, width: 100,
            panel: 65536 // dtype.size, span: 61440 // dtype.size if is_panels else 1024}
+
+  conv2d:
+    summary: Cross-correlation of NCHW images with filters, plus a bias
+    flops: 2 * batch * maps * out_height * out_width * group_channels * filter_height * filter_width
+    axes:
+      dtype: [float32, float64]
+    args:
+      <<: &window_sizes
+        batch: int64
+        channels: int32
+        in_height: int32
+        in_width: int32
+        filter_height: int32
+        filter_width: int32
+        stride_y: int32
+        stride_x: int32
+        pad_y: int32
+        pad_x: int32
+        dilation_y: int32
+        dilation_x: int32
+        out_height: int32
+        out_width: int32
+        x: {in: dtype, shape: [batch, channels, in_height, in_width], strides: [image_step, channel_step, row_step, 1]}
+      maps: int32
+      groups: int32
+      group_channels: int32
+      biases: int32
+      w: {in: dtype, shape: [maps, group_channels, filter_height, filter_width]}
+      bias: {in: dtype, shape: [biases], optional: true}
+      y: {out: dtype, shape: [batch, maps, out_height, out_width]}
+    defaults:
+      <<: &window_defaults
+        stride_y: 1
+        stride_x: 1
+        pad_y: 0
+        pad_x: 0
+        dilation_y: 1
+        dilation_x: 1
+        # Larger ones pad more below and on the right.
+        out_height: max((in_height + 2 * pad_y - dilation_y * (filter_height - 1) - 1) // max(stride_y, 1) + 1, 0)
+        out_width: max((in_width + 2 * pad_x - dilation_x * (filter_width - 1) - 1) // max(stride_x, 1) + 1, 0)
+      groups: 1
+      group_channels: channels // max(groups, 1)
+      biases: maps
+    let:
+      group_maps: maps // groups
+      terms: group_channels * filter_height * filter_width
+      area: out_height * out_width
+      pixels: batch * area
+    accepts:
+      <<: &window_problems
+        filters, strides and dilations are 1 or more: >
+          min(filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x) > 0
+        padding is 0 or more: min(pad_y, pad_x) >= 0
+        a padded image has sides below 2^30: >
+          max(in_height + pad_y, in_width + pad_x, out_height * stride_y + filter_height * dilation_y,
+              out_width * stride_x + filter_width * dilation_x) < 2**30
+      the groups share the channels and the maps evenly: >
+        groups > 0 and channels == groups * group_channels and maps % groups == 0
+      there is a bias for every map, or none: biases in (0, maps)
+      a filter has under 2^30 weights: group_channels * filter_height * filter_width < 2**30
+
+    algorithms:
+      direct:
+        summary: A thread for each result.
+        template: conv2d/direct.cu.j2
+        tunables:
+          threads: [256, 128]
+        kernels:
+          convolve:
+            block: threads
+            grid: ceil_div(pixels * maps, threads)
+
+      tiled:
+        summary: A block for each square of results, with its input and the filter in shared memory.
+        template: conv2d/tiled.cu.j2
+        tunables:
+          tile: [16, 8]
+        let:
+          tiles_down: ceil_div(out_height, tile)
+          tiles_across: ceil_div(out_width, tile)
+          patch_height: (tile - 1) * stride_y + (filter_height - 1) * dilation_y + 1
+          patch_width: (tile - 1) * stride_x + (filter_width - 1) * dilation_x + 1
+        kernels:
+          convolve:
+            args: [channels, in_height, in_width, filter_height, filter_width, stride_y, stride_x, pad_y, pad_x,
+                   dilation_y, dilation_x, out_height, out_width, x, maps, groups, group_channels, biases, w, bias, y,
+                   tiles_down: int32, tiles_across: int32, patch_height: int32, patch_width: int32]
+            block: [tile, tile]
+            grid: batch * maps * tiles_down * tiles_across
+            dynamic_shared: (patch_height * patch_width + filter_height * filter_width) * dtype.size
+
+      im2col:
+        summary: The windows are unrolled into a matrix, a piece at a time, for gemm.
+        template: conv2d/unrolled.cu.j2
+        plan: kerngen.ops.conv.pieces:steps
+        tunables:
+          mebibytes: {values: [256, 1], default: 256, label: mib} # in a piece. gemm's scratch may add 2.5 times that
+        let:
+          room: (mebibytes << 20) // max(dtype.size * (groups * terms + maps), 1)
+          piece: min(max(room - room % 128 if room > 128 else room, 1), pixels)
+          first: 0
+          count: piece
+        scratch:
+          columns: {type: dtype, shape: [groups * terms * piece]}
+          product: {type: dtype, shape: [maps * piece]}
+        kernels:
+          unroll:
+            args: [channels, in_height, in_width, filter_height, filter_width, stride_y, stride_x, pad_y, pad_x,
+                   dilation_y, dilation_x, out_height, out_width, x, first, count, columns]
+            block: 256
+            grid: ceil_div(channels * count, 256)
+          place:
+            args: [out_height, out_width, maps, biases, bias, y, first, count, product]
+            block: 256
+            grid: ceil_div(maps * count, 256)
+        check:
+          problems:
+            - {when: mebibytes == 1, batch: 3, channels: 4, in_height: 40, in_width: 45, maps: 2, groups: 2,
+               filter_height: 4, filter_width: 4}
+
+      blocked:
+        summary: Strips of results in registers, with the loops unrolled for one filter.
+        template: conv2d/blocked.cu.j2
+        specialise:
+          - filter_height: {values: [3, 7, 2], label: h}
+            filter_width: {values: [3, 7, 5], label: w}
+            stride_y: {values: [1, 2, 3], default: 1, label: sy}
+            stride_x: {values: [1, 2, 1], default: 1, label: sx}
+            dilation_y: {values: [1, 1, 2], default: 1, label: dy}
+            dilation_x: {values: [1, 1, 3], default: 1, label: dx}
+        tunables:
+          own_maps: {values: [16, 8, 4, 2, 1], label: maps}
+          own_rows: {values: [16, 12, 8, 7, 4, 1], label: rows}
+          full_tile: [false, true]
+          unr: {values: [1600, 0, 4000], default: 1600}
+          mb: {values: [0, 2, 3, 4, 5, 6], default: 0}
+          threads: {values: [128, 256, 64], default: 128}
+        derived:
+          reach: (own_rows - 1) * stride_y + (filter_height - 1) * dilation_y + 1
+          # At most 256 terms are summed in a row.
+          chunk: max(256 // max(filter_height * filter_width, 1), 1)
+          run: max(256 // max(filter_height, 1), 1)
+          column_products: own_maps * own_rows * filter_height
+          columns_unrolled: filter_width if column_products * filter_width <= unr and filter_width <= run else 1
+          channels_unrolled: 4 if column_products * filter_width <= 128 else 1
+        constraints:
+          filters, strides and dilations are 1 or more: >
+            min(filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x) > 0
+          a strip covers under 64 rows of the image: reach < 64
+          sums and a column of the image fit in registers: >
+            own_maps * own_rows * dtype.size <= 512
+            and (own_maps * (own_rows + 1) + min(reach, own_rows * filter_height)) * dtype.size <= 720
+          a channel's filters fit in 32 KiB: own_maps * filter_height * filter_width * dtype.size <= 2**15
+        let:
+          group_sets: ceil_div(group_maps, own_maps)
+          strips_down: ceil_div(out_height, own_rows)
+          strips: batch * strips_down * out_width
+        accepts:
+          full tiles need whole strips and sets of maps, and no padding: >
+            not full_tile or out_height % own_rows == group_maps % own_maps == pad_y == pad_x == 0
+            and (out_height - 1) * stride_y + (filter_height - 1) * dilation_y < in_height
+            and (out_width - 1) * stride_x + (filter_width - 1) * dilation_x < in_width
+          strips and a row's stride are 32-bit: max(strips, abs(row_step)) < 2**31
+        kernels:
+          convolve:
+            args: [in_height, in_width, pad_y, pad_x, out_height, out_width, x, row_step: int32, maps, groups,
+                   group_channels, biases, w, bias, y, group_maps: int32, group_sets: int32, strips_down: int32,
+                   strips: int32]
+            block: threads
+            min_blocks: mb
+            grid: ceil_div(strips, threads) * groups * group_sets
+            shared:
+              weights: {type: dtype, shape: [chunk, filter_width, filter_height, own_maps]}
+        check:
+          problems:
+            - batch: 2
+              channels: chunk + 1
+              in_height: reach + own_rows * stride_y
+              in_width: filter_width * dilation_x + 1
+              maps: own_maps
+            - batch: 2
+              channels: 2
+              in_height: reach
+              in_width: filter_width * dilation_x + 4
+              maps: 4 * own_maps
+              groups: 2
+              biases: 0
+
+      implicit:
+        summary: The guarded product on tensor cores, whose producers gather the windows from the image.
+        template: conv2d/implicit.cu.j2
+        specialise:
+          - filter_height: {values: [3, 1, 2], label: h}
+            filter_width: {values: [3, 1, 5], label: w}
+        tunables:
+          width: [64, 128, 32, 16]
+          bundle: [32, 16, 8, 4, 3]
+          producers: [3, 2, 4]
+          stages: [5, 4, 6]
+        derived:
+          height: 128
+          parts: 1
+          panel: 32
+          segment: 128
+          cluster: 1
+          # Results that the guard flags are redone by the tiled product, in this form.
+          tile: min(width, 64)
+          texture: false
+          full_tile: false
+          index_bits: 64
+          <<: *tiled_product
+          few: patch * patch // 128
+        constraints:
+          the split product is for single precision: dtype == float32
+          a tile has 16, 32, 64 or 128 maps: width in (16, 32, 64, 128)
+          a bundle fits in a panel: 1 <= bundle <= panel
+          a filter has 1 to 2^30 taps: min(filter_height, filter_width) > 0 and filter_height * filter_width < 2**30
+          every producer needs a stage: 1 <= producers <= min(stages, 4)
+          the widest tile leaves registers for two producers: width < 128 or producers <= 2
+        requires:
+          wgmma needs a Hopper GPU (compute capability 9.0): device.capability == 90
+        let:
+          tiles_down: ceil_div(pixels, height)
+          group_tiles: ceil_div(group_maps, width)
+          tiles_across: groups * group_tiles
+          tiles: tiles_down * tiles_across
+          panels: ceil_div(ceil_div(group_channels, bundle) * filter_height * filter_width, panel // bundle)
+          blocks: min(tiles, device.multiprocessors)
+        accepts:
+          a group needs a whole bundle of channels: group_channels >= bundle
+          counts and the offsets within a window are 32-bit: >
+            max(pixels + height, area, 2 * tiles, tiles_across * width, 2 * panels * panel,
+                group_channels * abs(channel_step) + filter_height * dilation_y * abs(row_step)
+                + filter_width * dilation_x) < 2**31
+        scratch:
+          packed: {type: uint16, shape: [tiles_across, panels, width, 2 * panel]}
+          map_facts: {type: float32, shape: [tiles_across, width, 4]}
+          marks: {type: uint8, shape: [tiles, 8]}
+          set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
+        kernels:
+          pack:
+            args: [group_channels, biases, w, bias, group_maps: int32, group_tiles: int32, panels: int32,
+                   packed, map_facts]
+            block: 256
+            grid: tiles_across * width if tiles else 0
+            shared:
+              found: {type: uint32, shape: [2]}
+          multiply:
+            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x, out_width,
+                   x, channel_step: int32, row_step: int32, maps, group_channels, y, group_maps: int32, area: int32,
+                   pixels: int32, tiles_down: int32, tiles_across: int32, group_tiles: int32, panels: int32,
+                   packed, map_facts, marks, set_aside]
+            block: 128 * producers + 256
+            min_blocks: 1
+            grid: blocks
+            shared:
+              staged_a: {type: uint16, shape: [stages, 1, height, 2 * panel], align: 1024}
+              staged_b: {type: uint16, shape: [stages, 1, width, 2 * panel], align: 1024}
+              scales: {type: float32, shape: [stages, height, 2]}
+              filled: {type: uint64, shape: [stages]}
+              drained: {type: uint64, shape: [stages]}
+              turn: {type: uint64, shape: [2]}
+          repair:
+            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x, out_width,
+                   x, channel_step: int32, row_step: int32, maps, group_channels, biases, w, bias, y,
+                   group_maps: int32, area: int32, pixels: int32, tiles_down: int32, tiles_across: int32,
+                   group_tiles: int32, marks]
+            block: threads
+            grid: min(tiles, 1024 // threads * device.multiprocessors)
+            shared:
+              <<: *slabs
+              tile_windows: {type: int64, shape: [height, 2]}
+              places: {type: int32, shape: [few]}
+              count: {type: int32, shape: []}
+              warp_sums: {type: float64, shape: [threads // 32]}
+        check:
+          edges: [batch]
+          problems:
+            - batch: 2
+              channels: 2 * bundle + 2
+              in_height: filter_height + 6
+              in_width: filter_width + 9
+              maps: 2 * (width + 1) if filter_width == 1 else 6
+              groups: 2
+              inputs: kerngen.ops.conv.checks:with_outliers
+
+    check:
+      reference: kerngen.ops.conv.checks:reference
+      terms: group_channels * filter_height * filter_width
+      edges: [batch, in_height, in_width, maps]
+      problems:
+        - {batch: 2, channels: 2, in_height: 5, in_width: 6, maps: 3, filter_height: 3, filter_width: 2, pad_y: 1, pad_x: 2}
+        - {batch: 2, channels: 4, in_height: 11, in_width: 9, maps: 6, groups: 2, biases: 0, filter_height: 2,
+           filter_width: 3, stride_y: 2, stride_x: 3, pad_y: 3, dilation_y: 3, dilation_x: 2, out_width: 4}
+
+  im2col:
+    summary: The windows of NCHW images as columns
+    axes:
+      dtype: [float32, float64]
+    template: conv2d/im2col.cu.j2
+    tunables:
+      threads: [256, 128]
+    args:
+      <<: *window_sizes
+      columns: {out: dtype, shape: [batch, channels * filter_height * filter_width, out_height * out_width]}
+    defaults: *window_defaults
+    accepts: *window_problems
+    kernels:
+      unroll:
+        block: threads
+        grid: ceil_div(batch * channels * out_height * out_width, threads)
+    check:
+      reference: kerngen.ops.conv.checks:unrolled
+      tolerance: 0
+      edges: [batch, channels, in_height, in_width]
+      problems:
+        - {batch: 2, channels: 2, in_height: 5, in_width: 6, filter_height: 3, filter_width: 2, pad_y: 1, pad_x: 2}
+        - {batch: 2, channels: 3, in_height: 11, in_width: 9, filter_height: 2, filter_width: 3, stride_y: 2,
+           stride_x: 3, pad_y: 3, dilation_y: 3, dilation_x: 2}

@@ -21,6 +21,7 @@ from kerngen.errors import (
 
 if TYPE_CHECKING:
     from kerngen.api import Registry
+    from kerngen.ops.conv.operations import conv2d, im2col
     from kerngen.ops.dot import dotc, dotu
     from kerngen.ops.gemm import gemm
     from kerngen.ops.histogram import bincount, histogram
@@ -50,10 +51,12 @@ __all__ = [
     "Variant",
     "VariantError",
     "bincount",
+    "conv2d",
     "dotc",
     "dotu",
     "gemm",
     "histogram",
+    "im2col",
     "load",
     "scan",
     "spmv",
@@ -68,10 +71,12 @@ _HOMES = {
     "SparseMatrix": "ops.sparse.matrix",
     "Variant": "spec.variant",
     "bincount": "ops.histogram",
+    "conv2d": "ops.conv.operations",
     "dotc": "ops.dot",
     "dotu": "ops.dot",
     "gemm": "ops.gemm",
     "histogram": "ops.histogram",
+    "im2col": "ops.conv.operations",
     "load": "spec.matrix",
     "scan": "ops.scan",
     "spmv": "ops.sparse.matrix",

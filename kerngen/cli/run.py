@@ -15,8 +15,9 @@ from kerngen.cli.options import (
     Set,
     Size,
     Where,
-    pick,
+    open_matrix,
     read_sizes,
+    read_where,
 )
 from kerngen.cli.output import note, print_json, print_table, progress
 from kerngen.spec.variant import describe
@@ -43,10 +44,11 @@ def run(
     from kerngen.sweep.timing import measure
 
     options, target = Options(seed=seed, sizes=read_sizes(size)), Target.of(backend, device, compiler)
-    variants = pick(file, settings, pattern, where)
+    matrix = open_matrix(file, settings)
+    variants = matrix.require(pattern, read_where(where), options.sizes)
     require_sizes(variants, options.sizes)
     results = [
-        (each, measure(each, target, options, repeats))
+        (each, measure(matrix, each, target, options, repeats))
         for each in progress(variants, len(variants), "Running")
     ]
 

@@ -49,13 +49,14 @@ def explain(
     registry, sizes = _open(file, settings, winners, backend, device, compiler), read_sizes(size)
     matrix, definition = registry.matrix, registry.matrix.family(family)
     pins = definition.read_flags(read_where(where))
+    sizes = {name: int(pins.pop(name)) for name in definition.specialised if name in pins} | sizes
     defaults = {name: [axis.default] for name, axis in definition.axes.items() if axis.default is not None}
     sample = next(allowed(Walk(definition, matrix.renderer, pins, defaults)))
     deciding = [name for name in sample.interface.scalars if name in definition.planning_names]
     if unknown := [name for name in sizes if name not in deciding]:
         raise ArgumentError(f"{family} has no size '{unknown[0]}'. {suggest(unknown[0], deciding)}")
-    if sizes.keys() != {*deciding}:
-        raise ArgumentError(f"Give every size, as in --size {','.join(f'{name}=1024' for name in deciding)}.")
+    if not sizes.keys() >= {*(needed := [name for name in deciding if name not in definition.defaults])}:
+        raise ArgumentError(f"Give every size, as in --size {','.join(f'{name}=1024' for name in needed)}.")
 
     request = read_request(
         matrix, definition, sample.axes | pins, dense_problem(sample, sizes, registry.device)
@@ -90,7 +91,7 @@ def list_winners(
         # With no GPU here, this machine's compiler is not the one that would run them.
         card = Card(record.card, record.capability, 0, 0, 0)
         winner, why = record.ranking[0], standings.staleness(record, card, bool(compiler or gpu_count()))
-        variant = standings.variant(record, winner, record.axes)
+        variant = standings.variant(record, winner)
         if why or not stale:
             identity = {"name": variant and variant.name, "family": record.family}
             facts = {"params": {**record.axes, **winner.tunables}, "sizes": record.sizes, "card": record.card}

@@ -73,7 +73,7 @@ def sweep(
     options = Options(
         timeout, seed, jobs, sanitize, read_sizes(size), matrix.overrides, scheduler, send or ()
     )
-    variants = covering(matrix.require(pattern, read_where(where)), cover)
+    variants = covering(matrix.require(pattern, read_where(where), options.sizes), cover)
     reserve({"--output": (output, RESULTS_OPENING), "--junit": (junit, _JUNIT_OPENING)})
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a CI job's time limit

@@ -77,7 +77,7 @@ def idle_winners(bundle: Bundle) -> Iterator[str]:
     for record in standings.records:
         arch = EMULATOR if record.card == Emulator.device.name else f"sm_{record.capability}"
         if arch in archs:
-            winner = standings.variant(record, record.ranking[0], record.axes)
+            winner = standings.variant(record, record.ranking[0])
             subject = f"Your winner for {record.family} at {describe(record.sizes)} on {record.card}"
             if why := standings.staleness(record, device_for(arch)):
                 yield f"{subject} is stale: {why}."

@@ -83,7 +83,7 @@ def read_call(
     aliased = []
     for name, role in roles.items():
         if name not in views:
-            if role != "out":
+            if role != "out" and not family.algorithms[0].arrays[name].optional:
                 raise ArgumentError(f"{family.name} needs the array '{name}'.")
         elif role != "in" and not views[name].fresh:
             check_writable(name, views[name])

@@ -7,12 +7,12 @@ from typing import Any
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.placement import measure, new_layout
+from kerngen.runtime.placement import infer_scalars, measure, new_layout
 from kerngen.runtime.plan import Plan, make_plan
 from kerngen.spec.family import Algorithm, Family, Preference, Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
-from kerngen.spec.walk import allowed
+from kerngen.spec.walk import Walk, allowed
 
 Preferred = Mapping[str, list[Value]]
 
@@ -40,6 +40,9 @@ class Request:
                 preferred.setdefault(name, []).extend(values)
         return preferred
 
+    def walk(self, matrix: Matrix, preferred: Preferred | None = None) -> Walk:
+        return matrix.walk(self.family, self.pins, preferred or self.preferred, self.scalars)
+
     def agrees_with(self, variant: Variant) -> bool:
         return self.pins.items() <= variant.params.items()
 
@@ -65,7 +68,10 @@ class Request:
 def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Request:
     walk = matrix.walk(family, {**_inferred_dtypes(family, problem), **pins})
     sample = matrix.keep(next(allowed(walk)))  # any serves to infer the sizes
-    scalars, layouts = measure(sample, problem)
+    scalars = infer_scalars(sample, problem, {})
+    if family.specialised:
+        sample = matrix.keep(next(allowed(matrix.walk(family, walk.pins, sizes=scalars))))
+    layouts = measure(sample, problem, scalars)
     facts = {name: layout.facts for name, layout in layouts.items()}
     scope = {**sample.scope, **scalars, **facts, "device": problem.device}
     for name, layout in layouts.items():
@@ -78,6 +84,7 @@ def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], prob
 def dense_problem(sample: Variant, scalars: Mapping[str, Any], device: Device) -> Problem:
     """On new device arrays, in the order that each declares."""
     layouts, family = [], sample.definition
+    sample = sample.at(scalars := family.completed(scalars, sample.scope))
     for name in family.array_roles:
         array = sample.interface.arrays[name]
         layout = new_layout(name, array, array.declaration.shape.integers({**sample.scope, **scalars}), False)
@@ -92,7 +99,7 @@ def accepting(
     """Best first. Raises, with their reasons, rather than give none."""
     refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
     found = False
-    walk = matrix.walk(request.family, request.pins, preferred or request.preferred)
+    walk = request.walk(matrix, preferred)
     for variant in map(matrix.keep, allowed(walk)):
         try:
             plan = request.plan(variant)

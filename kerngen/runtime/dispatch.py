@@ -9,6 +9,7 @@ from kerngen.errors import DeviceMemoryError, KerngenWarning
 from kerngen.runtime.call import Call, Problem, read_call
 from kerngen.runtime.candidates import Request, read_request
 from kerngen.runtime.kernel import Kernel, Target
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.selection import Selector
 from kerngen.runtime.shortcuts import Checked, Shortcuts
 from kerngen.spec.family import Family, Value
@@ -28,12 +29,12 @@ class Dispatcher:
     def __init__(self, selector: Selector, target: Target, kernels: dict[Variant, Kernel]) -> None:
         self.selector, self.kernels, self._target = selector, kernels, target
         self._best = lru_cache(_KEPT_SELECTIONS)(self._find_best)
-        self._shortcuts = Shortcuts()
+        self._shortcuts, self._linker = Shortcuts(), Linker(selector)
 
     def kernel(self, variant: Variant) -> Kernel:
         # Under a race, setdefault gives every thread the same kernel, and so one compile.
         known = self.kernels.get(variant)
-        return known or self.kernels.setdefault(variant, Kernel(variant, self._target, self.selector.loader))
+        return known or self.kernels.setdefault(variant, Kernel(variant, self._target, self._linker))
 
     def request(self, family: Family, keywords: Mapping[str, Any], stream: Any) -> tuple[Request, Call]:
         pins, call = self._read(family, keywords, stream)
@@ -64,8 +65,9 @@ class Dispatcher:
         except DeviceMemoryError:
             request, call = self.request(family, arrange()[0], stream)
             best = next(self.selector.choices(request))
+            choices = self.selector.choices(request)
             frugal = next(
-                (each for each in self.selector.choices(request) if not each.plan.scratch_bytes), best
+                (each for each in choices if not (each.plan.scratch_bytes or each.plan.delegations)), best
             )
             if frugal.variant == best.variant:
                 raise

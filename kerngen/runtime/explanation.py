@@ -46,7 +46,8 @@ class Explanation:
 
 def explain(selector: Selector, request: Request) -> Explanation:
     choice = next(selector.choices(request))
-    everyone = (each for each in selector.matrix.walk(request.family, request.axes) if not each.pruned_by)
+    walk = selector.matrix.walk(request.family, request.axes, sizes=request.scalars)
+    everyone = (each for each in walk if not each.pruned_by)
     rivals = list(islice((each for each in everyone if each != choice.variant), MAX_RIVALS + 1))
     reasons = {rival.name: _why_not(selector, request, choice, rival) for rival in rivals[:MAX_RIVALS]}
 
@@ -93,8 +94,8 @@ def _why_not(selector: Selector, request: Request, choice: Choice, rival: Varian
     if choice.record is None:
         return _less_preferred(request, choice.variant, rival)
 
-    record, axes = choice.record, request.axes
-    times = {selector.own.variant(record, each, axes): each.microseconds for each in record.ranking}
+    record = choice.record
+    times = {selector.own.variant(record, each, request): each.microseconds for each in record.ranking}
     if rival not in times:
         return "is not among that record's fastest"
     if extra := copies(plan) - copies(choice.plan):

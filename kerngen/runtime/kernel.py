@@ -10,8 +10,8 @@ from kerngen.backends import open_backend
 from kerngen.backends.protocol import Backend, Context, Program
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, read_call
-from kerngen.runtime.launch import Launch, Routine, checked_values
-from kerngen.runtime.loader import Loader
+from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.plan import make_plan
 from kerngen.runtime.shortcuts import Checked, Shortcuts, sort_keywords
 from kerngen.spec.variant import Variant
@@ -48,10 +48,10 @@ class Target:
 class Kernel:
     """Compiled and loaded on first use, once for each context."""
 
-    def __init__(self, variant: Variant, target: Target, loader: Loader) -> None:
+    def __init__(self, variant: Variant, target: Target, linker: Linker) -> None:
         self.variant = variant
         self.plan = lru_cache(_KEPT_PLANS)(partial(make_plan, variant))
-        self._target, self._loader = target, loader
+        self._target, self._linker, self._loader = target, linker, linker.loader
         self._programs: dict[Context, Program] = {}
         self._shortcuts = Shortcuts()
         self._lock = threading.Lock()
@@ -82,9 +82,8 @@ class Kernel:
     def prepare(self, call: Call) -> Launch:
         plan, context = self.plan(call.problem), call.site.context
         values = checked_values(self.variant, plan, call.scalars)
-        return Launch(
-            Routine(self.variant, self._program(context), plan, context), call, values, self._loader
-        )
+        routine = self._linker.routine(self.variant, self._program(context), plan, context)
+        return Launch(routine, call, values, self._loader)
 
     @property
     def module(self) -> Any:

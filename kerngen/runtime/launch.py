@@ -4,7 +4,7 @@ from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from kerngen.runtime.loader import Loader
 from kerngen.runtime.placement import order_of
 from kerngen.runtime.plan import Plan
 from kerngen.runtime.staging import Stager
-from kerngen.runtime.views import Layout
+from kerngen.runtime.steps import Delegation
+from kerngen.runtime.views import Layout, View
 from kerngen.spec.variant import Variant
 
 Values = dict[str, tuple[Any, ...]]
@@ -38,8 +39,14 @@ def checked_values(variant: Variant, plan: Plan, scalars: Mapping[str, Any]) -> 
 class Routine:
     """A plan's work in one context. It holds no array: `values` bring the addresses and the scalars."""
 
-    def __init__(self, variant: Variant, program: Program, plan: Plan, context: Context) -> None:
+    def __init__(
+        self, variant: Variant, program: Program, plan: Plan, context: Context, callees: Sequence["Callee"]
+    ) -> None:
+        """With a callee for each of the plan's delegations. They share the end of the workspace."""
         self.variant, self.plan, self.context, self._program = variant, plan, context, program
+        self._callees = callees
+        borrowed: list[int] = [each.routine.workspace_bytes for each in callees]
+        self.workspace_bytes: int = plan.workspace_bytes + max(borrowed, default=0)
         self._arrays = arrays = variant.interface.arrays
         self._special = {
             name: placement
@@ -47,8 +54,8 @@ class Routine:
             if placement.offset is not None
             or (arrays[name].texture or arrays[name].constant or arrays[name].declaration.zero)
         }
-        self.only_launches = not (plan.scratch or self._special)
-        self.only_clears = all(
+        self.only_launches = not (plan.scratch or self._special or variant.algorithm.plan)
+        self.only_clears = not variant.algorithm.plan and all(
             placement.offset is None and not (arrays[name].texture or arrays[name].constant)
             for name, placement in self._special.items()
         )
@@ -58,20 +65,19 @@ class Routine:
                 entry.packer.pack,
                 [parameter.name for parameter in entry.parameters],
             )
-            for entry, grid, shared in plan.launches
+            for entry, grid, shared, *_ in plan.launches
         ]
 
     def run(self, streams: Sequence[Stream], values: Values, stagers: Stagers) -> None:
         if self.only_launches:
             self.context.launch(streams, self.pack(values))
             return
-        plan = self.plan
         with self.context.queue(streams) as queue:
-            workspace = queue.allocate(plan.workspace_bytes) if plan.workspace_bytes else 0
+            workspace = queue.allocate(self.workspace_bytes) if self.workspace_bytes else 0
             self.enqueue_in(queue, values, stagers, workspace)
 
     def enqueue_in(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> None:
-        """With a workspace of the plan's size, whatever that holds."""
+        """With a workspace of `workspace_bytes`, whatever that holds."""
         if self.plan.cleared_bytes:
             queue.clear(workspace, self.plan.cleared_bytes)
         scratch = {name: workspace + placed.offset for name, placed in self.plan.scratch.items()}
@@ -80,12 +86,19 @@ class Routine:
     def enqueue(
         self, queue: Queue, values: Values, stagers: Stagers, scratch: Mapping[str, int], workspace: int = 0
     ) -> None:
-        """On scratch that is ready at these addresses. Only temporaries need the workspace."""
+        """On scratch that is ready at these addresses. Only temporaries and callees need the workspace."""
         values = self._prepare(queue, values, stagers, workspace)
         for name, address in scratch.items():
             values[name] = (address,)
-        for launch in self.pack(values):
-            queue.launch(*launch)
+        launches, callees = iter(self._steps), iter(self._callees)
+        for step in self.plan.steps:
+            addresses = {name: values[part.name][0] + part.offset for name, part in step.parts.items()}
+            if isinstance(step, Delegation):
+                next(callees).enqueue(queue, step, addresses, workspace + self.plan.workspace_bytes)
+            else:
+                own = {**values, **step.values, **{name: (at,) for name, at in addresses.items()}}
+                geometry, pack, names = next(launches)
+                queue.launch(*geometry, pack(*[part for name in names for part in own[name]]))
         for name, stager in stagers.items():
             if self._arrays[name].declaration.role != "in":
                 stager.copy_out(queue, workspace + (self.plan.arrays[name].offset or 0))
@@ -162,6 +175,23 @@ class Routine:
         return values
 
 
+class Callee(NamedTuple):
+    """The variant that serves a plan's call of a family."""
+
+    routine: Routine
+    values: Values
+    loader: Loader
+
+    def enqueue(self, queue: Queue, step: Delegation, addresses: Mapping[str, int], workspace: int) -> None:
+        routine, values, stagers = self.routine, dict(self.values), {}
+        for name, placement in routine.plan.arrays.items():
+            values[name] = (addresses.get(name, 0),)
+            if placement.offset is not None:
+                view = View(addresses[name], step.parts[name].layout, None)
+                stagers[name] = Stager(view, placement.layout, routine.context, self.loader)
+        routine.enqueue_in(queue, values, stagers, workspace)
+
+
 class Launch:
     """A call whose arguments are checked. Calling it runs the kernels on what the arrays hold then."""
 
@@ -173,7 +203,9 @@ class Launch:
         variant, results = routine.variant, {}
         for name, role in variant.definition.array_roles.items():
             array, placement = variant.interface.arrays[name], routine.plan.arrays[name]
-            if name not in self.views:
+            if name not in self.views and role == "in":
+                self.views[name] = View(0, placement.layout._replace(on_host=True), None)
+            elif name not in self.views:
                 self.views[name] = call.site.empty(placement.layout.shape, array.dtype.name, order_of(array))
             view = self.views[name]
             if role != "in":

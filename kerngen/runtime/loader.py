@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,19 +59,21 @@ class Loader(ABC):
 
 
 class Compiling(Loader):
-    def __init__(self, compiler: str | None, release: str | None = None) -> None:
-        """`release` is that of a compiler elsewhere, by which to stamp."""
+    def __init__(self, compiler: str | None, release: str | None = None, checked: bool = False) -> None:
+        """`release` is that of a compiler elsewhere, by which to stamp. `checked` code is for a sanitizer."""
         super().__init__()
-        self._compiler, self._release = compiler, release
+        self._compiler, self._release, self._checked = compiler, release, checked
 
     def code(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
         with traced_errors(variant):
-            exports = exports_of(variant)
-            return compile_unit(unit_of(variant), exports, device, self._compiler), exports
+            unit, exports = unit_of(variant), exports_of(variant)
+            if self._checked:
+                unit = replace(unit, options=(*unit.options, "-lineinfo"))
+            return compile_unit(unit, exports, device, self._compiler, self._checked), exports
 
     def helper_code(self, file: Path, device: Device) -> Binary:
         unit = Unit(file.read_text(encoding="utf-8"))
-        return compile_unit(unit, helper_exports(file), device, self._compiler)
+        return compile_unit(unit, helper_exports(file), device, self._compiler, self._checked)
 
     def stamp(self, variant: Variant, device: Device) -> Stamp:
         return Stamp(self._release or compiler_release(device, self._compiler), source_hash(variant))
@@ -100,6 +103,7 @@ def source_hash(variant: Variant) -> str:
         {name: repr(variant.scope[name]) for name in sorted(fixed)},
         [(entry.signature, entry.block) for entry in entries],
         [(array.align, array.declaration.zero) for array in variant.interface.arrays.values()],
+        *([algorithm.plan.value] if algorithm.plan else []),
     ]
     everything = [source, variant.options, variant.functions, headers, launches]
     return hashlib.sha256(json.dumps(everything).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Hold arrays against their declarations: infer the sizes, and find the layouts that kernels will see."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from kerngen.device import TEXTURE_ALIGNMENT
@@ -10,10 +11,10 @@ from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
 
-def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[str, Layout]]:
-    """The scalars, with sizes inferred, and each array's layout, or what it will be if it is omitted."""
+def infer_scalars(variant: Variant, problem: Problem, own: Mapping[str, int]) -> dict[str, Any]:
+    """Those given, then the sizes that the arrays show, then the variant's `own`, then the defaults."""
     arrays, layouts = variant.interface.arrays, dict(problem.layouts)
-    scalars, source = dict(problem.scalars), {}
+    scalars = dict(problem.scalars)
     for name in filter(layouts.__contains__, arrays):
         array, layout = arrays[name], layouts[name]
         if array.dtype.name != layout.dtype:
@@ -26,29 +27,47 @@ def measure(variant: Variant, problem: Problem) -> tuple[dict[str, Any], dict[st
                 f"{name} must have {len(array.sizes)} dimension(s), but has shape {layout.shape}."
             )
         for size, extent in zip(array.sizes, layout.shape, strict=False):
-            if size and size not in scalars:
-                scalars[size], source[size] = extent, name
+            if size:
+                scalars.setdefault(size, extent)
+    for name, array in arrays.items():
+        if array.declaration.optional and name not in layouts:
+            scalars = {**dict.fromkeys(filter(None, array.sizes), 0), **scalars}
 
+    family, scalars = variant.definition, {**own, **scalars}
     for name, dtype in variant.interface.scalars.items():
-        if name in variant.definition.planning_names:
-            if name not in scalars:
+        if name in family.planning_names:
+            if name not in scalars and name not in family.defaults:
                 raise ArgumentError(f"{variant.family} needs the argument '{name}'.")
-            if dtype.is_integer and not isinstance(scalars[name], int):
+            if dtype.is_integer and not isinstance(scalars.get(name, 0), int):
                 raise ArgumentError(f"{name}={scalars[name]!r} must be a whole number.")
+    return family.completed(scalars, variant.scope)
 
+
+def measure(variant: Variant, problem: Problem, scalars: Mapping[str, Any]) -> dict[str, Layout]:
+    """Each array's layout, or what it will be if it is omitted."""
+    arrays, layouts = variant.interface.arrays, dict(problem.layouts)
     scope = {**variant.scope, **scalars}
     for name in variant.definition.array_roles:
         declared = arrays[name].declaration
         shape = declared.shape.integers(scope)
         if name not in layouts:
             layouts[name] = new_layout(name, arrays[name], shape, problem.results_on_host)
+            if declared.optional and layouts[name].size:
+                raise ArgumentError(f"{variant.family} needs the array '{name}', with the shape {shape}.")
         elif layouts[name].shape != shape:
             sizes = sorted(declared.shape.names & scalars.keys())
-            why = ", ".join(f"{size}={scalars[size]} ({source.get(size, 'given')})" for size in sizes)
+            why = ", ".join(f"{size}={scalars[size]} ({_source(variant, problem, size)})" for size in sizes)
             raise ArgumentError(
                 f"{name} has shape {layouts[name].shape}, but must have {shape}. Sizes: {why or 'fixed'}."
             )
-    return scalars, layouts
+    return layouts
+
+
+def _source(variant: Variant, problem: Problem, size: str) -> str:
+    if size in dict(problem.scalars):
+        return "given"
+    arrays = (name for name, array in variant.interface.arrays.items() if size in array.sizes)
+    return next((name for name in arrays if name in dict(problem.layouts)), "by default")
 
 
 def order_of(array: Array) -> str:

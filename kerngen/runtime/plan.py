@@ -1,19 +1,21 @@
 """Everything that a variant will do for a problem, as data, or the reason why it cannot."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from kerngen.device import MAX_GRID, MAX_THREADS, TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
 from kerngen.runtime.call import Problem, pack_scalar
-from kerngen.runtime.placement import measure, temporary_for
-from kerngen.runtime.views import Layout, Shape
+from kerngen.runtime.parts import Part
+from kerngen.runtime.placement import infer_scalars, measure, temporary_for
+from kerngen.runtime.steps import Delegation, OwnStep, planned_steps
+from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides
 from kerngen.spec.arithmetic import round_up
 from kerngen.spec.expression import Scope
-from kerngen.spec.interface import Entry, three_dimensions
-from kerngen.spec.variant import Variant
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Entry, three_dimensions
+from kerngen.spec.variant import Variant, describe
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,18 @@ class Placement:
 
 @dataclass(frozen=True)
 class Scratch:
-    shape: Shape
+    layout: Layout
     offset: int  # in the workspace
+
+
+class Step(NamedTuple):
+    """One launch."""
+
+    entry: Entry
+    grid: Shape
+    shared: int  # dynamic, in bytes
+    values: Mapping[str, tuple[Any, ...]]  # that differ from the plan's
+    parts: Mapping[str, Part]  # that stand in for arrays
 
 
 @dataclass(frozen=True)
@@ -40,8 +52,16 @@ class Plan:
     cleared_bytes: int  # at its start
     scratch_bytes: int
     workspace_bytes: int
-    launches: tuple[tuple[Entry, Shape, int], ...]  # each with its grid and its dynamic shared bytes
+    steps: tuple[Step | Delegation, ...]
     is_reserved: bool  # whether `pinned_only` holds
+
+    @property
+    def launches(self) -> list[Step]:
+        return [step for step in self.steps if isinstance(step, Step)]
+
+    @property
+    def delegations(self) -> list[Delegation]:
+        return [step for step in self.steps if isinstance(step, Delegation)]
 
 
 def device_obstacle(variant: Variant, device: Device) -> str | None:
@@ -75,7 +95,7 @@ def require_device(variant: Variant, device: Device) -> None:
 def make_plan(variant: Variant, problem: Problem) -> Plan:
     """Raises `NotAcceptedError` if another variant might do, and `ArgumentError` if none would."""
     interface, algorithm = variant.interface, variant.algorithm
-    scalars, layouts = measure(variant, problem)
+    scalars = infer_scalars(variant, problem, variant.specialised)
     scope = {**variant.scope, **scalars, "device": problem.device}
     sizes = " ".join(f"{name}={value}" for name, value in sorted(scalars.items()))
 
@@ -86,8 +106,10 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
         error.names = names
         return error
 
+    if other := {name: size for name, size in variant.specialised.items() if scalars[name] != size}:
+        raise refusal(f"it is specialised on {describe(other)}")
+    layouts, temporaries = measure(variant, problem, scalars), {}
     require_device(variant, problem.device)
-    temporaries = {}
     for name, layout in layouts.items():
         array = interface.arrays[name]
         if temporary := temporary_for(array, layout, problem, name in problem.aliased):
@@ -112,28 +134,49 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
             if not untested.pop(reason).holds(scope):
                 raise refusal(reason, algorithm.accepts[reason].names)
 
-    launches = []
-    for entry in interface.entries.values():
-        if entry.when.holds(scope) and min(grid := three_dimensions(entry.grid, scope)) > 0:
-            if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
-                reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
-                raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
-            if grid[0] % entry.cluster:
-                raise refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
-            shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
-            if entry.extern_shared and not 0 <= shared <= (limit := problem.device.shared_per_block):
-                reason = f"{shared:,} bytes of shared memory are past the limit of {limit:,}"
-                raise refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
-            launches.append((entry, grid, shared))
-
     workspace = _Workspace()
     scratch, cleared_bytes = _place_scratch(variant, scope, workspace)
     scratch_bytes = workspace.size
     offsets = {name: workspace.reserve(layout.reach[1]) for name, layout in temporaries.items()}
     arrays = {name: Placement(layout, offsets.get(name)) for name, layout in layouts.items()}
-    values = _packed_values(variant, scope)
+
+    wanted: Iterable[OwnStep | Delegation] = (
+        OwnStep(entry, scope, {}) for entry in interface.entries.values()
+    )
+    if algorithm.plan:
+        whole = layouts | {name: placed.layout for name, placed in scratch.items()}
+        parts = {name: Part(name, layout._replace(on_host=False)) for name, layout in whole.items()}
+        wanted = planned_steps(variant, problem, scope, parts)
+    steps: list[Step | Delegation] = []
+    for step in wanted:
+        if isinstance(step, Delegation):
+            steps.append(step)
+        elif geometry := _geometry(step, problem.device, refusal):
+            own = _packed_values(variant, [step.entry], step.scope) if algorithm.plan else {}
+            steps.append(Step(step.entry, *geometry, own, step.parts))
+
+    values = {} if algorithm.plan else _packed_values(variant, interface.entries.values(), scope)
     sizes_in_bytes = cleared_bytes, scratch_bytes, workspace.size
-    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(launches), algorithm.pinned_only.holds(scope))
+    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(steps), algorithm.pinned_only.holds(scope))
+
+
+def _geometry(
+    step: OwnStep, device: Device, refusal: Callable[..., NotAcceptedError]
+) -> tuple[Shape, int] | None:
+    """The grid and the dynamic shared bytes, or None if the launch is skipped."""
+    entry, scope, _ = step
+    if not entry.when.holds(scope) or min(grid := three_dimensions(entry.grid, scope)) <= 0:
+        return None
+    if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
+        reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
+        raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
+    if grid[0] % entry.cluster:
+        raise refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
+    shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
+    if entry.extern_shared and not 0 <= shared <= device.shared_per_block:
+        reason = f"{shared:,} bytes of shared memory are past the limit of {device.shared_per_block:,}"
+        raise refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
+    return grid, shared
 
 
 class _Workspace:
@@ -156,20 +199,19 @@ def _place_scratch(variant: Variant, scope: Scope, workspace: _Workspace) -> tup
                 raise ArgumentError(
                     f"The scratch array {name} would have the shape {shape}. Check the sizes."
                 )
-            placed[name] = Scratch(shape, workspace.reserve(math.prod(shape) * array.dtype.size))
+            strides = dense_strides(shape, array.dtype.size, axes_in("C", len(shape)))
+            layout = Layout(array.dtype.name, array.dtype.size, shape, strides, MAX_ARRAY_ALIGNMENT, False)
+            placed[name] = Scratch(layout, workspace.reserve(math.prod(shape) * array.dtype.size))
             cleared_bytes = workspace.size if array.declaration.zero else cleared_bytes
     return placed, cleared_bytes
 
 
-def _packed_values(variant: Variant, scope: Scope) -> dict[str, tuple[Any, ...]]:
+def _packed_values(variant: Variant, entries: Iterable[Entry], scope: Scope) -> dict[str, tuple[Any, ...]]:
     values = {}
-    for entry in variant.interface.entries.values():
+    for entry in entries:
         for parameter in entry.parameters:
             if parameter.kind == "scalar" and (name := parameter.name) in scope:
-                value = (
-                    variant.algorithm.let[name].integer(scope)
-                    if name in variant.algorithm.let
-                    else scope[name]
-                )
+                expression = variant.algorithm.let.get(name)
+                value = expression.whole(scope[name], scope) if expression else scope[name]
                 values[name] = pack_scalar(name, value, parameter.dtype)
     return values

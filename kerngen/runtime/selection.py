@@ -87,7 +87,7 @@ class Selector:
         return [each for each in self.own.near(request, any_card=False) if each.widest_gap <= reach]
 
     def _ranked(self, request: Request) -> Iterator[Choice]:
-        walk = partial(self.matrix.walk, request.family, request.pins, request.preferred)
+        walk = partial(request.walk, self.matrix)
         is_pinned = request.pins.keys() != request.axes.keys() and len(list(islice(allowed(walk()), 2))) == 1
         if is_pinned:
             yield Choice(*next(accepting(self.matrix, request)), "pin")
@@ -129,7 +129,7 @@ def _finishers(request: Request, rule: Rule, standings: Standings, record: Recor
     """Those that may take the problem. One that would need more copies than another comes after it."""
     choices = []
     for finisher in record.ranking:
-        variant = standings.variant(record, finisher, request.axes)
+        variant = standings.variant(record, finisher, request)
         if variant and request.agrees_with(variant):
             with suppress(NotAcceptedError):
                 choices.append(Choice(variant, request.plan(variant), rule, record))

@@ -1,6 +1,6 @@
 """Stored winners, held against a matrix as it is now: which are near a problem, and which are stale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from kerngen.runtime.winners import Finisher, Record
 from kerngen.spec.family import Family, Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
+from kerngen.spec.walk import allowed
+
+Pairs = tuple[tuple[str, Value], ...]
 
 
 class Neighbour(NamedTuple):
@@ -55,19 +58,23 @@ class Standings:
         own = (each for each in self.records if (each.family, each.card) == (family.name, device.name))
         return next((record for record in own if record not in placed), None)
 
-    def variant(self, record: Record, finisher: Finisher, axes: Mapping[str, Value]) -> Variant | None:
-        """With these axes, if the matrix still has it."""
-        return self._variant(record.family, tuple({**axes, **finisher.tunables}.items()))
+    def variant(self, record: Record, finisher: Finisher, request: Request | None = None) -> Variant | None:
+        """For the record's own problem or for this one, if the matrix still has it."""
+        axes, sizes = (request.axes, request.scalars) if request else (record.axes, record.sizes)
+        if (family := self._matrix.families.get(record.family)) is None:
+            return None
+        fixed = tuple((name, int(sizes[name])) for name in family.specialised if name in sizes)
+        return self._variant(family, tuple({**axes, **finisher.tunables}.items()), fixed)
 
     def staleness(self, record: Record, device: Device, by_compiler: bool = True) -> str | None:
         """Why its winner can no longer be said to be right and fastest."""
         winner = record.ranking[0]
-        if (variant := self.variant(record, winner, record.axes)) is None:
+        if (variant := self.variant(record, winner)) is None:
             return f"the matrix no longer has {describe({**record.axes, **winner.tunables})}"
         if position_of(variant.definition, variant.axes, record.sizes) is None:
             return "its sizes are not those that the family's classes go by"
         for finisher in record.ranking:
-            variant = self.variant(record, finisher, record.axes)
+            variant = self.variant(record, finisher)
             if variant and (stamp := self._stamp(variant, device)):
                 if stamp.source != finisher.source:
                     return f"the source of {variant.name} has changed"
@@ -76,7 +83,7 @@ class Standings:
         return None
 
     def _place(
-        self, family: Family, fixed: tuple[tuple[str, Value], ...], device: Device, any_card: bool
+        self, family: Family, fixed: Pairs, device: Device, any_card: bool
     ) -> list[tuple[Record, Position, tuple[object, ...]]]:
         placed = []
         for record in self.records:
@@ -88,8 +95,10 @@ class Standings:
                         placed.append((record, there, there.size_class))
         return placed
 
-    def _find_variant(self, family: str, params: tuple[tuple[str, Value], ...]) -> Variant | None:
+    def _find_variant(self, family: Family, params: Pairs, sizes: Pairs) -> Variant | None:
         try:
-            return self._matrix.get(family, **dict(params))
+            return next(
+                allowed(self._matrix.walk(family, family.read_flags(dict(params)), sizes=dict(sizes)))
+            )
         except VariantError:
             return None

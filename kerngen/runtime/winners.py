@@ -90,15 +90,17 @@ def store_winners(file: Path, records: Iterable[Record]) -> None:
 
 def strike_winners(file: Path, card: str, wrong: Iterable[Variant]) -> None:
     """Takes variants out of a card's records. An empty record stays, so that no merge brings them back."""
-    struck = [(variant.family, variant.params) for variant in wrong]
+    wrong = list(wrong)
     with locked(file):
         lines, is_changed = [], False
         for record, line in sorted(_latest(_lines(winners_text(file), file)), key=_position):
-            kept = [
-                each
-                for each in record.ranking
-                if (record.family, {**record.axes, **each.tunables}) not in struck
+            struck = [
+                variant.tunables
+                for variant in wrong
+                if (variant.family, variant.axes) == (record.family, record.axes)
+                and variant.specialised.items() <= record.sizes.items()
             ]
+            kept = [each for each in record.ranking if each.tunables not in struck]
             if record.card == card and len(kept) < len(record.ranking):
                 line, is_changed = replace(record, ranking=tuple(kept), measured=now()).line, True
             lines.append(line)

@@ -41,7 +41,14 @@ def kernel_definition(entry: Entry, arrays: Mapping[str, Array], body: str) -> s
         lines.append(f"    extern __shared__ __align__({align}) unsigned char shared_memory[];")
     lines += [f"    {_shared(array, dynamic=bool(entry.dynamic_shared_bytes))}" for array in entry.shared]
     lines += [f"    const auto& {name} = {arrays[name].symbol};" for name in entry.constants]
-    return "\n".join([*lines, *([""] if entry.shared or entry.constants else []), body.rstrip(), "}\n"])
+    used = set(re.findall(r"\w+", re.sub(r"//.*", "", body))) if entry.fixed else set()
+    fixed = [
+        f"    constexpr {size.dtype} {size.name} = {n};"
+        for size, n in entry.fixed.items()
+        if size.name in used
+    ]
+    gap = [""] if entry.shared or entry.constants or fixed else []
+    return "\n".join([*lines, *fixed, *gap, body.rstrip(), "}\n"])
 
 
 def tidy(text: str) -> str:

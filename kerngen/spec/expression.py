@@ -72,13 +72,13 @@ class Expression:
         return bool(value)
 
     def integer(self, scope: Scope) -> int:
-        return self._whole(self(scope), scope)
+        return self.whole(self(scope), scope)
 
     def integers(self, scope: Scope) -> tuple[int, ...]:
         """A list of whole numbers. One number is a list of one."""
         value = self(scope)
         items = value if isinstance(value, list | tuple) else [value]
-        return tuple(self._whole(item, scope) for item in items)
+        return tuple(self.whole(item, scope) for item in items)
 
     def dtype(self, scope: Scope) -> DType:
         value = self(scope)
@@ -107,7 +107,7 @@ class Expression:
                 trees += node.args[1:]
         return [_compile(ast.unparse(tree), self.place, tree) for tree in trees]
 
-    def _whole(self, value: Any, scope: Scope) -> int:
+    def whole(self, value: Any, scope: Scope) -> int:
         if not isinstance(value, int):
             advice = " (divide with // or ceil_div)" if isinstance(value, float) else ""
             raise self._error(f"must be a whole number, not {value!r}{advice}", scope)

@@ -1,5 +1,6 @@
 """Change a family without copying it: `extends` in a file, and other flag values from the caller."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,12 +8,16 @@ from typing import Any
 
 from kerngen.errors import VariantError, suggest
 from kerngen.spec.document import Node, builtin_folder, read_document
+from kerngen.spec.flags import listed_values, size_groups
 from kerngen.spec.schema import validate
 
 Overrides = Mapping[str, Sequence[Any]]
 
 _APPENDED = ("options", "include_dirs", "problems")
-_MERGED = ("derived", "constraints", "args", "let", "scratch", "accepts", "requires", "defines", "kernels")
+_MERGED = (
+    *("derived", "constraints", "args", "defaults", "let", "scratch"),
+    *("accepts", "requires", "defines", "kernels"),
+)
 
 
 class Families:
@@ -78,6 +83,14 @@ def _extended(base: Node, child: Node) -> Node:
         for name in flags.keys() & _flags(base).keys():
             base = _with_flag(base, name, flags.pop(name))
         own[section] = Node(flags, child.place)
+    groups = size_groups(child.get("specialise"))
+    for name, algorithm in base.get("algorithms").entries().items():
+        sizes = algorithm.get("specialise")
+        if met := [group for group in groups if any(group.keys() & old for old in size_groups(sizes))]:
+            changed = {name: _with(algorithm, specialise=_with_sizes(sizes, met))}
+            base = _with(base, algorithms=_with(base.get("algorithms"), **changed))
+            rest = [Node(group, child.place) for group in size_groups(own["specialise"]) if group not in met]
+            own["specialise"] = Node(rest, child.place)
 
     if "algorithms" in own and not base.get("algorithms").value:  # the base's way stays, under its old names
         base = _with(
@@ -91,7 +104,7 @@ def _extended(base: Node, child: Node) -> Node:
 def _merge(base: Node, child: Node) -> Node:
     entries = base.entries()
     if "template" in child.value or "source" in child.value:
-        replaced = ["template", "source", *(["kernels"] if "kernels" in child.value else [])]
+        replaced = ["template", "source", *(["kernels", "plan"] if "kernels" in child.value else [])]
         entries = {key: node for key, node in entries.items() if key not in replaced}
     for key, node in child.entries().items():
         old = Node(entries[key].value if key in entries else None, node.place)
@@ -102,6 +115,8 @@ def _merge(base: Node, child: Node) -> Node:
         elif key in ("axes", "tunables"):
             flags = {name: _flag(old.get(name), flag) for name, flag in node.entries().items()}
             node = replace(node, value=old.entries() | flags)
+        elif key == "specialise":
+            node = _with_sizes(old, size_groups(node))
         elif key == "algorithms":
             algorithms = {name: _merge(old.get(name), each) for name, each in node.entries().items()}
             node = replace(node, value=old.entries() | algorithms)
@@ -116,8 +131,12 @@ def _flags(family: Node) -> dict[str, Node]:
     return {
         name: flag
         for holder in holders
-        for section in ("axes", "tunables")
-        for name, flag in holder.get(section).entries().items()
+        for section in (
+            holder.get("axes").entries(),
+            holder.get("tunables").entries(),
+            *size_groups(holder.get("specialise")),
+        )
+        for name, flag in section.items()
     }
 
 
@@ -128,6 +147,9 @@ def _with_flag(family: Node, name: str, new: Node) -> Node:
                 holder = _with(
                     holder, **{section: _with(holder.get(section), **{name: _flag(flags[name], new)})}
                 )
+        sizes = holder.get("specialise")
+        if any(name in group for group in size_groups(sizes)):
+            holder = _with(holder, specialise=_with_sizes(sizes, [{name: new}]))
         return holder
 
     if algorithms := family.get("algorithms").entries():
@@ -136,6 +158,36 @@ def _with_flag(family: Node, name: str, new: Node) -> Node:
     family = changed(family)
     rules = [_without_lost_values(rule, family) for rule in family.get("prefers").elements()]
     return _with(family, prefers=Node(rules, family.place))
+
+
+def _with_sizes(section: Node, new: list[dict[str, Node]]) -> Node:
+    """Sizes that it has get the new values, in their old places and with their labels and defaults."""
+    groups = size_groups(section)
+    for group in new:
+        met = [each for each in groups if each.keys() & group.keys()]
+        at = groups.index(met[0]) if met else len(groups)
+        groups = [*groups[:at], _crossed(met, group), *(each for each in groups[at:] if each not in met)]
+    return Node([Node(group, section.place) for group in groups], section.place)
+
+
+def _crossed(old: list[dict[str, Node]], new: dict[str, Node]) -> dict[str, Node]:
+    """One group, in which each row of the new values meets each of those that stay."""
+    if len({len(listed_values(node)) for node in new.values()}) > 1:
+        return new  # a mistake, which parsing will report
+    parts = [*({name: node for name, node in group.items() if name not in new} for group in old), new]
+    tables = []
+    for part in filter(None, parts):
+        columns = [[(name, item.value) for item in listed_values(node)] for name, node in part.items()]
+        tables.append(dict.fromkeys(zip(*columns, strict=False)))
+    rows = [dict(itertools.chain(*row)) for row in itertools.product(*tables)]
+
+    crossed: dict[str, Node] = {}
+    for name, node in (item for group in (*old, new) for item in group.items()):
+        kept = crossed[name].entries() if name in crossed else {}
+        values = Node([Node(row[name], node.place) for row in rows], node.place)
+        own = node.entries() if isinstance(node.value, dict) else {}
+        crossed[name] = replace(node, value=kept | own | {"values": values})
+    return crossed
 
 
 def _flag(old: Node, new: Node) -> Node:

@@ -1,5 +1,7 @@
 """A family as its YAML declares it: checked, with expressions compiled but not evaluated."""
 
+import numbers
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 from kerngen.errors import VariantError, suggest
 from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DTYPES
-from kerngen.spec.expression import Expression
+from kerngen.spec.expression import Expression, Scope
+from kerngen.spec.specialise import MAX_SIZE, Specialisation
 
 Value = bool | int | float | str
 Role = Literal["in", "out", "inout", "scratch"]
@@ -71,6 +74,7 @@ class ArrayDeclaration:
     align: Expression | None = None
     zero: bool = False
     in_place: str | None = None  # an input that this output may be
+    optional: bool = False
 
     @property
     def stride_names(self) -> list[str]:
@@ -132,6 +136,7 @@ class Algorithm:
     options: tuple[Node, ...]
     include_dirs: tuple[Node, ...]
     tunables: Mapping[str, Flag]
+    specialisation: Specialisation
     derived: Mapping[str, Expression]
     constraints: Mapping[str, Expression]
     scalars: Mapping[str, Expression]
@@ -140,6 +145,7 @@ class Algorithm:
     accepts: Mapping[str, Expression]
     requires: Mapping[str, Expression]
     kernels: Mapping[str, KernelDeclaration]
+    plan: Node | None  # names the Python function that gives the steps
     check: Check
     flops: Expression | None
 
@@ -192,6 +198,7 @@ class Family:
     stem: Expression | None
     axes: Mapping[str, Flag]
     args: tuple[str, ...]
+    defaults: Mapping[str, Expression]
     algorithms: tuple[Algorithm, ...]
     prefers: tuple[Preference, ...] = ()
     classes: Classes = Classes()
@@ -209,6 +216,11 @@ class Family:
         return {**self.axes, **tunables}
 
     @cached_property
+    def specialised(self) -> tuple[str, ...]:
+        """The sizes that any of its algorithms fixes."""
+        return tuple(dict.fromkeys(name for each in self.algorithms for name in each.specialisation.sizes))
+
+    @cached_property
     def array_roles(self) -> dict[str, Role]:
         arrays = self.algorithms[0].arrays
         return {name: arrays[name].role for name in self.args if name in arrays}
@@ -222,7 +234,10 @@ class Family:
     def planning_names(self) -> frozenset[str]:
         """The names on which a selection or a launch's geometry can depend."""
         expressions = [*(rule.when for rule in self.prefers), *(self.classes.by or ())]
+        expressions += self.defaults.values()
+        names = {*self.specialised, *self.defaults}
         for algorithm in self.algorithms:
+            names.update(algorithm.scalars if algorithm.plan else ())
             expressions += [algorithm.pinned_only, *algorithm.let.values(), *algorithm.accepts.values()]
             expressions += [array.shape for array in algorithm.arrays.values()]
             expressions += [
@@ -231,12 +246,20 @@ class Family:
                 for part in (kernel.grid, kernel.when, kernel.dynamic_shared)
                 if part
             ]
-        return frozenset().union(*(expression.names for expression in expressions))
+        return frozenset(names).union(*(expression.names for expression in expressions))
 
     @cached_property
     def deciding_names(self) -> frozenset[str]:
         """Of a call's keywords, those whose values can change what is launched, or how."""
         return self.planning_names | self.flags.keys()
+
+    def completed(self, scalars: Mapping[str, Any], flags: Scope) -> dict[str, Any]:
+        """With the defaults of those that are left out, as far as they can be worked out."""
+        scalars = dict(scalars)
+        for name, default in self.defaults.items():
+            if name not in scalars and default.names <= {*self.axes, *scalars}:
+                scalars[name] = default({**flags, **scalars})
+        return scalars
 
     def axes_of(self, pins: Mapping[str, Value]) -> dict[str, Value]:
         """A value for every axis: the pinned one, the default, or the only one."""
@@ -249,8 +272,19 @@ class Family:
         return axes
 
     def read_flags(self, given: Mapping[str, Any]) -> dict[str, Value]:
-        """A caller's flags, as the declared values that they mean."""
+        """A caller's flags and specialised sizes, as the values that they mean."""
         for name in given:
-            if name not in self.flags:
-                raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, self.flags)}")
-        return {name: self.flags[name].require(value) for name, value in given.items()}
+            if name not in self.flags and name not in self.specialised:
+                known = [*self.flags, *self.specialised]
+                raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, known)}")
+        return {
+            name: self.flags[name].require(value) if name in self.flags else _read_size(name, value)
+            for name, value in given.items()
+        }
+
+
+def _read_size(name: str, value: Any) -> int:
+    is_whole = isinstance(value, numbers.Integral) or re.fullmatch(r"-?[0-9]{1,19}", str(value))
+    if isinstance(value, bool) or not is_whole or abs(int(value)) > MAX_SIZE:
+        raise VariantError(f"{name} is a size, so it takes a whole number, not {value!r}.")
+    return int(value)

@@ -105,6 +105,7 @@ class Entry:
     place: Place
     arguments: tuple[Parameter | Struct, ...]
     constants: tuple[str, ...]  # the arrays that reach it in __constant__ memory instead
+    fixed: Mapping[Parameter, int]  # the specialised sizes, which a template's kernel has as constants
     block: tuple[int, ...]
     min_blocks: int | None
     cluster: int  # blocks, along x
@@ -178,8 +179,9 @@ def resolve_interface(name: str, algorithm: Algorithm, scope: Scope) -> Interfac
         if array.texture:
             parameters[key] = Parameter(key, "object" if is_existing else "texture", array.dtype)
 
+    fixed = {} if is_existing else {parameters[key]: scope[key] for key in algorithm.specialisation.sizes}
     entries = {
-        key: _entry(key, f"{name}_{key}", kernel, parameters, arrays, scope)
+        key: _entry(key, f"{name}_{key}", kernel, parameters, arrays, fixed, scope)
         for key, kernel in algorithm.kernels.items()
         if not kernel.when.names <= scope.keys() or kernel.when.holds(scope)
     }
@@ -231,6 +233,7 @@ def _entry(
     kernel: KernelDeclaration,
     parameters: Mapping[str, Parameter],
     arrays: Mapping[str, Array],
+    fixed: Mapping[Parameter, int],
     scope: Scope,
 ) -> Entry:
     names = [key for each in kernel.args for key in ([each] if isinstance(each, str) else each)]
@@ -240,7 +243,7 @@ def _entry(
     arguments = tuple(
         passed[each] if isinstance(each, str) else Struct(tuple(passed[key] for key in each if key in passed))
         for each in kernel.args
-        if each not in constants
+        if each not in constants and (isinstance(each, tuple) or passed[each] not in fixed)
     )
 
     shared, end = [], 0
@@ -255,6 +258,7 @@ def _entry(
         place=kernel.place,
         arguments=arguments,
         constants=constants,
+        fixed=fixed,
         block=_positive(kernel.block, three_dimensions(kernel.block, scope)),
         min_blocks=kernel.min_blocks.integer(scope) if kernel.min_blocks else None,
         cluster=_positive(kernel.cluster, (kernel.cluster.integer(scope),))[0] if kernel.cluster else 1,

@@ -1,7 +1,7 @@
 """A loaded matrix file: find variants by flags, by pattern or by name."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -68,17 +68,15 @@ class Matrix:
 
     def variants(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
         """The variants of a family, or those whose names match a glob, that have these flag values."""
-        found: dict[str, Variant] = {}
-        for variant in self._matching(pattern, where):
-            if not variant.pruned_by and (twin := found.setdefault(variant.name, variant)) is not variant:
-                raise _name_clash(twin, variant)
-        return list(found.values())
+        return _unpruned(self._matching(pattern, where))
 
-    def require(self, pattern: str | None, where: Mapping[str, Any]) -> list[Variant]:
-        """As `variants`, but raises, with the reasons, rather than give none."""
-        if variants := self.variants(pattern, **where):
+    def require(
+        self, pattern: str | None, where: Mapping[str, Any], sizes: Mapping[str, int] | None = None
+    ) -> list[Variant]:
+        """As `variants`, specialised on any `sizes`. Raises, with the reasons, rather than give none."""
+        if variants := _unpruned(self._matching(pattern, where, sizes)):
             return variants
-        reasons = dict.fromkeys(str(variant.pruned_by) for variant in self.pruned(pattern, **where))
+        reasons = dict.fromkeys(str(variant.pruned_by) for variant in self._matching(pattern, where, sizes))
         raise VariantError(f"No variant matches: {'; '.join(reasons) or 'see the names with kerngen list'}.")
 
     def pruned(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
@@ -108,10 +106,14 @@ class Matrix:
         return iter(self.variants())
 
     def walk(
-        self, family: Family, pins: Mapping[str, Value], preferred: Mapping[str, list[Value]] | None = None
+        self,
+        family: Family,
+        pins: Mapping[str, Value],
+        preferred: Mapping[str, list[Value]] | None = None,
+        sizes: Mapping[str, Value] | None = None,
     ) -> Walk:
         """Over the tunables, at one value of every axis."""
-        return Walk(family, self.renderer, {**pins, **family.axes_of(pins)}, preferred)
+        return Walk(family, self.renderer, {**pins, **family.axes_of(pins)}, preferred, sizes)
 
     def _readings(self, name: str) -> list[Variant]:
         return [
@@ -119,26 +121,39 @@ class Matrix:
                 family,
                 algorithm,
                 tuple(params[key] for key in (*family.axes, *algorithm.tunables)),
+                tuple(int(params[key]) for key in algorithm.specialisation.sizes),
                 self.renderer,
             )
             for family in self.families.values()
             for algorithm, params in parse_name(family, str(name))
         ]
 
-    def _matching(self, pattern: str | None, where: Mapping[str, Any]) -> Iterator[Variant]:
-        families, glob = list(self.families.values()), None
+    def _matching(
+        self, pattern: str | None, where: Mapping[str, Any], sizes: Mapping[str, int] | None = None
+    ) -> Iterator[Variant]:
+        families, glob, named = list(self.families.values()), None, []
         if pattern in self.families:
             families = [self.families[pattern]]
         elif pattern is not None:
             glob = pattern
-            if not set(pattern) & set("*?[") and not self._readings(pattern):
+            if not set(pattern) & set("*?[") and not (named := self._readings(pattern)):
                 advice = f"{suggest(pattern, self.families)} A glob such as '{pattern}*' matches names."
                 raise VariantError(f"No family or variant is named '{pattern}'. {advice}")
 
         for family, pins in _filters(families, where):
-            for variant in Walk(family, self.renderer, pins):
-                if glob is None or fnmatchcase(variant.name, glob):
-                    yield variant
+            if named:  # its sizes need not be listed
+                yield from Walk(family, self.renderer, pins).in_order(named)
+            else:
+                walk = Walk(family, self.renderer, pins, sizes=sizes)
+                yield from (each for each in walk if glob is None or fnmatchcase(each.name, glob))
+
+
+def _unpruned(variants: Iterable[Variant]) -> list[Variant]:
+    found: dict[str, Variant] = {}
+    for variant in variants:
+        if not variant.pruned_by and (twin := found.setdefault(variant.name, variant)) is not variant:
+            raise _name_clash(twin, variant)
+    return list(found.values())
 
 
 def _same(variant: Variant) -> Variant:

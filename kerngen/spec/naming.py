@@ -6,10 +6,11 @@ its own value alone, so adding or reordering values renames nothing.
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.family import Algorithm, Family, Flag, Value
+from kerngen.spec.specialise import Size
 
 Params = dict[str, Value]
 
@@ -17,7 +18,7 @@ Params = dict[str, Value]
 def name_of(family: Family, algorithm: Algorithm, params: Mapping[str, Value]) -> str:
     words = [_stem(family, params)]
     words += [_word(flag, params[flag.name]) for flag in _axes_after_stem(family)]
-    words += [algorithm.label, *(_word(flag, params[flag.name]) for flag in algorithm.tunables.values())]
+    words += [algorithm.label, *(_word(flag, params[flag.name]) for flag in _after_label(algorithm))]
     return "_".join(filter(None, words))
 
 
@@ -32,21 +33,29 @@ def parse_name(family: Family, name: str) -> Iterator[tuple[Algorithm, Params]]:
         for axes, rest in _read(_axes_after_stem(family), name.removeprefix(stem)):
             for algorithm in family.algorithms:
                 tail = _after(algorithm.label, rest)
-                readings = [] if tail is None else _read(list(algorithm.tunables.values()), tail)
+                readings = [] if tail is None else _read(_after_label(algorithm), tail)
                 yield from ((algorithm, start | axes | tunables) for tunables, left in readings if not left)
 
 
-def _read(flags: list[Flag], text: str) -> list[tuple[Params, str]]:
+def _read(flags: Sequence[Flag | Size], text: str) -> list[tuple[Params, str]]:
     """The ways to read these flags from the start of `text`, each with the text left over."""
     readings: list[tuple[Params, str]] = [({}, text)]
     for flag in flags:
         readings = [
             (params | {flag.name: value}, rest)
             for params, left in readings
-            for value in flag.values
+            for value in (flag.values if isinstance(flag, Flag) else _sizes_at(flag, left))
             if (rest := _after(_word(flag, value), left)) is not None
         ]
     return readings
+
+
+def _sizes_at(size: Size, text: str) -> set[int]:
+    """The values that `text` could start with."""
+    values = [] if size.default is None else [size.default]
+    if found := re.match(rf"_{_label(size)}(m?[0-9]{{1,19}})", text):
+        values.append(int(found[1].replace("m", "-")))
+    return set(values)
 
 
 def _after(word: str, text: str) -> str | None:
@@ -57,6 +66,14 @@ def _after(word: str, text: str) -> str | None:
 
 def _axes_after_stem(family: Family) -> list[Flag]:
     return [flag for flag in family.axes.values() if not family.stem or flag.name not in family.stem.names]
+
+
+def _after_label(algorithm: Algorithm) -> list[Flag | Size]:
+    return [*algorithm.specialisation.sizes.values(), *algorithm.tunables.values()]
+
+
+def _label(flag: Flag | Size) -> str:
+    return flag.name.replace("_", "") if flag.label is None else flag.label
 
 
 def _stem(family: Family, params: Mapping[str, Value]) -> str:
@@ -72,8 +89,8 @@ def _stem(family: Family, params: Mapping[str, Value]) -> str:
     return stem
 
 
-def _word(flag: Flag, value: Value) -> str:
-    label = flag.name.replace("_", "") if flag.label is None else flag.label
+def _word(flag: Flag | Size, value: Value) -> str:
+    label = _label(flag)
     if value == flag.default or (value is False and flag.default is None):
         return ""
     if isinstance(value, bool):

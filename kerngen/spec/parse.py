@@ -9,7 +9,7 @@ from dataclasses import replace
 from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
-from kerngen.spec.dtypes import DTYPES, suggest_name
+from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression, parse_optional
 from kerngen.spec.family import (
     Algorithm,
@@ -22,34 +22,36 @@ from kerngen.spec.family import (
     ListedProblem,
     Preference,
     Role,
-    Value,
-    spell,
 )
+from kerngen.spec.flags import parse_flags, parse_specialisation, size_groups, value_of
 from kerngen.spec.launches import Surroundings, parse_kernel
 
 MAX_COMBINATIONS = 1_000_000
 
 _ROLES: tuple[Role, ...] = ("in", "out", "inout")
-_RUN_TOGETHER = re.compile(r"[\w.+-]+(, *[\w.+-]+)+|([0-9.+-]+|true|false)([ ;]+([0-9.+-]+|true|false))+")
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
 
 
 def parse_family(name: str, node: Node) -> Family:
-    axes = _flags(node.get("axes"))
+    axes = parse_flags(node.get("axes").entries())
     own = node.get("algorithms").entries()
     algorithms = [_algorithm(key, _Keys(node, child), axes) for key, child in own.items()]
     algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place)), axes)]
 
-    flag_sets = ([*axes.values(), *algorithm.tunables.values()] for algorithm in algorithms)
-    count = sum(math.prod(len(flag.values) for flag in flags) for flags in flag_sets)
+    count = sum(
+        math.prod(len(flag.values) for flag in (*axes.values(), *algorithm.tunables.values()))
+        * math.prod(len(group[0].values) for group in algorithm.specialisation.groups)
+        for algorithm in algorithms
+    )
     if count > MAX_COMBINATIONS:
         limit = f"over the limit of {MAX_COMBINATIONS:,}"
         raise node.place.error(f"{name} has {count:,} combinations, {limit}. List fewer values.")
 
     stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
-    summary, args = node.get("summary", "").value, tuple(node.get("args").value)
-    family = Family(name, node.place, summary, stem, axes, args, tuple(algorithms))
+    summary, args = node.get("summary", "").value, tuple(_arguments(node))
+    defaults = _defaults(node.get("defaults"), axes, algorithms[0])
+    family = Family(name, node.place, summary, stem, axes, args, defaults, tuple(algorithms))
     prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
     return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
 
@@ -61,6 +63,8 @@ class _Keys:
         self.family, self.own = family, own
 
     def entries(self, key: str) -> dict[str, Node]:
+        if key == "args":
+            return _arguments(self.family)
         return self.family.get(key).entries() | self.own.get(key).entries()
 
     def elements(self, key: str) -> tuple[Node, ...]:
@@ -76,20 +80,49 @@ class _Keys:
                 return given[0], holder.get(given[0])
         raise self.own.place.error("this needs the key 'template', or 'source' for an existing file.")
 
+    def optional(self, key: str) -> Node | None:
+        return next(
+            (node for node in (self.own.get(key), self.family.get(key)) if node.value is not None), None
+        )
+
     def required(self, key: str) -> Node:
-        for node in self.own.get(key), self.family.get(key):
-            if node.value is not None:
-                return node
+        if node := self.optional(key):
+            return node
         raise self.own.place.error(f"this needs the key '{key}'.")
+
+
+def _arguments(family: Node) -> dict[str, Node]:
+    """With the specialised sizes, which need not be listed."""
+    args = family.get("args").entries()
+    for holder in family, *family.get("algorithms").entries().values():
+        for group in size_groups(holder.get("specialise")):
+            for name, node in group.items():
+                kind = args.setdefault(name, Node("int64", node.place)).value
+                if not (isinstance(kind, str) and kind in DTYPES and DTYPES[kind].is_integer):
+                    raise node.place.error(
+                        f"only a size can be specialised, so '{name}' needs an integer type."
+                    )
+    return args
+
+
+def _defaults(section: Node, axes: Mapping[str, Flag], first: Algorithm) -> dict[str, Expression]:
+    for name, node in (entries := section.entries()).items():
+        if name not in first.scalars:
+            raise node.place.error(f"'{name}' is not a size or scalar. {suggest(name, first.scalars)}")
+    others = [name for name in first.scalars if name not in entries]
+    return _in_order(entries, Names({}).plus([*axes, *others]))[0]
 
 
 def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algorithm:
     declared = _declared_names(keys)
     args = keys.entries("args")
-    tunables = _flags(Node(keys.entries("tunables"), keys.own.place))
+    tunables = parse_flags(keys.entries("tunables"))
+    groups = [group for holder in (keys.family, keys.own) for group in size_groups(holder.get("specialise"))]
+    specialisation = parse_specialisation(groups)
 
     # Known when compiling.
     fixed = Names({}, [*declared, "device"]).plus([*axes, *tunables, *(["algorithm"] if name else [])])
+    fixed = fixed.plus(specialisation.sizes)
     derived, fixed = _in_order(keys.entries("derived"), fixed)
     scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
     sized = fixed.plus(scalars)
@@ -110,7 +143,8 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         raise code.place.error(
             "'defines' is for an existing file, under 'source'. A template reads flags itself."
         )
-    usual = [*args, *keys.entries("scratch")]
+    listed = keys.family.get("args").entries() if kind == "source" else args
+    usual = [*listed, *keys.entries("scratch")]
     around = Surroundings(usual, list(scalars), arrays, [*strides, *let], fixed, called, kind == "source")
     kernels = {
         key: parse_kernel(key, node, around) for key, node in keys.required("kernels").entries().items()
@@ -126,6 +160,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         options=keys.elements("options"),
         include_dirs=keys.elements("include_dirs"),
         tunables=tunables,
+        specialisation=specialisation,
         derived=derived,
         constraints=_expressions(keys.entries("constraints"), fixed),
         scalars=scalars,
@@ -134,6 +169,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         accepts=_expressions(keys.entries("accepts"), called),
         requires=_expressions(keys.entries("requires"), with_device),
         kernels=kernels,
+        plan=keys.optional("plan"),
         check=_check(keys, list(scalars), with_device),
         flops=parse_optional(keys.family.get("flops"), sized),
     )
@@ -156,42 +192,6 @@ def _declared_names(keys: _Keys) -> list[str]:
     return list(first)
 
 
-def _flags(section: Node) -> dict[str, Flag]:
-    flags = {}
-    for name, node in section.entries().items():
-        listed = node.get("values") if isinstance(node.value, dict) else node
-        values = tuple(item.value for item in listed.elements())
-        _check_values(name, values, node)
-        flag = Flag(name, values, label=node.get("label").value)
-        default = node.get("default")
-        flags[name] = flag if default.value is None else replace(flag, default=_value_of(flag, default))
-    return flags
-
-
-def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:
-    """Any text is a legal value, so a slip of the hand would otherwise make one."""
-    for value in values:
-        if isinstance(value, str) and _RUN_TOGETHER.fullmatch(value):
-            raise node.place.error(f"'{value}' is read as one value. Write a list as [a, b].")
-        if value not in DTYPES and (
-            name == "dtype" or any(other in DTYPES for other in values if other != "bool")
-        ):
-            raise node.place.error(f"unknown dtype '{value}'. {suggest_name(value, DTYPES)}")
-        if not isinstance(value, bool) and any(isinstance(other, bool) for other in values):
-            advice = "Check the spelling, or quote true, false, yes, no, on and off to mean words."
-            raise node.place.error(f"'{name}' mixes true or false with {value!r}. {advice}")
-    if len(set(values)) < len(values):
-        raise node.place.error(f"'{name}' lists a value twice. Remove one.")
-
-
-def _value_of(flag: Flag, node: Node) -> Value:
-    value = flag.find(node.value)
-    if value is None:
-        choices = suggest(node.value, map(spell, flag.values))
-        raise node.place.error(f"{spell(node.value)} is not a value of '{flag.name}'. {choices}")
-    return value
-
-
 def _expressions(entries: Mapping[str, Node], names: Names) -> dict[str, Expression]:
     return {key: parse_expression(node, names) for key, node in entries.items()}
 
@@ -210,7 +210,10 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
     if len(roles) != 1:
         raise node.place.error("an array needs exactly one of 'in', 'out' and 'inout', with its type.")
     role = roles[0]
-    for key, only in ("texture", "in"), ("constant", "in"), ("zero", "out"), ("in_place", "out"):
+    for key, only in (
+        *((key, "in") for key in ("texture", "constant", "optional")),
+        *((key, "out") for key in ("zero", "in_place")),
+    ):
         if key in node.value and role != only:
             raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
     for key in "order", "constant":
@@ -231,6 +234,7 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
         align=parse_optional(node.get("align"), fixed),
         zero=node.get("zero", False).value,
         in_place=node.get("in_place").value,
+        optional=node.get("optional", False).value,
     )
 
 
@@ -284,7 +288,7 @@ def _preference(node: Node, family: Family) -> Preference:
     for name, values in node.get("use").entries().items():
         if name not in tunables:
             raise values.place.error(f"'{name}' is not a tunable. {suggest(name, tunables)}")
-        use[name] = tuple(_value_of(tunables[name], value) for value in values.elements())
+        use[name] = tuple(value_of(tunables[name], value) for value in values.elements())
 
     first = family.algorithms[0]
     names = Names({}, [*tunables, *first.derived, *first.let]).plus([*family.axes, *first.scalars])

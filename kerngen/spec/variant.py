@@ -19,6 +19,7 @@ from kerngen.spec.naming import name_of
 from kerngen.spec.preprocess import without_text
 from kerngen.spec.render import Renderer, Subject
 from kerngen.spec.signature import Requirement, requirements
+from kerngen.spec.specialise import Sizes
 from kerngen.spec.textures import has_texture_reference, refuse_texture_references
 
 
@@ -34,11 +35,12 @@ class _LazyScope(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Variant:
-    """A family's algorithm at one value of each flag. Everything else is worked out on first use."""
+    """An algorithm at one value of each flag and specialised size. All else is worked out on first use."""
 
     definition: Family
     algorithm: Algorithm
     values: tuple[Value, ...]  # of the axes, then of the tunables
+    sizes: Sizes
     renderer: Renderer = field(compare=False)
 
     def __repr__(self) -> str:
@@ -50,11 +52,20 @@ class Variant:
 
     @property
     def params(self) -> dict[str, Value]:
-        """The axes, the algorithm if the family has several, and the tunables, as plain values."""
+        """The axes, the algorithm if the family has several, the specialised sizes and the tunables."""
         pairs = list(zip((*self.definition.axes, *self.algorithm.tunables), self.values, strict=True))
-        if self.algorithm.name:
-            pairs.insert(len(self.definition.axes), ("algorithm", self.algorithm.name))
-        return dict(pairs)
+        named = [("algorithm", self.algorithm.name)] if self.algorithm.name else []
+        axes = len(self.definition.axes)
+        return dict([*pairs[:axes], *named, *self.specialised.items(), *pairs[axes:]])
+
+    @property
+    def specialised(self) -> dict[str, int]:
+        return dict(zip(self.algorithm.specialisation.sizes, self.sizes, strict=True))
+
+    def at(self, sizes: Mapping[str, Any]) -> "Variant":
+        """The same flags, specialised on any of these sizes that it fixes."""
+        own = tuple(int(sizes.get(name, value)) for name, value in self.specialised.items())
+        return self if own == self.sizes else replace(self, sizes=own)
 
     @property
     def axes(self) -> dict[str, Value]:
@@ -63,7 +74,8 @@ class Variant:
     @property
     def tunables(self) -> dict[str, Value]:
         """With the algorithm, if the family has several."""
-        return {name: value for name, value in self.params.items() if name not in self.definition.axes}
+        others = {*self.definition.axes, *self.specialised}
+        return {name: value for name, value in self.params.items() if name not in others}
 
     @cached_property
     def name(self) -> str:

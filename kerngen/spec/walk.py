@@ -12,6 +12,7 @@ class Walk:
     """The combinations that agree with `pins`, pruned or not.
 
     Each flag's `preferred` values come first, then the rest as declared. An earlier flag outranks a later.
+    An algorithm that specialises takes the given `sizes`, and its listed values for the others.
     """
 
     def __init__(
@@ -20,8 +21,13 @@ class Walk:
         renderer: Renderer,
         pins: Mapping[str, Value],
         preferred: Mapping[str, Sequence[Value]] | None = None,
+        sizes: Mapping[str, Value] | None = None,
     ) -> None:
         self.family, self.pins = family, pins
+        self.wanted = {
+            **pins,
+            **{name: sizes[name] for name in family.specialised if sizes and name in sizes},
+        }
         self._renderer, self._preferred = renderer, preferred or {}
         self._failures: dict[tuple[int, ...], set[tuple[Value, ...]]] = {}  # by the flags' positions
 
@@ -32,19 +38,21 @@ class Walk:
             algorithms = tuple(by_name[name] for name in self._choices(self.family.flags["algorithm"]))
         for algorithm in algorithms:
             flags = {**self.family.axes, **algorithm.tunables}
-            if self.pins.keys() <= {*flags, "algorithm"}:
-                self._failures = {}
-                for values in self._count([self._choices(flag) for flag in flags.values()]):
-                    yield Variant(self.family, algorithm, values, self._renderer)
+            if self.pins.keys() <= {*flags, *algorithm.specialisation.sizes, "algorithm"}:
+                for sizes in algorithm.specialisation.combinations(self.wanted):
+                    self._failures = {}
+                    for values in self._count([self._choices(flag) for flag in flags.values()]):
+                        yield Variant(self.family, algorithm, values, sizes, self._renderer)
 
     def in_order(self, variants: Iterable[Variant]) -> list[Variant]:
         """Those of a few given ones that the walk would meet, without walking."""
 
         def position(variant: Variant) -> list[int]:
-            params, flags = variant.params, {**self.family.flags, **variant.algorithm.tunables}
+            params = variant.axes | variant.tunables
+            flags = {**self.family.flags, **variant.algorithm.tunables}
             return [self._choices(flags[name]).index(value) for name, value in params.items()]
 
-        met = (each for each in variants if each.definition is self.family)
+        met = (each for each in variants if each.definition is self.family and each.at(self.wanted) is each)
         return sorted((each for each in met if self.pins.items() <= each.params.items()), key=position)
 
     def rule_out(self, variant: Variant, names: Iterable[str]) -> None:
@@ -100,4 +108,4 @@ def allowed(walk: Walk) -> Iterator[Variant]:
             yield variant
     if not found:
         why = "; ".join(reasons) or "no one algorithm has all of these"
-        raise VariantError(f"{walk.family.name} has no variant with {describe(walk.pins)}: {why}.")
+        raise VariantError(f"{walk.family.name} has no variant with {describe(walk.wanted)}: {why}.")

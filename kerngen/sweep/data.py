@@ -40,12 +40,14 @@ def rounded(name: str, value: Any, dtype: DType) -> Any:
 
 
 def draw_scalars(variant: Variant, seed: int) -> dict[str, Any]:
-    """A value for each scalar that a problem leaves out. Integers are 3, 5, 7 and so on."""
+    """A value for each scalar that a problem leaves out, but for defaults. Integers are 3, 5, 7 and so on."""
     scalars: dict[str, Any] = {}
     whole = 3
     for name, dtype in variant.interface.scalars.items():
+        if name in variant.definition.defaults:
+            continue
         if dtype.is_integer:
             scalars[name], whole = whole, whole + 2
         else:
             scalars[name] = draw_array(generator(seed, name, {}), dtype, ()).item()
-    return scalars
+    return scalars | variant.specialised

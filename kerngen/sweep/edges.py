@@ -62,7 +62,7 @@ def _saturation(variant: Variant, device: Device, scalars: Scalars, name: str, s
     history: list[dict[str, Any]] = []
     for doublings in range(_MAX_DOUBLINGS):
         plan = next(arrangements(variant, device, scalars | {name: size << doublings}, ("dense",))).plan
-        history = [*history[-2:], {entry.name: grid for entry, grid, _ in plan.launches}]
+        history = [*history[-2:], {step.entry.name: step.grid for step in plan.launches}]
         if len(history) == 3 and any(
             history[0].get(kernel) != history[1].get(kernel) == grid for kernel, grid in history[2].items()
         ):

@@ -12,7 +12,7 @@ from kerngen.backends.protocol import Queue
 from kerngen.compiler.cache import Cache
 from kerngen.errors import DeviceMemoryError, NotAcceptedError
 from kerngen.runtime.call import Site
-from kerngen.runtime.loader import Loader
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.plan import Plan, make_plan
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.dataset import Dataset
@@ -38,7 +38,7 @@ class Referee:
     heat: Heat
     datasets: Sequence[Dataset]
     site: Site
-    loader: Loader
+    linker: Linker
     announce: Callable[[Phase, str | None], None]  # with the variant that a mishap would be due to
 
     def run(self, variants: Sequence[Variant]) -> dict[str, Measurement]:
@@ -67,14 +67,14 @@ class Referee:
         return {variant.name: measurement for variant, measurement in found.items()}
 
     def _rig(self, dataset: Dataset, sample: Variant) -> Rig:
-        rig = Rig(sample.definition, dataset.problem, dataset.arguments, self.site, self.loader)
+        rig = Rig(sample.definition, dataset.problem, dataset.arguments, self.site, self.linker)
         avoid_answers(rig.buffers, dataset.expectation(sample).outputs, dataset.arguments)
         return rig
 
     def _check(self, variant: Variant, rigs: Mapping[Dataset, Rig]) -> tuple[Measurement, _Runner | None]:
         context, sizes = self.site.context, self.heat.workload.sizes
         self.announce("set-up", variant.name)
-        code = self.loader.code(variant, context.device)
+        code = self.linker.loader.code(variant, context.device)
         for dataset, rig in rigs.items():
             try:
                 plan = make_plan(variant, dataset.problem)
@@ -118,7 +118,7 @@ class Referee:
             return stopwatch.time(runners[variant].work, rig.resets)
 
         with self._turn(None):
-            stopwatch = Stopwatch(queue, self.site.context, self.loader)
+            stopwatch = Stopwatch(queue, self.site.context, self.linker.loader)
             return race(list(runners), sample, seconds)
 
     @contextmanager

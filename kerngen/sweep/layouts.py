@@ -24,7 +24,8 @@ class Arrangement(NamedTuple):
 
 
 def shapes_of(variant: Variant, scalars: Mapping[str, Any]) -> dict[str, Shape]:
-    scope, arrays = {**variant.scope, **scalars}, variant.algorithm.arrays
+    scope = {**variant.scope, **variant.definition.completed(scalars, variant.scope)}
+    arrays = variant.algorithm.arrays
     return {name: arrays[name].shape.integers(scope) for name in variant.definition.array_roles}
 
 

@@ -45,7 +45,7 @@ class Measurement:
             return self
         by_name, names = resources(code[0]), binary_symbols(*code)
         launches = [
-            (by_name[names[entry.symbol]], entry.threads, shared) for entry, _, shared in plan.launches
+            (by_name[names[entry.symbol]], entry.threads, shared) for entry, _, shared, *_ in plan.launches
         ]
         used, threads, shared = max(launches, key=lambda launch: launch[0].registers)
         limits = MULTIPROCESSORS.get(device.capability)

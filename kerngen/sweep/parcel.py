@@ -12,7 +12,7 @@ from pathlib import Path
 from kerngen.compiler.fingerprint import included
 from kerngen.errors import ArgumentError, MatrixError
 from kerngen.spec.document import Node, builtin_folder
-from kerngen.spec.family import Check
+from kerngen.spec.family import Algorithm
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 
@@ -47,7 +47,7 @@ def pack_parcel(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Pa
             own = [each for each in variant.include_dirs if not folders.isdisjoint([each, *each.parents])]
             needed.update(header.file for header in included(variant.source, own)[0])
     for algorithm in {variant.algorithm for variant in variants}:
-        needed |= check_files(algorithm.check)
+        needed |= python_files(algorithm)
     needed |= matrix.renderer.templates_read
     for extra in extras:
         if not extra.exists():
@@ -67,9 +67,10 @@ def pack_parcel(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Pa
     return Parcel(None if matrix.is_builtin else placed(matrix.path), files)
 
 
-def check_files(check: Check) -> set[Path]:
-    """The Python beside the matrix file that its check names, and all there that this imports."""
-    nodes = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
+def python_files(algorithm: Algorithm) -> set[Path]:
+    """The Python beside the matrix file that its plan and check name, and all there that this imports."""
+    check = algorithm.check
+    nodes = [algorithm.plan, check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
     found: set[Path] = set()
     for node in filter(None, nodes):
         folder, pending = _home(node)

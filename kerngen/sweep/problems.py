@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerngen.device import Device
@@ -31,12 +31,14 @@ class Case:
     is_empty: bool
     is_edge: bool = False  # of the sweep's own choosing
     sign: int = 0  # of all its data, or 0 for both
+    given: Mapping[str, Any] = field(default_factory=dict)  # the scalars without their defaults
 
 
 def size_names(variant: Variant) -> list[str]:
-    """The integer arguments that shapes depend on."""
-    arrays = variant.algorithm.arrays
-    used = {name for array in variant.definition.array_roles for name in arrays[array].shape.names}
+    """The integer arguments that shapes depend on, and those that are specialised or have defaults."""
+    arrays, family = variant.algorithm.arrays, variant.definition
+    expressions = [*(arrays[name].shape for name in family.array_roles), *family.defaults.values()]
+    used = {*family.specialised, *family.defaults}.union(*(each.names for each in expressions))
     return [name for name, dtype in variant.interface.scalars.items() if name in used and dtype.is_integer]
 
 
@@ -59,7 +61,7 @@ class Cases:
 
         check, drawn = variant.algorithm.check, draw_scalars(variant, seed)
         listed = [
-            (problem, drawn | self._values(problem))
+            (problem, drawn | self._values(problem) | variant.specialised)
             for problem in check.problems
             if problem.when.holds(self._scope)
         ]
@@ -72,7 +74,9 @@ class Cases:
                 raise problem.place.error(f"this problem cannot be run: {error}") from None
 
         bases = [scalars for _, scalars in listed] or [drawn]
-        varied = {name: drawn[name] for name in self._names if check.edges is None or name in check.edges}
+        edges = drawn if check.edges is None else check.edges
+        free = [name for name in self._names if name in edges and name not in variant.specialised]
+        varied = {name: drawn.get(name, 3) for name in free}
         for candidates in edge_problems(variant, device, varied, bases):
             any(self._add_own(scalars) for scalars in candidates)
         self._add_odd_data()
@@ -93,7 +97,7 @@ class Cases:
         base = max(usual or self.accepted, key=lambda case: (not case.is_edge, case.elements), default=None)
         if base is None:
             raise NotAcceptedError(self.refusals[0] if self.refusals else "It accepts no problem.")
-        case = replace(self._limited(self._case({**base.scalars, **sizes}, base.inputs)), styles=("dense",))
+        case = replace(self._limited(self._case({**base.given, **sizes}, base.inputs)), styles=("dense",))
         next(arrangements(self._variant, self._device, case.scalars, case.styles))
         return case
 
@@ -136,7 +140,7 @@ class Cases:
             case = self._case(scalars, self._inputs)
         except (ArgumentError, MatrixError):  # no arrays have these sizes
             return False
-        work = math.prod(max(size, 1) for size in case.sizes.values())
+        work = math.prod(max(size, 1) for name, size in case.sizes.items() if name in scalars)
         if case.elements > _OWN_ELEMENTS or work > _OWN_WORK:
             return False
         try:
@@ -144,17 +148,21 @@ class Cases:
         except ArgumentError:
             return False
 
-    def _case(self, scalars: dict[str, Any], inputs: Node | None) -> Case:
+    def _case(self, given: dict[str, Any], inputs: Node | None) -> Case:
+        scalars = self._variant.definition.completed(given, self._scope)
         shapes = shapes_of(self._variant, scalars)
         for name, shape in shapes.items():
             if min(shape, default=0) < 0:
                 raise ArgumentError(f"{name} would have the shape {shape}.")
         for name in self._names:
             pack_scalar(name, scalars[name], self._variant.interface.scalars[name])
-        counts = [math.prod(shape) for shape in shapes.values()]
+        arrays = self._variant.algorithm.arrays
+        counts = [
+            math.prod(shape) for name, shape in shapes.items() if all(shape) or not arrays[name].optional
+        ]
         sizes = {name: scalars[name] for name in self._names}
         is_empty = 0 in counts and (0 in sizes.values() or not any(counts))  # one array may be unused
-        return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty)
+        return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty, given=given)
 
     def _add(self, case: Case) -> bool:
         if any((case.scalars, case.inputs) == (known.scalars, known.inputs) for known in self.accepted):

@@ -1,19 +1,15 @@
 """Call a family's own Python, its reference and its input makers, and hold their answers to the YAML."""
 
-import importlib
 import inspect
-import runpy
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.errors import ArgumentError, suggest
+from kerngen.errors import ArgumentError
+from kerngen.runtime.functions import Functions
 from kerngen.runtime.views import Shape
 from kerngen.spec.document import Node
 from kerngen.spec.variant import Variant
@@ -23,32 +19,20 @@ from kerngen.sweep.verdict import CheckError
 
 Arguments = Mapping[str, Any]
 
-_files: dict[Path, dict[str, Any]] = {}
-
-
-def load_function(node: Node) -> Callable[..., Any]:
-    """A file is found beside the matrix file, and may import its neighbours."""
-    home, _, name = node.value.rpartition(":")
-    with _blamed(node, "cannot be loaded"):
-        names = (
-            _run_file(node.place.file.parent / home) if home.endswith(".py") else vars(_import(node, home))
-        )
-    if not callable(function := names.get(name)):
-        functions = [key for key, value in names.items() if inspect.isfunction(value)]
-        raise CheckError(f"{node.place}: {home} has no function '{name}'. {suggest(name, functions)}")
-    return function  # type: ignore[no-any-return]
+_functions = Functions(CheckError)
+load_function = _functions.load
 
 
 def named_parameters(node: Node) -> list[str]:
     function = load_function(node)
-    with _blamed(node, "has no signature"):
+    with _functions.blamed(node, "has no signature"):
         return list(inspect.signature(function).parameters)
 
 
 def loaded_files() -> set[str]:
     """All the Python that this process has run."""
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return {file for file in modules if isinstance(file, str)} | set(map(str, _files))
+    return {file for file in modules if isinstance(file, str)} | set(map(str, _functions.files))
 
 
 def expected_outputs(variant: Variant, arguments: Arguments) -> dict[str, NDArray[Any]]:
@@ -88,20 +72,14 @@ def made_inputs(node: Node, variant: Variant, arguments: Arguments, rng: np.rand
 
 
 def _call(node: Node, variant: Variant, arguments: Arguments) -> Any:
-    """With copies, which the function may change. One without `**` gets only the names that it takes."""
-    function = load_function(node)
-    given = {**variant.params, **arguments}
-    with _blamed(node, f"cannot take its arguments by name from {', '.join(given)}"):
-        signature = inspect.signature(function)
-        if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
-            given = {name: value for name, value in given.items() if name in signature.parameters}
-        signature.bind(**given)
-    with _blamed(node, "raised"), np.errstate(all="ignore"):
+    """With copies, which the function may change."""
+    function, given = load_function(node), _functions.taken(node, {**variant.params, **arguments})
+    with _functions.blamed(node, "raised"), np.errstate(all="ignore"):
         return function(**{name: v.copy() if isinstance(v, np.ndarray) else v for name, v in given.items()})
 
 
 def _array(node: Node, variant: Variant, name: str, value: Any, shape: Shape) -> NDArray[Any]:
-    with _blamed(node, f"returned no array for {name}"):
+    with _functions.blamed(node, f"returned no array for {name}"):
         array = value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
     dtype = variant.interface.arrays[name].dtype
     if array.dtype.kind not in ("biufc" if dtype.is_complex else "biuf"):
@@ -113,31 +91,3 @@ def _array(node: Node, variant: Variant, name: str, value: Any, shape: Shape) ->
             f"{node.place}: {node.value} returned {name} with the shape {array.shape}, not {shape}."
         )
     return array
-
-
-def _run_file(file: Path) -> dict[str, Any]:
-    if file not in _files:
-        sys.path.insert(0, str(file.parent))  # as for a script
-        _files[file] = runpy.run_path(str(file))
-    return _files[file]
-
-
-def _import(node: Node, module: str) -> Any:
-    if str(folder := node.place.file.parent) not in sys.path:
-        sys.path.append(str(folder))
-    return importlib.import_module(module)
-
-
-@contextmanager
-def _blamed(node: Node, complaint: str) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = [
-            frame
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename not in (__file__, inspect.__file__) and not frame.filename.startswith("<frozen")
-        ]
-        ends = frames if len(frames) <= 3 else [*frames[:2], frames[-1]]
-        trace = "".join([*traceback.format_list(ends), *traceback.format_exception_only(error)])
-        raise CheckError(f"{node.place}: {node.value} {complaint}:\n{trace.rstrip()}") from None

@@ -10,8 +10,8 @@ import numpy as np
 
 from kerngen.backends.protocol import Program, Queue
 from kerngen.runtime.call import Call, Problem, Site
-from kerngen.runtime.launch import Launch, Routine, checked_values
-from kerngen.runtime.loader import Loader
+from kerngen.runtime.launch import Launch, checked_values
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.plan import Plan
 from kerngen.spec.family import Family
 from kerngen.spec.variant import Variant
@@ -26,10 +26,10 @@ class Rig:
     """Making one touches only the host. After `mount`, it lasts as long as that queue."""
 
     def __init__(
-        self, family: Family, problem: Problem, arguments: Mapping[str, Any], site: Site, loader: Loader
+        self, family: Family, problem: Problem, arguments: Mapping[str, Any], site: Site, linker: Linker
     ) -> None:
         self._roles, self._problem, self._arguments, self._site = family.array_roles, problem, arguments, site
-        self._loader = loader
+        self._linker, self._loader = linker, linker.loader
         self.buffers: dict[str, Buffer] = {}
         for number, (name, layout) in enumerate(problem.layouts):
             buffer = self.buffers[name] = Buffer(
@@ -56,12 +56,12 @@ class Rig:
 
     def work(self, variant: Variant, program: Program, plan: Plan) -> Callable[[], None]:
         """Queues what a call would. Raises `DeviceMemoryError` if its scratch cannot be had."""
-        if plan.workspace_bytes > self._workspace_bytes:
-            self._workspace = self._queue.allocate(plan.workspace_bytes)
-            self._workspace_bytes = plan.workspace_bytes
+        routine = self._linker.routine(variant, program, plan, self._site.context)
+        if routine.workspace_bytes > self._workspace_bytes:
+            self._workspace = self._queue.allocate(routine.workspace_bytes)
+            self._workspace_bytes = routine.workspace_bytes
         views = {name: buffer.view for name, buffer in self.buffers.items()}
         call = Call(views, dict(self._arguments), self._site, self._problem)
-        routine = Routine(variant, program, plan, self._site.context)
         launch = Launch(routine, call, checked_values(variant, plan, call.scalars), self._loader)
         return partial(routine.enqueue_in, self._queue, launch.values, launch.stagers, self._workspace)
 

@@ -6,8 +6,10 @@ from dataclasses import replace
 from kerngen.errors import CompileError, MatrixError, NeedsGpuError, NotAcceptedError
 from kerngen.runtime.call import Site
 from kerngen.runtime.kernel import Target
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.loader import Compiling
 from kerngen.runtime.plan import require_device
+from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.sweep.layouts import arrangements
 from kerngen.sweep.measurement import Measurement
@@ -20,10 +22,10 @@ from kerngen.sweep.trial import Trial, draw_arguments
 from kerngen.sweep.verdict import CheckError, Verdict
 
 
-def measure(variant: Variant, target: Target, options: Options, repeats: int) -> Measurement:
+def measure(matrix: Matrix, variant: Variant, target: Target, options: Options, repeats: int) -> Measurement:
     """On its largest listed problem, with the options' sizes. A wrong variant is not timed."""
     site, loader = Site([], target.backend, target.ordinal, None), Compiling(target.compiler)
-    context, device = site.context, site.context.device
+    context, device, linker = site.context, site.context.device, Linker.without_winners(matrix, loader)
     try:
         require_device(variant, device)
         case = Cases(variant, device, options.seed, {}).largest(options.sizes)
@@ -34,7 +36,9 @@ def measure(variant: Variant, target: Target, options: Options, repeats: int) ->
     except (CompileError, MatrixError) as error:
         return Measurement("compile_error", str(error))
 
-    trial = Trial(variant, program, site, replace(options, sanitize=False), lambda *_: None, lambda: None)
+    trial = Trial(
+        variant, program, linker, site, replace(options, sanitize=False), lambda *_: None, lambda: None
+    )
     try:
         verdict = trial.run([case], []) if variant.algorithm.check.reference else None
     except CheckError as error:
@@ -50,7 +54,7 @@ def measure(variant: Variant, target: Target, options: Options, repeats: int) ->
     if not repeats:
         return found
 
-    rig = Rig(variant.definition, problem, arguments, site, loader)
+    rig = Rig(variant.definition, problem, arguments, site, linker)
     with context.queue(site.streams()) as queue:
         rig.mount(queue)
         work, stopwatch = rig.work(variant, program, plan), Stopwatch(queue, context, loader)

@@ -11,7 +11,8 @@ from kerngen.backends.protocol import KernelFault, Program
 from kerngen.errors import BackendError, NotAcceptedError
 from kerngen.runtime.call import Site
 from kerngen.runtime.launch import Routine, checked_values
-from kerngen.runtime.views import Layout, axes_in, dense_strides
+from kerngen.runtime.linker import Linker
+from kerngen.runtime.views import Layout
 from kerngen.spec.family import spell
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT
 from kerngen.spec.variant import Variant
@@ -28,11 +29,14 @@ from kerngen.sweep.verdict import Setting, Verdict
 
 NO_PROBLEM = "It accepted no non-empty problem."
 
+_CALLEES = "the scratch of its calls"
+
 
 @dataclass(frozen=True)
 class Trial:
     variant: Variant
     program: Program
+    linker: Linker
     site: Site
     options: Options
     announce: Callable[[Phase, Setting | None], None]  # before anything that may hang or crash
@@ -95,13 +99,14 @@ class Trial:
     ) -> str | None:
         """One run on fresh memory, and what was wrong with it."""
         self.announce("set-up", setting)
-        buffers = self._buffers(arrangement, arguments)
+        routine = self.linker.routine(self.variant, self.program, arrangement.plan, self.site.context)
+        buffers = self._buffers(routine, arrangement, arguments)
         avoid_answers(buffers, expectation.outputs, arguments)
         for output, source in arrangement.overwritten.items():
             buffers[output].initial[...] = buffers.pop(source).initial
         self.announce("kernel", setting)
         try:
-            self._run_once(arrangement, arguments, buffers)
+            self._run_once(routine, arrangement, arguments, buffers)
         except KernelFault as fault:
             return trace_fault(self.variant, fault)
         except BackendError:
@@ -116,13 +121,13 @@ class Trial:
                 return complaint
         return wrong_outputs(self.variant, buffers, expectation, arrangement.overwritten)
 
-    def _buffers(self, arrangement: Arrangement, arguments: Mapping[str, Any]) -> dict[str, Buffer]:
-        arrays, layouts = self.variant.interface.arrays, dict(arrangement.problem.layouts)
-        for name, scratch in arrangement.plan.scratch.items():
-            dtype, shape = arrays[name].dtype, scratch.shape
-            strides = dense_strides(shape, dtype.size, axes_in("C", len(shape)))
-            layouts[name] = Layout(dtype.name, dtype.size, shape, strides, MAX_ARRAY_ALIGNMENT, on_host=False)
-
+    def _buffers(
+        self, routine: Routine, arrangement: Arrangement, arguments: Mapping[str, Any]
+    ) -> dict[str, Buffer]:
+        arrays, plan = self.variant.interface.arrays, arrangement.plan
+        layouts = dict(arrangement.problem.layouts) | {
+            name: each.layout for name, each in plan.scratch.items()
+        }
         buffers = {}
         for number, (name, layout) in enumerate(layouts.items()):
             declared = arrays[name].declaration
@@ -131,10 +136,17 @@ class Trial:
                 buffer.initial[...] = arguments[name]
             elif declared.role == "scratch" and declared.zero:
                 buffer.initial[...] = 0
+        if words := (routine.workspace_bytes - plan.workspace_bytes) // 4:
+            layout = Layout("float32", 4, (words,), (4,), MAX_ARRAY_ALIGNMENT, on_host=False)
+            buffers[_CALLEES] = Buffer(_CALLEES, layout, len(buffers), True, self._is_guarded)
         return buffers
 
     def _run_once(
-        self, arrangement: Arrangement, arguments: Mapping[str, Any], buffers: Mapping[str, Buffer]
+        self,
+        routine: Routine,
+        arrangement: Arrangement,
+        arguments: Mapping[str, Any],
+        buffers: Mapping[str, Buffer],
     ) -> None:
         context, plan = self.site.context, arrangement.plan
         # The emulator's checker sees more stray accesses among arrays that lie apart.
@@ -149,7 +161,8 @@ class Trial:
             homes = {source: output for output, source in arrangement.overwritten.items()}
             values |= {name: (buffers[homes.get(name, name)].view.address,) for name in plan.arrays}
             scratch = {name: buffers[name].view.address for name in plan.scratch}
-            Routine(self.variant, self.program, plan, context).enqueue(queue, values, {}, scratch)
+            borrowed = buffers[_CALLEES].view.address if _CALLEES in buffers else 0
+            routine.enqueue(queue, values, {}, scratch, borrowed - plan.workspace_bytes)
 
     def _setting(
         self, case: Case, scalars: Mapping[str, Any], arrangement: Arrangement | None = None

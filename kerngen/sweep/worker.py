@@ -13,9 +13,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from kerngen.backends import compile_unit, compiler_release
+from kerngen.backends import compiler_release
 from kerngen.backends.emulator.backend import Emulator
-from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
 from kerngen.errors import (
     ArgumentError,
@@ -30,7 +29,7 @@ from kerngen.errors import (
     VariantError,
 )
 from kerngen.runtime.call import Site
-from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.runtime.linker import Linker
 from kerngen.runtime.loader import Compiling
 from kerngen.runtime.plan import require_device
 from kerngen.spec.matrix import Matrix, load
@@ -101,24 +100,21 @@ class _Worker:
         return load(self._orders.file, overrides=self._orders.options.overrides)
 
     @cached_property
-    def _loader(self) -> Compiling:
-        return Compiling(self._compiler)
+    def _timed(self) -> Linker:
+        return Linker.without_winners(self._matrix, Compiling(self._compiler))
+
+    @cached_property
+    def _swept(self) -> Linker:
+        return Linker.without_winners(self._matrix, Compiling(self._compiler, checked=self._sanitizes))
 
     @cached_property
     def _site(self) -> Site:
         backend = Emulator(checked=self._sanitizes) if self._emulated else self._orders.target.backend
         return Site([], backend, self._orders.target.ordinal, None)
 
-    def _build(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
-        with traced_errors(variant):
-            unit, exports = unit_of(variant), exports_of(variant)
-            if self._sanitizes:
-                unit = replace(unit, options=(*unit.options, "-lineinfo"))
-            return compile_unit(unit, exports, device, self._compiler, self._sanitizes), exports
-
     def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
         require_device(variant, device)
-        key = self._build(variant, device)[0].key
+        key = self._swept.loader.code(variant, device)[0].key
         if variant.algorithm.check.reference is None:
             return Verdict("skipped", f"It compiles, but {variant.family} has no 'check' with a 'reference'.")
         return Compiled(key and f"{key} {device.name}")
@@ -130,15 +126,15 @@ class _Worker:
             self._datasets.clear()  # first, since they may be large
             seed, announce = self._orders.options.seed, partial(self._blame, "reference", None)
             self._datasets[key] = datasets(heat.workload, variants[0], site.context.device, seed, announce)
-        return Referee(heat, self._datasets[key], site, self._loader, self._blame).run(variants)
+        return Referee(heat, self._datasets[key], site, self._timed, self._blame).run(variants)
 
     def _run(self, name: str, site: Site) -> Verdict:
         variant = self._matrix[name]
-        program = site.context.load(*self._build(variant, site.context.device))
+        program = self._swept.loader.program(variant, site.context)
         self._import(variant)
         options = self._orders.options
         cases = Cases(variant, site.context.device, options.seed, options.sizes)
-        trial = Trial(variant, program, site, options, self._announce, self._findings)
+        trial = Trial(variant, program, self._swept, site, options, self._announce, self._findings)
         verdict = trial.run(cases.accepted, cases.refusals)
 
         # A file that was saved after this process began may not be the one that it read.

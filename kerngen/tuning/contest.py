@@ -11,7 +11,7 @@ from kerngen.runtime.classes import sizes_of
 from kerngen.runtime.loader import source_hash
 from kerngen.runtime.selection import Selector
 from kerngen.runtime.winners import Finisher, Record, now
-from kerngen.spec.family import Family, Value
+from kerngen.spec.family import Algorithm, Family, Value
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.measurement import Measurement
 from kerngen.sweep.messages import Kind
@@ -32,7 +32,8 @@ class Entry:
     family: Family
     pins: Mapping[str, Value]  # every axis, and the tunables that all challengers share
     workload: Workload
-    members: Container[Variant] | None = None  # the challengers, if not all with those pins
+    # The challengers' algorithms and flag values, if not all with those pins.
+    members: Container[tuple[Algorithm, tuple[Value, ...]]] | None = None
 
 
 class Contest:
@@ -171,7 +172,7 @@ class Contest:
     def _candidates(self, preferred: Preferred | None) -> Iterator[Variant]:
         narrowed, members = replace(self.request, pins=self._entry.pins), self._entry.members
         for variant, _ in accepting(self._matrix, narrowed, preferred):
-            if (members is None or variant in members) and (
+            if (members is None or (variant.algorithm, variant.values) in members) and (
                 narrowed.pins == self.request.pins or self._may_win(variant)
             ):
                 yield variant

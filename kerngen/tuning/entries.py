@@ -17,7 +17,7 @@ from kerngen.tuning.workloads import copied_workload, seeded_workload, usual_sca
 
 
 def call_entries(matrix: Matrix, request: Request, call: Call, _: Device) -> list[Entry]:
-    sample = next(allowed(matrix.walk(request.family, request.pins)))
+    sample = next(allowed(request.walk(matrix)))
     return [Entry(request.family, request.pins, copied_workload(sample, request, call))]
 
 
@@ -32,15 +32,26 @@ def sized_entries(
     entries: dict[str, Entry] = {}
     problems = list(problems)
     for group in groups.values():
-        sample, usual, members = group[0], usual_scalars(group, device, seed), set(group)
-        pins = dict(reduce(and_, (set(variant.params.items()) for variant in group)))
-        for sizes in problems or [{}]:
-            require_sizes([sample], sizes)
-            if missing := [name for name in size_names(sample) if name not in sizes]:
-                example = ",".join(f"{name}=1024" for name in size_names(sample))
-                raise ArgumentError(
-                    f"Give {missing[0]} too: each problem needs every size, as in --size {example}."
-                )
-            workload = seeded_workload(sample, {**usual, **sizes}, device, seed)
-            entries[workload.key] = Entry(sample.definition, pins, workload, members)
+        sample, usual = group[0], usual_scalars(group, device, seed)
+        family, members = sample.definition, {(variant.algorithm, variant.values) for variant in group}
+        pins = dict(reduce(and_, (set((variant.axes | variant.tunables).items()) for variant in group)))
+        for given in problems or [{}]:
+            require_sizes([sample], given)
+            for sizes in _with_listed(group, given):
+                needed = [name for name in size_names(sample) if name not in family.defaults]
+                if missing := [name for name in needed if name not in sizes]:
+                    example = ",".join(f"{name}=1024" for name in needed)
+                    raise ArgumentError(
+                        f"Give {missing[0]} too: each problem needs every size, as in --size {example}."
+                    )
+                workload = seeded_workload(sample, {**usual, **sizes}, device, seed)
+                entries[workload.key] = Entry(family, pins, workload, members)
     return list(entries.values())
+
+
+def _with_listed(variants: Sequence[Variant], given: Mapping[str, int]) -> list[dict[str, int]]:
+    """A size that all of them specialise may be left out, and then takes each of their values."""
+    shared = reduce(and_, (variant.specialised.keys() for variant in variants), {*variants[0].specialised})
+    names = sorted(name for name in shared - given.keys() if name not in variants[0].definition.defaults)
+    rows = dict.fromkeys(tuple(variant.specialised[name] for name in names) for variant in variants)
+    return [{**given, **dict(zip(names, row, strict=True))} for row in rows]

@@ -17,7 +17,7 @@ from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.sweep.measurement import Measurement
 from kerngen.sweep.messages import Kind
-from kerngen.sweep.parcel import check_files
+from kerngen.sweep.parcel import python_files
 
 SWEEP = "sweep"  # in place of a workload's key and occasion, for the check on the sweep's problems
 
@@ -114,5 +114,5 @@ def _check_hash(algorithm: Algorithm) -> str:
     expressions = [check.terms, check.tolerance, *algorithm.accepts.values()]
     expressions += [each for problem in check.problems for each in (problem.when, *problem.scalars.values())]
     texts = [each and each.value for each in functions], [each and each.text for each in expressions]
-    files = b"".join(file.read_bytes() for file in sorted(check_files(check)))
+    files = b"".join(file.read_bytes() for file in sorted(python_files(algorithm)))
     return hashlib.sha256(repr(texts).encode() + files).hexdigest()[:16]

@@ -13,7 +13,7 @@ from kerngen.runtime.call import Call
 from kerngen.runtime.candidates import Request, dense_problem
 from kerngen.runtime.placement import measure, temporary_for
 from kerngen.runtime.staging import on_host
-from kerngen.runtime.views import Layout
+from kerngen.runtime.views import Layout, View
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.data import draw_scalars, rounded
 from kerngen.sweep.problems import MAX_ELEMENTS, Cases, size_names
@@ -26,11 +26,16 @@ def usual_scalars(variants: Sequence[Variant], device: Device, seed: int) -> Map
     """Those of the largest listed problem, of the first variant that accepts one."""
     for variant in variants[:_TRIED_VARIANTS]:
         with suppress(NotAcceptedError):
-            return Cases(variant, device, seed, {}).largest({}).scalars
-    return draw_scalars(variants[0], seed)
+            return _without_defaults(variant, Cases(variant, device, seed, {}).largest({}).given)
+    return _without_defaults(variants[0], draw_scalars(variants[0], seed))
+
+
+def _without_defaults(variant: Variant, scalars: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in scalars.items() if name not in variant.definition.defaults}
 
 
 def seeded_workload(sample: Variant, scalars: Mapping[str, Any], device: Device, seed: int) -> Workload:
+    scalars = sample.definition.completed(scalars, sample.scope)
     layouts = dict(dense_problem(sample, scalars, device).layouts)
     _check_size(sample, scalars, layouts)
     return _workload(sample, scalars, layouts, None, seed)
@@ -42,7 +47,7 @@ def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
     if missing := [name for name in sample.interface.scalars if name not in given]:
         raise ArgumentError(f"{sample.family} needs the argument '{missing[0]}'.")
     scalars = {name: rounded(name, given[name], dtype) for name, dtype in sample.interface.scalars.items()}
-    layouts = measure(sample, call.problem)[1]
+    layouts = measure(sample, call.problem, request.scalars)
     for name, layout in layouts.items():
         if layout.on_host and (
             dense := temporary_for(sample.interface.arrays[name], layout, call.problem, True)
@@ -52,7 +57,8 @@ def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
     layouts = {name: layouts[name] for name in request.family.array_roles}
     _check_size(sample, scalars, layouts)
     roles = request.family.array_roles
-    inputs = {name: on_host(call.views[name], call.site) for name in roles if roles[name] != "out"}
+    views = {name: View(0, layout, None) for name, layout in layouts.items()} | call.views
+    inputs = {name: on_host(views[name], call.site) for name in roles if roles[name] != "out"}
     return _workload(sample, scalars, layouts, inputs, 0)
 
 

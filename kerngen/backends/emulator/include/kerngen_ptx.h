@@ -8,6 +8,8 @@ namespace ptx {
 float from_half(unsigned short half);
 unsigned short to_half(float value);
 
+static inline unsigned to_halves(float first, float second) { return to_half(first) | unsigned(to_half(second)) << 16; }
+
 void barrier_init(unsigned long long& barrier, unsigned count);
 void barrier_arrive_expecting(unsigned long long& barrier, int bytes);
 void barrier_wait(unsigned long long& barrier, int parity);
@@ -25,6 +27,24 @@ template <int SIGN, bool ADD, int COUNT>
 static KERNGEN_INLINE void mma(float (&d)[COUNT], unsigned long long a, unsigned long long b)
 {
     multiply(d, COUNT, shared_memory, a, b, SIGN, ADD);
+}
+
+template <class T>
+static KERNGEN_INLINE T read_if(unsigned is_wanted, const T* base, long long stride, int count)
+{
+    return is_wanted ? base[count * stride] : 0;
+}
+
+template <class T>
+static KERNGEN_INLINE T reread_if(unsigned is_wanted, const T* base, int stride, int count)
+{
+    return read_if(is_wanted, base, stride, count);
+}
+
+template <class T>
+static KERNGEN_INLINE void write_if(unsigned is_wanted, T* base, long long stride, int count, T value)
+{
+    if (is_wanted) base[count * stride] = value;
 }
 
 // These take a whole warp on the GPU, and kernels rely on that.

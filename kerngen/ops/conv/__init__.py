@@ -1,0 +1,1 @@
+"""Two-dimensional convolution and im2col."""

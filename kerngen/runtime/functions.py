@@ -1,0 +1,82 @@
+"""Load and call the Python functions that a matrix file names."""
+
+import importlib
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kerngen.errors import suggest
+from kerngen.spec.document import Node
+
+Function = Callable[..., Any]
+
+
+class Functions:
+    """Each file is run once. What goes wrong is raised as `error`, at the line that names the function."""
+
+    def __init__(self, error: type[Exception]) -> None:
+        self.files: dict[Path, dict[str, Any]] = {}
+        self._error = error
+
+    def load(self, node: Node) -> Function:
+        """A file is found beside the matrix file, and may import its neighbours."""
+        home, _, name = node.value.rpartition(":")
+        folder = node.place.file.parent
+        with self.blamed(node, "cannot be loaded"):
+            names = self._run(folder / home) if home.endswith(".py") else vars(_import(folder, home))
+        if not callable(function := names.get(name)):
+            functions = [key for key, value in names.items() if inspect.isfunction(value)]
+            raise self._error(f"{node.place}: {home} has no function '{name}'. {suggest(name, functions)}")
+        return function  # type: ignore[no-any-return]
+
+    def taken(self, node: Node, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """One without `**` gets only the names that it takes."""
+        function = self.load(node)
+        with self.blamed(node, f"cannot take its arguments by name from {', '.join(given)}"):
+            signature = inspect.signature(function)
+            if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
+                given = {name: value for name, value in given.items() if name in signature.parameters}
+            signature.bind(**given)
+        return given
+
+    @contextmanager
+    def blamed(self, node: Node, complaint: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            frames = [
+                frame
+                for frame in traceback.extract_tb(error.__traceback__)[2:]  # past the `with` statement
+                if frame.filename not in (__file__, inspect.__file__)
+                and not frame.filename.startswith("<frozen")
+            ]
+            ends = frames if len(frames) <= 3 else [*frames[:2], frames[-1]]
+            trace = "".join([*traceback.format_list(ends), *traceback.format_exception_only(error)])
+            raise self._error(f"{node.place}: {node.value} {complaint}:\n{trace.rstrip()}") from None
+
+    def _run(self, file: Path) -> dict[str, Any]:
+        if file not in self.files:
+            sys.path.insert(0, folder := str(file.parent))  # as for a script
+            try:
+                self.files[file] = runpy.run_path(str(file))
+            finally:
+                sys.path.remove(folder)
+                _make_importable(file.parent)
+        return self.files[file]
+
+
+def _import(folder: Path, module: str) -> Any:
+    if module.partition(".")[0] != "kerngen":
+        _make_importable(folder)
+    return importlib.import_module(module)
+
+
+def _make_importable(folder: Path) -> None:
+    """Last, so that it hides nothing that the program imports later."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,50 @@
+"""Sizes that are fixed in a variant's source: which values are listed, and which are asked for."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+Sizes = tuple[int, ...]
+
+MAX_SIZE = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Size:
+    """Any whole number will do for it. At its `default` it is left out of names."""
+
+    name: str
+    values: Sizes  # to list and sweep
+    default: int | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    """The sizes of a group take their values together, by position. Groups are crossed."""
+
+    groups: tuple[tuple[Size, ...], ...] = ()
+
+    @cached_property
+    def sizes(self) -> dict[str, Size]:
+        return {size.name: size for group in self.groups for size in group}
+
+    def combinations(self, wanted: Mapping[str, object]) -> Iterator[Sizes]:
+        """The listed ones that have the wanted values. Where a group has none, those replace its own."""
+        for rows in itertools.product(*(_rows(group, wanted) for group in self.groups)):
+            yield tuple(itertools.chain(*rows))
+
+
+def _rows(group: tuple[Size, ...], wanted: Mapping[str, object]) -> list[Sizes]:
+    listed = list(zip(*(size.values for size in group), strict=True))
+    changed = [
+        tuple(_whole(wanted.get(size.name, value)) for size, value in zip(group, row, strict=True))
+        for row in listed
+    ]
+    return list(dict.fromkeys([row for row in changed if row in listed] or changed))
+
+
+def _whole(value: object) -> int:
+    assert isinstance(value, int)
+    return int(value)
