@@ -1090,6 +1090,68 @@ families:
       there is a bias for every map, or none: biases in (0, maps)
       a filter has under 2^30 weights: group_channels * filter_height * filter_width < 2**30
 
+    # Narrow, since a neighbour's strips or tiles would be padded otherwise.
+    classes:
+      by:
+        - batch * out_width * out_height
+        - out_height ** 8
+        - (maps // groups) ** 4
+        - (group_channels * filter_height * filter_width) ** 4
+        - (filter_width * stride_x ** 2 * dilation_x) ** 4
+        - groups
+
+    prefers:
+      # The emulator is done with a small problem sooner than its compiler is with a new filter.
+      - when: device.emulated and batch * out_height * out_width * w.size < 2**20
+        use: {algorithm: direct}
+      # Gathering pays where many maps share each window, or where few results have long sums.
+      - when: >
+          not device.emulated and (
+            maps > 16 * groups and w.size >= 48 * maps and batch * out_height * out_width * w.size >= 2**25
+            or maps >= 8 * groups and w.size >= 384 * maps and y.size < 2**19)
+        use: {algorithm: implicit}
+      - use: {algorithm: [blocked, implicit, tiled]}
+
+      # The narrowest tile that covers the maps or needs only one wave of blocks, or else the least padded.
+      - when: maps <= 16 * groups or y.size <= 16 * 112 * device.multiprocessors
+        use: {width: 16}
+      - when: maps <= 32 * groups or y.size <= 32 * 112 * device.multiprocessors
+        use: {width: 32}
+      - when: >
+          y.size > 64 * 112 * device.multiprocessors
+          and 3 * ceil_div(maps, 128 * max(groups, 1)) <= 2 * ceil_div(maps, 64 * max(groups, 1))
+        use: {width: 128}
+      # The largest bundle that repeats few channels.
+      - {when: 4 * (-group_channels % 32) <= group_channels, use: {bundle: 32}}
+      - {when: 4 * (-group_channels % 16) <= group_channels, use: {bundle: 16}}
+      - {when: 4 * (-group_channels % 8) <= group_channels, use: {bundle: 8}}
+      - {when: 'round_up(group_channels, 3) < round_up(group_channels, 4)', use: {bundle: 3}}
+      - use: {bundle: [4, 3]}
+      # Sliding wastes lines on narrow images, and on panels that one column of the filter cannot fill.
+      - when: group_channels * filter_height < 24 or out_width < (filter_width - 1) * dilation_x
+        use: {slide: false}
+
+      # Few results need small strips, to occupy the GPU.
+      - {when: y.size < 2**16, use: {own_maps: 1, own_rows: 1}}
+      - {when: y.size < 2**20 and maps > 2 * groups, use: {own_maps: 4, own_rows: [2, 1]}}
+      - {when: y.size < 2**20 and out_height > 2, use: {own_rows: 4}}
+      # Otherwise a set is as many maps as need little padding.
+      - {when: maps <= groups, use: {own_maps: 1}}
+      - {when: maps <= 2 * groups, use: {own_maps: 2}}
+      - {when: maps <= 4 * groups, use: {own_maps: 4}}
+      - {when: '-(maps // max(groups, 1)) % 16 >= 8 and maps < 64 * groups', use: {own_maps: 8}}
+      # Tall strips save loads, but many maps do that too, and short sums gain more from many threads.
+      - {when: out_height == 1, use: {own_rows: 1}}
+      - {when: out_height == 2, use: {own_rows: 2}}
+      - when: >
+          out_height <= 4 or maps <= groups and stride_y > 1
+          or maps > 4 * groups and (w.size < 160 * maps or y.size < 2**24)
+        use: {own_rows: 4}
+      - when: maps <= groups and 6 * (-out_height % 16) <= out_height
+        use: {own_rows: 16}
+      - {when: -out_height % 7 < -out_height % 8, use: {own_rows: 7}}
+      - use: {own_rows: [8, 4], full_tile: true}
+
     algorithms:
       direct:
         summary: A thread for each result.
@@ -1159,24 +1221,25 @@ families:
             stride_x: {values: [1, 2, 1], default: 1, label: sx}
             dilation_y: {values: [1, 1, 2], default: 1, label: dy}
             dilation_x: {values: [1, 1, 3], default: 1, label: dx}
+            group_channels: {values: [1, 6, 2], label: c}
         tunables:
           own_maps: {values: [16, 8, 4, 2, 1], label: maps}
-          own_rows: {values: [16, 12, 8, 7, 4, 1], label: rows}
+          own_rows: {values: [16, 8, 7, 4, 2, 1], label: rows}
           full_tile: [false, true]
-          unr: {values: [1600, 0, 4000], default: 1600}
-          mb: {values: [0, 2, 3, 4, 5, 6], default: 0}
-          threads: {values: [128, 256, 64], default: 128}
         derived:
+          threads: 128
           reach: (own_rows - 1) * stride_y + (filter_height - 1) * dilation_y + 1
           # At most 256 terms are summed in a row.
-          chunk: max(256 // max(filter_height * filter_width, 1), 1)
+          chunk: max(min(256 // max(filter_height * filter_width, 1), group_channels), 1)
           run: max(256 // max(filter_height, 1), 1)
           column_products: own_maps * own_rows * filter_height
-          columns_unrolled: filter_width if column_products * filter_width <= unr and filter_width <= run else 1
-          channels_unrolled: 4 if column_products * filter_width <= 128 else 1
+          columns_unrolled: filter_width if column_products * filter_width <= 1600 and filter_width <= run else 1
+          channels_unrolled: 4 if column_products * filter_width <= 128 and group_channels > 1 else 1
         constraints:
           filters, strides and dilations are 1 or more: >
             min(filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x) > 0
+          a filter has 1 to 2^30 weights: 0 < group_channels * filter_height * filter_width < 2**30
+          full tiles are kept for tall strips only: own_rows >= 8 or not full_tile
           a strip covers under 64 rows of the image: reach < 64
           sums and a column of the image fit in registers: >
             own_maps * own_rows * dtype.size <= 512
@@ -1198,19 +1261,20 @@ families:
                    group_channels, biases, w, bias, y, group_maps: int32, group_sets: int32, strips_down: int32,
                    strips: int32]
             block: threads
-            min_blocks: mb
             grid: ceil_div(strips, threads) * groups * group_sets
             shared:
               weights: {type: dtype, shape: [chunk, filter_width, filter_height, own_maps]}
         check:
+          edges: [in_height, maps]
           problems:
+            - {batch: 3, channels: group_channels, in_height: reach, in_width: filter_width * dilation_x + 50, maps: 1, pad_y: 1, pad_x: 1}
             - batch: 2
-              channels: chunk + 1
+              channels: group_channels
               in_height: reach + own_rows * stride_y
               in_width: filter_width * dilation_x + 1
               maps: own_maps
             - batch: 2
-              channels: 2
+              channels: 2 * group_channels
               in_height: reach
               in_width: filter_width * dilation_x + 4
               maps: 4 * own_maps
@@ -1223,16 +1287,21 @@ families:
         specialise:
           - filter_height: {values: [3, 1, 2], label: h}
             filter_width: {values: [3, 1, 5], label: w}
+            dilation_x: {values: [1, 1, 2], default: 1, label: dx}
         tunables:
           width: [64, 128, 32, 16]
           bundle: [32, 16, 8, 4, 3]
-          producers: [3, 2, 4]
-          stages: [5, 4, 6]
+          slide: [true, false]
         derived:
           height: 128
           parts: 1
           panel: 32
-          segment: 128
+          shifts: filter_width if slide else 1
+          halo: (shifts - 1) * dilation_x
+          segment: 128 // max(shifts, 1)
+          producers: 2 if slide or width == 128 else 3
+          # As many as are of use, and fit beside the maps' facts. L1 needs what is left.
+          stages: min(producers + 2, (227 * 1024 - 128 * (width + 1)) // (136 * round_up(height + halo, 8) + 128 * shifts * width))
           cluster: 1
           # Results that the guard flags are redone by the tiled product, in this form.
           tile: min(width, 64)
@@ -1246,25 +1315,30 @@ families:
           a tile has 16, 32, 64 or 128 maps: width in (16, 32, 64, 128)
           a bundle fits in a panel: 1 <= bundle <= panel
           a filter has 1 to 2^30 taps: min(filter_height, filter_width) > 0 and filter_height * filter_width < 2**30
-          every producer needs a stage: 1 <= producers <= min(stages, 4)
-          the widest tile leaves registers for two producers: width < 128 or producers <= 2
+          a dilation is 1 or more: dilation_x > 0
+          sliding takes a filter that is 2 to 17 pixels wide: not slide or (filter_width > 1 and 0 < halo <= 16)
+          shared memory holds a stage for each producer: stages >= producers
         requires:
           wgmma needs a Hopper GPU (compute capability 9.0): device.capability == 90
         let:
-          tiles_down: ceil_div(pixels, height)
+          # With a halo, the padding right of one row may also be the padding left of the next.
+          pitch: out_width + halo - max(min(halo, pad_x, out_width + halo - pad_x - in_width), 0)
+          places: batch * out_height * pitch if out_width else 0
+          tiles_down: ceil_div(places, height - halo)
           group_tiles: ceil_div(group_maps, width)
           tiles_across: groups * group_tiles
           tiles: tiles_down * tiles_across
-          panels: ceil_div(ceil_div(group_channels, bundle) * filter_height * filter_width, panel // bundle)
+          panels: ceil_div(ceil_div(group_channels, bundle) * filter_height * filter_width // shifts, panel // bundle)
           blocks: min(tiles, device.multiprocessors)
         accepts:
+          sliding needs a stride of 1 along the rows: stride_x == 1 or not slide
           a group needs a whole bundle of channels: group_channels >= bundle
           counts and the offsets within a window are 32-bit: >
-            max(pixels + height, area, 2 * tiles, tiles_across * width, 2 * panels * panel,
+            max(places + height, area, 2 * tiles, tiles_across * width, 2 * panels * shifts * panel,
                 group_channels * abs(channel_step) + filter_height * dilation_y * abs(row_step)
                 + filter_width * dilation_x) < 2**31
         scratch:
-          packed: {type: uint16, shape: [tiles_across, panels, width, 2 * panel]}
+          packed: {type: uint16, shape: [tiles_across, panels, shifts, width, 2 * panel]}
           map_facts: {type: float32, shape: [tiles_across, width, 4]}
           marks: {type: uint8, shape: [tiles, 8]}
           set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
@@ -1277,31 +1351,35 @@ families:
             shared:
               found: {type: uint32, shape: [2]}
           multiply:
-            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x, out_width,
-                   x, channel_step: int32, row_step: int32, maps, group_channels, y, group_maps: int32, area: int32,
-                   pixels: int32, tiles_down: int32, tiles_across: int32, group_tiles: int32, panels: int32,
+            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, out_height, out_width,
+                   x, channel_step: int32, row_step: int32, maps, group_channels, y, group_maps: int32, pitch: int32,
+                   places: int32, tiles_down: int32, tiles_across: int32, group_tiles: int32, panels: int32,
                    packed, map_facts, marks, set_aside]
             block: 128 * producers + 256
             min_blocks: 1
             grid: blocks
             shared:
-              staged_a: {type: uint16, shape: [stages, 1, height, 2 * panel], align: 1024}
-              staged_b: {type: uint16, shape: [stages, 1, width, 2 * panel], align: 1024}
-              scales: {type: float32, shape: [stages, height, 2]}
+              staged_a: {type: uint16, shape: [stages, 1, "round_up(height + halo, 8)", 2 * panel], align: 1024}
+              staged_b: {type: uint16, shape: [stages, shifts, width, 2 * panel], align: 1024}
+              warp_maps: {type: float32, shape: [8, width, 4]}
+              scales: {type: float32, shape: [stages, height + halo, 2]}
               filled: {type: uint64, shape: [stages]}
               drained: {type: uint64, shape: [stages]}
               turn: {type: uint64, shape: [2]}
           repair:
-            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x, out_width,
+            args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, out_height, out_width,
                    x, channel_step: int32, row_step: int32, maps, group_channels, biases, w, bias, y,
-                   group_maps: int32, area: int32, pixels: int32, tiles_down: int32, tiles_across: int32,
+                   group_maps: int32, pitch: int32, places: int32, tiles_down: int32, tiles_across: int32,
                    group_tiles: int32, marks]
             block: threads
-            grid: min(tiles, 1024 // threads * device.multiprocessors)
+            min_blocks: 512 // threads
+            grid: min(tiles, 512 // threads * device.multiprocessors)
             shared:
               <<: *slabs
               tile_windows: {type: int64, shape: [height, 2]}
-              places: {type: int32, shape: [few]}
+              tile_results: {type: int64, shape: [height]}
+              own_marks: {type: uint64, shape: [threads]}
+              found: {type: int32, shape: [few]}
               count: {type: int32, shape: []}
               warp_sums: {type: float64, shape: [threads // 32]}
         check:
@@ -1318,7 +1396,7 @@ families:
     check:
       reference: kerngen.ops.conv.checks:reference
       terms: group_channels * filter_height * filter_width
-      edges: [batch, in_height, in_width, maps]
+      edges: [in_height, in_width, maps]
       problems:
         - {batch: 2, channels: 2, in_height: 5, in_width: 6, maps: 3, filter_height: 3, filter_width: 2, pad_y: 1, pad_x: 2}
         - {batch: 2, channels: 4, in_height: 11, in_width: 9, maps: 6, groups: 2, biases: 0, filter_height: 2,

@@ -24,7 +24,7 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import cublas, dot, gemm, histogram, scan, selection, spmv, symm
+        from benchmarks import conv, cublas, dot, gemm, histogram, scan, selection, spmv, symm
 
         sections |= {
             **gemm.SECTIONS,
@@ -33,6 +33,7 @@ def main() -> None:
             "scan": scan.scan,
             "histogram": histogram.histogram,
             "spmv": spmv.spmv,
+            **conv.SECTIONS,
             **selection.SECTIONS,
             "sweep": sweep.speed,
             "source_module": existing.source_module,

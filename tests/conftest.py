@@ -8,6 +8,7 @@ from hypothesis import settings
 import kerngen
 from kerngen.backends.cuda.driver import gpu_count
 from kerngen.sweep.sanitizer import find_sanitizer
+from kerngen.tuning import tuner
 from tests.support import EXAMPLES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,6 +49,12 @@ def backend(request):
 @pytest.fixture(scope="session")
 def builtins(backend):
     return kerngen.Registry(backend=backend)
+
+
+@pytest.fixture
+def any_device(monkeypatch):
+    """The emulator's times are the host's, which is enough to tell a long loop from a short one."""
+    monkeypatch.setattr(tuner, "require_gpu", lambda device: None)
 
 
 @pytest.fixture

@@ -31,6 +31,13 @@ def test_the_algorithms_are_timed_side_by_side():
         assert re.search(rf"{algorithm}\S* +[\d,.]+ µs", run.stdout)
 
 
+def test_the_network_runs_and_draws_its_maps(tmp_path):
+    run = python(EXAMPLES / "feature_maps.py", tmp_path / "maps.png")
+    assert run.returncode == 0, run.stderr
+    assert "sharpened (1, 8, 64, 64)" in run.stdout
+    assert (tmp_path / "maps.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_api_pages_examples_run(monkeypatch):
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
@@ -67,7 +74,7 @@ def test_the_walk_from_a_bug_to_its_fix_goes_as_written(tmp_path, monkeypatch):
     assert run.returncode == 0, run.stdout
 
 
-@pytest.mark.parametrize("page", ["scan.md", "histogram.md", "sparse.md"])
+@pytest.mark.parametrize("page", ["scan.md", "histogram.md", "sparse.md", "conv.md"])
 def test_a_familys_page_runs(page):
     (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert "assert" in block

@@ -62,13 +62,35 @@ def stream_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
     return entries + sized_entries(variants, [{"n": n, "bins": 256} for n in lengths], 0, device)
 
 
+def conv_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
+    """The stages of common image networks: 3 x 3 layers that are full, strided or depthwise, and 1 x 1 ones."""
+
+    def layer(batch: int, side: int, channels: int, maps: int, taps: int, stride: int = 1) -> dict[str, int]:
+        image = {"in_height": side, "in_width": side, "filter_height": taps, "filter_width": taps}
+        steps = {"stride_y": stride, "stride_x": stride, "pad_y": taps // 2, "pad_x": taps // 2}
+        return {"batch": batch, "channels": channels, "maps": maps, **image, **steps}
+
+    full, depthwise = [], []
+    for batch, (side, width) in itertools.product((1, 4, 16), ((56, 64), (28, 128), (14, 256), (7, 512))):
+        full += [layer(batch, side, width, width, 3), layer(batch, 2 * side, width // 2, width, 3, 2)]
+        full += [layer(batch, side, 4 * width, width, 1), layer(batch, side, width, 4 * width, 1)]
+        depthwise += [
+            layer(batch, side * stride, width, width, 3, stride) | {"groups": width} for stride in (1, 2)
+        ]
+    implicit = matrix.variants("conv2d", algorithm="implicit", bundle=32)
+    blocked = matrix.variants("conv2d", dtype="float32", algorithm="blocked", own_maps=1)
+    return sized_entries(implicit, full, 0, device) + sized_entries(blocked, depthwise, 0, device)
+
+
 def main() -> None:
     matrix, start = kerngen.load(), time.monotonic()
 
     def entries(device: Device) -> list[Entry]:
         if device.capability != 90:
             sys.exit(f"These winners are for Hopper, and this is {device.name}.")
-        return gemm_entries(matrix, device) + stream_entries(matrix, device)
+        return [
+            entry for make in (gemm_entries, stream_entries, conv_entries) for entry in make(matrix, device)
+        ]
 
     with tempfile.TemporaryDirectory() as folder:
         terms = Terms(Path(folder, SHIPPED.name), fresh=True)

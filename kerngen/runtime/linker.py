@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from kerngen.backends.protocol import Context, Program
-from kerngen.errors import ArgumentError, NotAcceptedError, VariantError, suggest
+from kerngen.errors import ArgumentError, NotAcceptedError, suggest
 from kerngen.runtime.call import Problem, read_number
 from kerngen.runtime.candidates import read_request
 from kerngen.runtime.launch import Callee, Routine, checked_values
@@ -38,7 +38,7 @@ class Linker:
             if depth == MAX_DEPTH:
                 raise step_error(step.origin, f"calls that nest deeper than the limit of {MAX_DEPTH}")
             try:
-                selector = self._selector_for(step.family)
+                selector = self._selector_for(step)
                 family = selector.matrix.family(step.family)
                 pins, scalars, problem = _read_step(family, step, context)
                 if (key := (family, *pins.items(), None, *scalars.items(), problem)) not in alike:
@@ -56,12 +56,12 @@ class Linker:
             callees.append(alike[key])
         return Routine(variant, program, plan, context, callees)
 
-    def _selector_for(self, family: str) -> Selector:
-        if family in (own := self._selector.matrix).families:
+    def _selector_for(self, step: Delegation) -> Selector:
+        if (family := step.family) in (own := self._selector.matrix).families:
             return self._selector
         if family not in (builtin := self._builtin.matrix).families:
             advice = suggest(family, {**own.families, **builtin.families})
-            raise VariantError(f"A plan in {own.file} calls the unknown family '{family}'. {advice}")
+            raise step_error(step.origin, f"the unknown family '{family}'", advice)
         return self._builtin
 
     @cached_property

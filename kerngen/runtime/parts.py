@@ -49,7 +49,7 @@ class Part:
         extents = tuple(rest if extent == -1 else extent for extent in given)
         if math.prod(extents) != self.size or min(extents) < 0 or given.count(-1) > 1:
             raise ValueError(f"{self.name} has the shape {self.shape} here, which cannot become {given}")
-        if not self.layout.is_laid_out_as(self._dense(self.shape).layout):
+        if self.size and not self.layout.is_laid_out_as(self._dense(self.shape).layout):
             raise ValueError(f"this part of {self.name} is not C-contiguous, so it cannot be reshaped")
         return self._dense(extents)
 

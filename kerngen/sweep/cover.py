@@ -46,5 +46,8 @@ def covering(variants: Sequence[Variant], cover: str) -> list[Variant]:
 
 
 def _pairs(variant: Variant) -> list[Any]:
-    settings = [(variant.algorithm, flag, value) for flag, value in enumerate(variant.values)]
-    return list(combinations(settings, 2)) or [(variant.algorithm, variant.values)]
+    values = (
+        (*variant.values, variant.sizes) if variant.sizes else variant.values
+    )  # its sizes count as one flag
+    settings = [(variant.algorithm, flag, value) for flag, value in enumerate(values)]
+    return list(combinations(settings, 2)) or [(variant.algorithm, values)]

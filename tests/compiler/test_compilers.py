@@ -31,6 +31,16 @@ SAMPLE = [
     *("histogram_int16_edges_wide_global", "extremes_int8", "extremes_float64", "linspace_float32"),
     *("zspmv_jds_t_thread", "sspmv_csr_warp_lanes8", "cspmv_csr_balanced_loads8", "dspmv_coo_segmented"),
     *("zspmv_dia_diagonals_own4", "sspmv_panels_staged", "zspmv_panels_staged"),
+    *("conv2d_float32_direct_threads256", "conv2d_float64_tiled_tile16", "conv2d_float32_im2col"),
+    *(
+        "conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile",
+        "conv2d_float64_blocked_h21_w21_sy3_c2_maps2_rows7",
+    ),
+    *(
+        "conv2d_float32_implicit_h3_w3_width128_bundle32_slide",
+        "conv2d_float32_implicit_h7_w7_width16_bundle3",
+    ),
+    "im2col_float64_threads256",
 ]
 
 pytestmark = pytest.mark.usefixtures("nvrtc")

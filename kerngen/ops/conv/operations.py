@@ -47,12 +47,13 @@ def conv2d(
             )
         window = filter_shape[2], filter_shape[3]
         sizes = window_sizes((shape[-2], shape[-1]), window, stride, padding, dilation, shapes)
+        sizes |= {"groups": count, "group_channels": filter_shape[1]}
 
         result_shape = (*shape[:-3], filter_shape[0], sizes["out_height"], sizes["out_width"])
         site = site_of(registry, filter(None, [images, filters, offsets]), stream)
         y = site.empty(result_shape, images.layout.dtype, "C")
         arrays = {"x": _batched(images, 4), "w": filters, "bias": offsets, "y": _batched(y, 4)}
-        return {**arrays, **pins_with(registry, "conv2d", variant, sizes), "groups": count}, list(arrays)
+        return {**arrays, **pins_with(registry, "conv2d", variant, sizes)}, list(arrays)
 
     options = *map(_key, (stride, padding, dilation, groups)), pins_key(variant)
     family = registry.matrix.family("conv2d")
