@@ -1234,7 +1234,7 @@ families:
           run: max(256 // max(filter_height, 1), 1)
           column_products: own_maps * own_rows * filter_height
           columns_unrolled: filter_width if column_products * filter_width <= 1600 and filter_width <= run else 1
-          channels_unrolled: 4 if column_products * filter_width <= 128 and group_channels > 1 else 1
+          channels_unrolled: min(chunk, 4) if column_products * filter_width <= 128 and filter_height * filter_width <= 9 else 1
         constraints:
           filters, strides and dilations are 1 or more: >
             min(filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x) > 0

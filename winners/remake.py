@@ -63,7 +63,7 @@ def stream_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
 
 
 def conv_entries(matrix: kerngen.Matrix, device: Device) -> list[Entry]:
-    """The stages of common image networks: 3 x 3 layers that are full, strided or depthwise, and 1 x 1 ones."""
+    """The stages of common image networks: 1 x 1 layers, and full, strided or depthwise 3 x 3 ones."""
 
     def layer(batch: int, side: int, channels: int, maps: int, taps: int, stride: int = 1) -> dict[str, int]:
         image = {"in_height": side, "in_width": side, "filter_height": taps, "filter_width": taps}

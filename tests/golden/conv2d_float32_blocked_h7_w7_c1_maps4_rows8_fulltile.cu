@@ -30,26 +30,6 @@ static __device__ __forceinline__ void prefetch(const void* address)
 
 namespace ptx {
 
-// base[count * stride], or 0 if it is not wanted. No thread of the launch may write it.
-static __device__ __forceinline__ float read_if(unsigned is_wanted, const float* base, int stride, int count)
-{
-    float value;
-    asm("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %1, 0; mad.wide.s32 at, %3, %4, %2;\n"
-        "mov.f32 %0, 0f00000000; @p ld.global.nc.f32 %0, [at]; }"
-        : "=f"(value) : "r"(is_wanted), "l"(base), "r"(stride), "r"(count * 4));
-    return value;
-}
-
-// The same, for what this thread has written.
-static __device__ __forceinline__ float reread_if(unsigned is_wanted, const float* base, int stride, int count)
-{
-    float value;
-    asm volatile("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %1, 0; mad.wide.s32 at, %3, %4, %2;\n"
-                 "mov.f32 %0, 0f00000000; @p ld.global.f32 %0, [at]; }"
-                 : "=f"(value) : "r"(is_wanted), "l"(base), "r"(stride), "r"(count * 4));
-    return value;
-}
-
 static __device__ __forceinline__ void write_if(unsigned is_wanted, float* base, int stride, int count, float value)
 {
     asm volatile("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %0, 0; mad.wide.s32 at, %2, %3, %1;\n"

@@ -157,7 +157,7 @@ static __device__ __forceinline__ float read_if(unsigned is_wanted, const float*
     return value;
 }
 
-// The same, for what this thread has written.
+// base[count * stride], or 0 if it is not wanted. This thread may have written it.
 static __device__ __forceinline__ float reread_if(unsigned is_wanted, const float* base, int stride, int count)
 {
     float value;
