@@ -1054,9 +1054,8 @@ families:
       maps: int32
       groups: int32
       group_channels: int32
-      biases: int32
       w: {in: dtype, shape: [maps, group_channels, filter_height, filter_width]}
-      bias: {in: dtype, shape: [biases], optional: true}
+      bias: {in: dtype, shape: [maps], optional: true}
       y: {out: dtype, shape: [batch, maps, out_height, out_width]}
     defaults:
       <<: &window_defaults
@@ -1071,7 +1070,6 @@ families:
         out_width: max((in_width + 2 * pad_x - dilation_x * (filter_width - 1) - 1) // max(stride_x, 1) + 1, 0)
       groups: 1
       group_channels: channels // max(groups, 1)
-      biases: maps
     let:
       group_maps: maps // groups
       terms: group_channels * filter_height * filter_width
@@ -1087,7 +1085,6 @@ families:
               out_width * stride_x + filter_width * dilation_x) < 2**30
       the groups share the channels and the maps evenly: >
         groups > 0 and channels == groups * group_channels and maps % groups == 0
-      there is a bias for every map, or none: biases in (0, maps)
       a filter has under 2^30 weights: group_channels * filter_height * filter_width < 2**30
 
     # Narrow, since a neighbour's strips or tiles would be padded otherwise.
@@ -1108,14 +1105,14 @@ families:
       - when: >
           not device.emulated and (
             maps > 16 * groups and w.size >= 48 * maps and batch * out_height * out_width * w.size >= 2**25
-            or maps >= 8 * groups and w.size >= 384 * maps and y.size < 2**19)
+            or w.size >= 384 * maps and (maps > 12 * groups or maps >= 8 * groups and y.size < 2**19))
         use: {algorithm: implicit}
       - use: {algorithm: [blocked, implicit, tiled]}
 
-      # The narrowest tile that covers the maps or needs only one wave of blocks, or else the least padded.
-      - when: maps <= 16 * groups or y.size <= 16 * 112 * device.multiprocessors
+      # The narrowest tile that covers the maps or leaves blocks to spare, or else the least padded.
+      - when: maps <= 16 * groups
         use: {width: 16}
-      - when: maps <= 32 * groups or y.size <= 32 * 112 * device.multiprocessors
+      - when: maps <= 32 * groups or y.size <= 32 * 64 * device.multiprocessors
         use: {width: 32}
       - when: >
           y.size > 64 * 112 * device.multiprocessors
@@ -1140,6 +1137,11 @@ families:
       - {when: maps <= 2 * groups, use: {own_maps: 2}}
       - {when: maps <= 4 * groups, use: {own_maps: 4}}
       - {when: '-(maps // max(groups, 1)) % 16 >= 8 and maps < 64 * groups', use: {own_maps: 8}}
+      # Sums in runs need twice the registers, unless there are enough results to repay totals in memory.
+      - when: >
+          dtype == float32 and w.size > 100 * maps
+          and (w.size < 160 * maps or y.size < 2**24 or -out_height % 7 >= -out_height % 8)
+        use: {own_maps: 8}
       # Tall strips save loads, but many maps do that too, and short sums gain more from many threads.
       - {when: out_height == 1, use: {own_rows: 1}}
       - {when: out_height == 2, use: {own_rows: 2}}
@@ -1176,7 +1178,7 @@ families:
         kernels:
           convolve:
             args: [channels, in_height, in_width, filter_height, filter_width, stride_y, stride_x, pad_y, pad_x,
-                   dilation_y, dilation_x, out_height, out_width, x, maps, groups, group_channels, biases, w, bias, y,
+                   dilation_y, dilation_x, out_height, out_width, x, maps, groups, group_channels, w, bias, y,
                    tiles_down: int32, tiles_across: int32, patch_height: int32, patch_width: int32]
             block: [tile, tile]
             grid: batch * maps * tiles_down * tiles_across
@@ -1191,8 +1193,11 @@ families:
         let:
           room: (mebibytes << 20) // max(dtype.size * (groups * terms + maps), 1)
           piece: min(max(room - room % 128 if room > 128 else room, 1), pixels)
+          pieces: ceil_div(pixels, max(piece, 1))
           first: 0
           count: piece
+        accepts:
+          a call has 200 steps for each MiB of a piece at most: pieces * (groups + 2) <= 200 * min(mebibytes, 500)
         scratch:
           columns: {type: dtype, shape: [groups * terms * piece]}
           product: {type: dtype, shape: [maps * piece]}
@@ -1203,7 +1208,7 @@ families:
             block: 256
             grid: ceil_div(channels * count, 256)
           place:
-            args: [out_height, out_width, maps, biases, bias, y, first, count, product]
+            args: [out_height, out_width, maps, bias, y, first, count, product]
             block: 256
             grid: ceil_div(maps * count, 256)
         check:
@@ -1221,7 +1226,7 @@ families:
             stride_x: {values: [1, 2, 1], default: 1, label: sx}
             dilation_y: {values: [1, 1, 2], default: 1, label: dy}
             dilation_x: {values: [1, 1, 3], default: 1, label: dx}
-            group_channels: {values: [1, 6, 2], label: c}
+            group_channels: {values: [1, 6, 11], label: c}
         tunables:
           own_maps: {values: [16, 8, 4, 2, 1], label: maps}
           own_rows: {values: [16, 8, 7, 4, 2, 1], label: rows}
@@ -1229,12 +1234,16 @@ families:
         derived:
           threads: 128
           reach: (own_rows - 1) * stride_y + (filter_height - 1) * dilation_y + 1
-          # At most 256 terms are summed in a row.
-          chunk: max(min(256 // max(filter_height * filter_width, 1), group_channels), 1)
-          run: max(256 // max(filter_height, 1), 1)
+          taps: max(filter_height * filter_width, 1)
+          # 100 equal float32 terms in a row may lose 12 eps, so longer sums go in runs of channels or of columns.
+          has_runs: dtype == float32 and group_channels * taps > 100
+          totals_in_memory: has_runs and own_maps * own_rows > 64
+          run_channels: max(100 // taps, 1)
+          run_columns: ceil_div(filter_width, ceil_div(filter_width, max(100 // max(filter_height, 1), 1)))
+          chunk: min(max(2**14 // (own_maps * taps * dtype.size * run_channels), 1) * run_channels, group_channels)
           column_products: own_maps * own_rows * filter_height
-          columns_unrolled: filter_width if column_products * filter_width <= 1600 and filter_width <= run else 1
-          channels_unrolled: min(chunk, 4) if column_products * filter_width <= 128 and filter_height * filter_width <= 9 else 1
+          columns_unrolled: filter_width if column_products * filter_width <= 1600 and taps <= 100 else 1
+          channels_unrolled: min(chunk, 4) if column_products * filter_width <= 128 and taps <= 9 else 1
         constraints:
           filters, strides and dilations are 1 or more: >
             min(filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x) > 0
@@ -1243,7 +1252,7 @@ families:
           a strip covers under 64 rows of the image: reach < 64
           sums and a column of the image fit in registers: >
             own_maps * own_rows * dtype.size <= 512
-            and (own_maps * (own_rows + 1) + min(reach, own_rows * filter_height)) * dtype.size <= 720
+            and (own_maps * (own_rows * (1 + (has_runs and not totals_in_memory)) + 1) + min(reach, own_rows * filter_height)) * dtype.size <= 720
           a channel's filters fit in 32 KiB: own_maps * filter_height * filter_width * dtype.size <= 2**15
         let:
           group_sets: ceil_div(group_maps, own_maps)
@@ -1258,7 +1267,7 @@ families:
         kernels:
           convolve:
             args: [in_height, in_width, pad_y, pad_x, out_height, out_width, x, row_step: int32, maps, groups,
-                   group_channels, biases, w, bias, y, group_maps: int32, group_sets: int32, strips_down: int32,
+                   group_channels, w, bias, y, group_maps: int32, group_sets: int32, strips_down: int32,
                    strips: int32]
             block: threads
             grid: ceil_div(strips, threads) * groups * group_sets
@@ -1279,7 +1288,6 @@ families:
               in_width: filter_width * dilation_x + 4
               maps: 4 * own_maps
               groups: 2
-              biases: 0
 
       implicit:
         summary: The guarded product on tensor cores, whose producers gather the windows from the image.
@@ -1298,7 +1306,7 @@ families:
           panel: 32
           shifts: filter_width if slide else 1
           halo: (shifts - 1) * dilation_x
-          segment: 128 // max(shifts, 1)
+          segment: 96 // max(shifts, 1) # so many equal sums lose 12 eps at most
           producers: 2 if slide or width == 128 else 3
           # As many as are of use, and fit beside the maps' facts. L1 needs what is left.
           stages: min(producers + 2, (227 * 1024 - 128 * (width + 1)) // (136 * round_up(height + halo, 8) + 128 * shifts * width))
@@ -1329,23 +1337,29 @@ families:
           tiles_across: groups * group_tiles
           tiles: tiles_down * tiles_across
           panels: ceil_div(ceil_div(group_channels, bundle) * filter_height * filter_width // shifts, panel // bundle)
-          blocks: min(tiles, device.multiprocessors)
+          # Blocks share the last tiles along k, up to four to one, where that saves each eight short sums.
+          blocks: min(tiles * max(min(panels * shifts // 8, panels, 4), 1), device.multiprocessors)
+          whole_tiles: >
+            max(tiles // blocks - 1, 0) * blocks if tiles and panels * shifts * (-tiles % blocks) >= 8 * blocks else tiles
+          share: ceil_div((tiles - whole_tiles) * panels, max(blocks, 1))
         accepts:
           sliding needs a stride of 1 along the rows: stride_x == 1 or not slide
           a group needs a whole bundle of channels: group_channels >= bundle
           counts and the offsets within a window are 32-bit: >
-            max(places + height, area, 2 * tiles, tiles_across * width, 2 * panels * shifts * panel,
+            max(places + height, area, 2 * tiles, tiles_across * width, 4 * panels * shifts * device.multiprocessors * panel,
                 group_channels * abs(channel_step) + filter_height * dilation_y * abs(row_step)
                 + filter_width * dilation_x) < 2**31
         scratch:
           packed: {type: uint16, shape: [tiles_across, panels, shifts, width, 2 * panel]}
           map_facts: {type: float32, shape: [tiles_across, width, 4]}
+          ready: {type: int32, shape: [blocks, 8]}
+          handed: {type: float32, shape: [blocks if share else 0, width // 2 + 4, 256]}
           marks: {type: uint8, shape: [tiles, 8]}
           set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
         kernels:
           pack:
-            args: [group_channels, biases, w, bias, group_maps: int32, group_tiles: int32, panels: int32,
-                   packed, map_facts]
+            args: [group_channels, w, bias, group_maps: int32, group_tiles: int32, panels: int32,
+                   blocks: int32, packed, map_facts, ready]
             block: 256
             grid: tiles_across * width if tiles else 0
             shared:
@@ -1354,7 +1368,7 @@ families:
             args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, out_height, out_width,
                    x, channel_step: int32, row_step: int32, maps, group_channels, y, group_maps: int32, pitch: int32,
                    places: int32, tiles_down: int32, tiles_across: int32, group_tiles: int32, panels: int32,
-                   packed, map_facts, marks, set_aside]
+                   whole_tiles: int32, share: int32, packed, map_facts, ready, handed, marks, set_aside]
             block: 128 * producers + 256
             min_blocks: 1
             grid: blocks
@@ -1368,7 +1382,7 @@ families:
               turn: {type: uint64, shape: [2]}
           repair:
             args: [in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y, out_height, out_width,
-                   x, channel_step: int32, row_step: int32, maps, group_channels, biases, w, bias, y,
+                   x, channel_step: int32, row_step: int32, maps, group_channels, w, bias, y,
                    group_maps: int32, pitch: int32, places: int32, tiles_down: int32, tiles_across: int32,
                    group_tiles: int32, marks]
             block: threads
@@ -1392,6 +1406,14 @@ families:
               maps: 2 * (width + 1) if filter_width == 1 else 6
               groups: 2
               inputs: kerngen.ops.conv.checks:with_outliers
+            # Several blocks to one tile.
+            - {batch: 1, channels: 'ceil_div(26, filter_height * filter_width) * panel', in_height: filter_height,
+               in_width: filter_width * dilation_x, maps: 2, inputs: 'kerngen.ops.conv.checks:with_outliers'}
+            # Several waves, and totals that are set aside twice, would take the emulator too long.
+            - {when: not device.emulated, batch: 150, channels: 96, in_height: filter_height + 10,
+               in_width: filter_width * dilation_x + 10, maps: width + 1}
+            - {when: not device.emulated, batch: 4 * device.multiprocessors, channels: 6400 // (filter_height * filter_width),
+               in_height: filter_height, in_width: filter_width * dilation_x + 28, maps: 2}
 
     check:
       reference: kerngen.ops.conv.checks:reference
@@ -1399,7 +1421,7 @@ families:
       edges: [in_height, in_width, maps]
       problems:
         - {batch: 2, channels: 2, in_height: 5, in_width: 6, maps: 3, filter_height: 3, filter_width: 2, pad_y: 1, pad_x: 2}
-        - {batch: 2, channels: 4, in_height: 11, in_width: 9, maps: 6, groups: 2, biases: 0, filter_height: 2,
+        - {batch: 2, channels: 4, in_height: 11, in_width: 9, maps: 6, groups: 2, filter_height: 2,
            filter_width: 3, stride_y: 2, stride_x: 3, pad_y: 3, dilation_y: 3, dilation_x: 2, out_width: 4}
 
   im2col:

@@ -38,7 +38,11 @@ LISTED = {
 OTHERS = {
     "5x5": Layer(64, 32, 56, 64, 5, 1, 2),
     "5x5, narrow": Layer(256, 6, 28, 16, 5),
+    "5x5, 128 channels": Layer(64, 128, 28, 128, 5, 1, 2),
     "5x5, wide": Layer(32, 96, 27, 256, 5, 1, 2),
+    "5x5, wide, larger batch": Layer(128, 96, 27, 256, 5, 1, 2),
+    "5x5, small images": Layer(64, 64, 28, 64, 5, 1, 2),
+    "5x5, 256 channels": Layer(64, 256, 28, 256, 5, 1, 2),
     "strided": Layer(64, 64, 56, 128, 3, 2, 1),
     "strided 1x1": Layer(64, 256, 56, 512, 1, 2),
     "128 channels": Layer(64, 128, 28, 128, 3, 1, 1),

@@ -49,9 +49,9 @@ def explain(
     registry, sizes = _open(file, settings, winners, backend, device, compiler), read_sizes(size)
     matrix, definition = registry.matrix, registry.matrix.family(family)
     pins = definition.read_flags(read_where(where))
-    sizes = {name: int(pins.pop(name)) for name in definition.specialised if name in pins} | sizes
     defaults = {name: [axis.default] for name, axis in definition.axes.items() if axis.default is not None}
-    sample = next(allowed(Walk(definition, matrix.renderer, pins, defaults)))
+    sample = next(allowed(Walk(definition, matrix.renderer, pins, defaults, sizes)))
+    sizes |= {name: int(pins.pop(name)) for name in definition.specialised if name in pins}
     deciding = [name for name in sample.interface.scalars if name in definition.planning_names]
     if unknown := [name for name in sizes if name not in deciding]:
         raise ArgumentError(f"{family} has no size '{unknown[0]}'. {suggest(unknown[0], deciding)}")

@@ -13,6 +13,7 @@ from kerngen.device import Device, nominal_device
 from kerngen.errors import ArgumentError, VariantError
 from kerngen.runtime.bundle import EMULATOR, Bundle, Contents, Item, arch_of, pack_bundle
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.runtime.functions import file_of
 from kerngen.runtime.loader import Stamp, helper_exports, source_hash
 from kerngen.runtime.plan import device_obstacle
 from kerngen.runtime.staging import RELAYOUT
@@ -61,6 +62,10 @@ def write_bundle(
             wanted, compiler = [*_held(old, matrix), *wanted], compiler or old.compiler
             own = parse_winners("".join(record.line for record in old.own) + text, file)
         unique = {(arch_of(device_for(arch)), variant.name): variant for variant, arch in wanted}
+        for plan in (variant.algorithm.plan for variant in unique.values()):
+            if plan and file_of(plan):
+                advice = "Name it as package.module:name, and install that where the bundle is opened."
+                raise plan.place.error(f"a bundle holds no Python, so it cannot have {plan.value}. {advice}")
         items = list(compile_all([(unique[key], key[0]) for key in sorted(unique)], compiler))
         unit = Unit(RELAYOUT.read_text(encoding="utf-8"))
         helpers = {

@@ -83,7 +83,7 @@ def read_call(
     aliased = []
     for name, role in roles.items():
         if name not in views:
-            if role != "out" and not family.algorithms[0].arrays[name].optional:
+            if role != "out" and name not in family.optional:
                 raise ArgumentError(f"{family.name} needs the array '{name}'.")
         elif role != "in" and not views[name].fresh:
             check_writable(name, views[name])
@@ -113,11 +113,9 @@ def pack_scalar(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
         return (value, 0) if dtype.blas in "cz" else (value,)
     value = read_number(name, value)
     if dtype.name == "bool" or dtype.is_integer:
-        bits = 1 if dtype.name == "bool" else 8 * dtype.size
-        lowest = -(1 << bits - 1) if dtype.name.startswith("int") else 0
-        if isinstance(value, int) and lowest <= value < lowest + (1 << bits):
+        if isinstance(value, int) and value in dtype.range:
             return (value,)
-        limits = f"whole numbers from {lowest} to {lowest + (1 << bits) - 1}"
+        limits = f"whole numbers from {dtype.range[0]} to {dtype.range[-1]}"
         raise ArgumentError(f"{name}={value!r} does not fit {dtype.name}, which holds {limits}.")
 
     if value.imag and not dtype.is_complex:

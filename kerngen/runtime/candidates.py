@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerngen.device import TEXTURE_ALIGNMENT, Device
-from kerngen.errors import ArgumentError, NotAcceptedError
+from kerngen.errors import ArgumentError, NotAcceptedError, VariantError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.placement import infer_scalars, measure, new_layout
 from kerngen.runtime.plan import Plan, make_plan
@@ -67,7 +67,7 @@ class Request:
 
 def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Request:
     walk = matrix.walk(family, {**_inferred_dtypes(family, problem), **pins})
-    sample = matrix.keep(next(allowed(walk)))  # any serves to infer the sizes
+    sample = matrix.keep(_any_variant(walk))
     scalars = infer_scalars(sample, problem, {})
     if family.specialised:
         sample = matrix.keep(next(allowed(matrix.walk(family, walk.pins, sizes=scalars))))
@@ -79,6 +79,16 @@ def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], prob
         scope |= {stride: step // layout.item_size for stride, step in steps if stride}
     rules = tuple(rule for rule in family.prefers if rule.when.holds(scope))
     return Request(family, walk.pins, problem, scalars, rules)
+
+
+def _any_variant(walk: Walk) -> Variant:
+    """To infer the sizes with. The problem's own may be allowed where no listed ones are."""
+    try:
+        return next(allowed(walk))
+    except VariantError:
+        if walk.family.specialised and (pruned := next(iter(walk), None)):
+            return pruned
+        raise
 
 
 def dense_problem(sample: Variant, scalars: Mapping[str, Any], device: Device) -> Problem:

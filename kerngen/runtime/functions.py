@@ -4,6 +4,7 @@ import importlib
 import inspect
 import runpy
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,34 @@ from kerngen.spec.document import Node
 
 Function = Callable[..., Any]
 
+_import_lock = threading.RLock()
+
+
+def file_of(node: Node) -> Path | None:
+    """The file that holds a function, if it is named as one. It lies beside the matrix file."""
+    home = node.value.rpartition(":")[0]
+    return node.place.file.parent / home if home.endswith(".py") else None
+
+
+@contextmanager
+def as_guest(node: Node) -> Iterator[None]:
+    """In the caller's own process: afterwards a file's neighbours neither are imported nor hide anything."""
+    if (file := file_of(node)) is None:
+        yield
+        return
+    with _import_lock:
+        path, modules = sys.path.copy(), set(sys.modules)
+        sys.path.insert(0, str(file.parent))
+        try:
+            yield
+        finally:
+            sys.path[:] = path
+            for name in sys.modules.keys() - modules:
+                home, top = Path(getattr(sys.modules[name], "__file__", None) or ""), name.partition(".")[0]
+                is_neighbour = home == file.with_name(f"{top}.py") or home.is_relative_to(file.with_name(top))
+                if is_neighbour and top not in modules:
+                    del sys.modules[name]
+
 
 class Functions:
     """Each file is run once. What goes wrong is raised as `error`, at the line that names the function."""
@@ -24,11 +53,10 @@ class Functions:
         self._error = error
 
     def load(self, node: Node) -> Function:
-        """A file is found beside the matrix file, and may import its neighbours."""
+        """A file may import its neighbours."""
         home, _, name = node.value.rpartition(":")
-        folder = node.place.file.parent
         with self.blamed(node, "cannot be loaded"):
-            names = self._run(folder / home) if home.endswith(".py") else vars(_import(folder, home))
+            names = self._run(file) if (file := file_of(node)) else vars(_import(node, home))
         if not callable(function := names.get(name)):
             functions = [key for key, value in names.items() if inspect.isfunction(value)]
             raise self._error(f"{node.place}: {home} has no function '{name}'. {suggest(name, functions)}")
@@ -61,22 +89,12 @@ class Functions:
 
     def _run(self, file: Path) -> dict[str, Any]:
         if file not in self.files:
-            sys.path.insert(0, folder := str(file.parent))  # as for a script
-            try:
-                self.files[file] = runpy.run_path(str(file))
-            finally:
-                sys.path.remove(folder)
-                _make_importable(file.parent)
+            sys.path.insert(0, str(file.parent))  # as for a script
+            self.files[file] = runpy.run_path(str(file))
         return self.files[file]
 
 
-def _import(folder: Path, module: str) -> Any:
-    if module.partition(".")[0] != "kerngen":
-        _make_importable(folder)
+def _import(node: Node, module: str) -> Any:
+    if (folder := str(node.place.file.parent)) not in sys.path and not module.startswith("kerngen."):
+        sys.path.append(folder)
     return importlib.import_module(module)
-
-
-def _make_importable(folder: Path) -> None:
-    """Last, so that it hides nothing that the program imports later."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))

@@ -1,10 +1,10 @@
 """Make routines, and for a plan that calls a family, select and load the variant that serves."""
 
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 from kerngen.backends.protocol import Context, Program
-from kerngen.errors import ArgumentError, NotAcceptedError, suggest
+from kerngen.errors import ArgumentError, VariantError, suggest
 from kerngen.runtime.call import Problem, read_number
 from kerngen.runtime.candidates import read_request
 from kerngen.runtime.launch import Callee, Routine, checked_values
@@ -13,6 +13,7 @@ from kerngen.runtime.plan import Plan
 from kerngen.runtime.selection import Selector
 from kerngen.runtime.steps import Delegation, step_error
 from kerngen.runtime.winners import shipped_records
+from kerngen.spec.document import builtin_folder
 from kerngen.spec.family import Family
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
@@ -23,6 +24,7 @@ MAX_DEPTH = 16
 class Linker:
     def __init__(self, selector: Selector) -> None:
         self.loader, self._selector = selector.loader, selector
+        self._selectors = {selector.matrix.file: selector}
         self._programs: dict[tuple[Variant, Context], Program] = {}
 
     @classmethod
@@ -33,41 +35,38 @@ class Linker:
         self, variant: Variant, program: Program, plan: Plan, context: Context, depth: int = 0
     ) -> Routine:
         alike: dict[object, Callee] = {}
-        callees = []
-        for step in plan.delegations:
-            if depth == MAX_DEPTH:
-                raise step_error(step.origin, f"calls that nest deeper than the limit of {MAX_DEPTH}")
-            try:
-                selector = self._selector_for(step)
-                family = selector.matrix.family(step.family)
-                pins, scalars, problem = _read_step(family, step, context)
-                if (key := (family, *pins.items(), None, *scalars.items(), problem)) not in alike:
-                    choice = selector.choose(read_request(selector.matrix, family, pins, problem))
-                    code = self._program(choice.variant, context)
-                    routine = self.routine(choice.variant, code, choice.plan, context, depth + 1)
-                    values = checked_values(choice.variant, choice.plan, scalars)
-                    alike[key] = Callee(routine, values, self.loader)
-            except NotAcceptedError:
-                raise
-            except ArgumentError as error:
-                raise step_error(
-                    step.origin, f"a call of {step.family} that cannot be made", str(error)
-                ) from None
-            callees.append(alike[key])
+        callees = [self._callee(step, context, depth, alike) for step in plan.delegations]
         return Routine(variant, program, plan, context, callees)
 
-    def _selector_for(self, step: Delegation) -> Selector:
-        if (family := step.family) in (own := self._selector.matrix).families:
-            return self._selector
-        if family not in (builtin := self._builtin.matrix).families:
-            advice = suggest(family, {**own.families, **builtin.families})
-            raise step_error(step.origin, f"the unknown family '{family}'", advice)
-        return self._builtin
+    def _callee(self, step: Delegation, context: Context, depth: int, alike: dict[object, Callee]) -> Callee:
+        if depth == MAX_DEPTH:
+            raise step_error(step.origin, f"calls that nest deeper than the limit of {MAX_DEPTH}")
+        selector = self._selector_for(step)
+        family = selector.matrix.family(step.family)
+        try:
+            pins, scalars, problem = _read_step(family, step, context)
+            if (key := (family, *pins.items(), *scalars.items(), problem)) in alike:
+                return alike[key]
+            variant, plan, *_ = selector.choose(read_request(selector.matrix, family, pins, problem))
+            values = checked_values(variant, plan, scalars)
+        except (ArgumentError, VariantError) as error:
+            raise step_error(
+                step.origin, f"a call of {step.family} that cannot be made", str(error)
+            ) from None
+        routine = self.routine(variant, self._program(variant, context), plan, context, depth + 1)
+        return alike.setdefault(key, Callee(routine, values, self.loader))
 
-    @cached_property
-    def _builtin(self) -> Selector:
-        matrix = load()
-        return Selector(matrix, self.loader, list, lambda: shipped_records(matrix))
+    def _selector_for(self, step: Delegation) -> Selector:
+        """That of this matrix, or of the file that names the plan, or of the built-ins."""
+        known: list[str] = []
+        for file in self._selector.matrix.file, step.origin.place.file, builtin_folder() / "variants.yaml":
+            if file not in self._selectors:
+                matrix = load(file)
+                self._selectors[file] = Selector(matrix, self.loader, list, partial(shipped_records, matrix))
+            if step.family in (families := self._selectors[file].matrix.families):
+                return self._selectors[file]
+            known += families
+        raise step_error(step.origin, f"the unknown family '{step.family}'", suggest(step.family, known))
 
     def _program(self, variant: Variant, context: Context) -> Program:
         known = self._programs.get((variant, context))
@@ -77,13 +76,13 @@ class Linker:
 def _read_step(
     family: Family, step: Delegation, context: Context
 ) -> tuple[dict[str, Any], dict[str, Any], Problem]:
-    keywords, parts, arrays = dict(step.keywords), step.parts, family.algorithms[0].arrays
+    keywords, parts = dict(step.keywords), step.parts
     pins = family.read_flags({name: keywords.pop(name) for name in family.flags if name in keywords})
     for name in *keywords, *parts:
         if name not in family.args:
             raise ArgumentError(f"It has no argument '{name}'. {suggest(name, family.args)}")
     for name, role in family.array_roles.items():
-        if name in keywords or (name not in parts and not arrays[name].optional):
+        if name in keywords or (name not in parts and name not in family.optional):
             raise ArgumentError(f"It needs a part of an array as '{name}'.")
         if role != "in" and name in step.is_input:
             raise ArgumentError(f"It writes {name}, which is a part of the input {parts[name].name}.")

@@ -15,6 +15,8 @@ from kerngen.compiler.unit import Binary, Exports, Unit
 from kerngen.device import Device
 from kerngen.errors import MatrixError
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
+from kerngen.runtime.functions import file_of
+from kerngen.spec.document import Node
 from kerngen.spec.variant import Variant
 
 
@@ -103,7 +105,13 @@ def source_hash(variant: Variant) -> str:
         {name: repr(variant.scope[name]) for name in sorted(fixed)},
         [(entry.signature, entry.block) for entry in entries],
         [(array.align, array.declaration.zero) for array in variant.interface.arrays.values()],
-        *([algorithm.plan.value] if algorithm.plan else []),
+        *([_plan_facts(variant, algorithm.plan)] if algorithm.plan else []),
     ]
     everything = [source, variant.options, variant.functions, headers, launches]
     return hashlib.sha256(json.dumps(everything).encode()).hexdigest()[:16]
+
+
+def _plan_facts(variant: Variant, plan: Node) -> list[str]:
+    """Its function may read any of the variant's values."""
+    text = file.read_bytes() if (file := file_of(plan)) and file.is_file() else b""
+    return [plan.value, hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest(), repr(dict(variant.scope))]

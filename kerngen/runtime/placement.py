@@ -29,11 +29,12 @@ def infer_scalars(variant: Variant, problem: Problem, own: Mapping[str, int]) ->
         for size, extent in zip(array.sizes, layout.shape, strict=False):
             if size:
                 scalars.setdefault(size, extent)
-    for name, array in arrays.items():
-        if array.declaration.optional and name not in layouts:
-            scalars = {**dict.fromkeys(filter(None, array.sizes), 0), **scalars}
 
     family, scalars = variant.definition, {**own, **scalars}
+    for name in family.optional - layouts.keys():
+        scalars |= {
+            size: 0 for size in arrays[name].sizes if size and size not in (*scalars, *family.defaults)
+        }
     for name, dtype in variant.interface.scalars.items():
         if name in family.planning_names:
             if name not in scalars and name not in family.defaults:
@@ -51,9 +52,8 @@ def measure(variant: Variant, problem: Problem, scalars: Mapping[str, Any]) -> d
         declared = arrays[name].declaration
         shape = declared.shape.integers(scope)
         if name not in layouts:
+            shape = (0,) * max(len(shape), 1) if declared.optional else shape
             layouts[name] = new_layout(name, arrays[name], shape, problem.results_on_host)
-            if declared.optional and layouts[name].size:
-                raise ArgumentError(f"{variant.family} needs the array '{name}', with the shape {shape}.")
         elif layouts[name].shape != shape:
             sizes = sorted(declared.shape.names & scalars.keys())
             why = ", ".join(f"{size}={scalars[size]} ({_source(variant, problem, size)})" for size in sizes)

@@ -1,5 +1,7 @@
 """Ask an algorithm's `plan` function for its steps, and hold them to the YAML."""
 
+import copy
+import math
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kerngen.errors import MatrixError, suggest
 from kerngen.runtime.call import Problem
-from kerngen.runtime.functions import Functions
+from kerngen.runtime.functions import Functions, as_guest
 from kerngen.runtime.parts import Part
 from kerngen.runtime.placement import temporary_for
 from kerngen.spec.document import Node
@@ -44,9 +46,11 @@ def planned_steps(
 ) -> Iterator[OwnStep | Delegation]:
     node, functions = variant.algorithm.plan, _functions(variant.algorithm)
     assert node
-    given = functions.taken(node, {**scope, **arrays})
-    with functions.blamed(node, "raised"):
-        steps = list(islice(functions.load(node)(**given), MAX_STEPS + 1))
+    with as_guest(node):
+        function, given = functions.load(node), functions.taken(node, {**scope, **arrays})
+        with functions.blamed(node, "raised"):
+            # A generator may change one dict from step to step.
+            steps = list(map(copy.copy, islice(function(**given), MAX_STEPS + 1)))
     if len(steps) > MAX_STEPS:
         raise step_error(node, f"more than the limit of {MAX_STEPS:,} steps")
 
@@ -63,7 +67,9 @@ def planned_steps(
             yield Delegation(str(step["family"]), tuple(others.items()), parts, inputs, node)
         elif (name := str(step["kernel"])) in variant.interface.entries:
             changed = _changed_scope(variant, node, scope, others, _part_facts(variant, node, problem, parts))
-            yield OwnStep(variant.interface.entries[name], changed, parts)
+            own = OwnStep(variant.interface.entries[name], changed, parts)
+            _check_room(variant, node, own, arrays)
+            yield own
         elif name not in variant.interface.omitted:
             raise step_error(node, f"the unknown kernel '{name}'", suggest(name, variant.interface.entries))
 
@@ -98,6 +104,16 @@ def _part_facts(variant: Variant, node: Node, problem: Problem, parts: Mapping[s
         steps = zip(array.declaration.strides or (), part.layout.strides, strict=False)
         facts |= {name: part.layout.facts, **{key: step // array.dtype.size for key, step in steps if key}}
     return facts
+
+
+def _check_room(variant: Variant, node: Node, step: OwnStep, arrays: Mapping[str, Part]) -> None:
+    """Each of the kernel's arrays must be as large as its shape is at this step."""
+    for name in arrays.keys() & {parameter.name for parameter in step.entry.parameters}:
+        declared, part = variant.algorithm.arrays[name], step.parts.get(name, arrays[name])
+        shape = declared.shape.integers(step.scope)
+        needed = zip(shape, part.shape, strict=False) if declared.strides else [(math.prod(shape), part.size)]
+        if any(wanted > room for wanted, room in needed) and (part.size or not declared.optional):
+            raise step_error(node, f"a step at which {name} has the shape {part.shape}, but needs {shape}")
 
 
 def _changed_scope(

@@ -28,6 +28,12 @@ class DType:
     def real(self) -> "DType":
         return DTYPES[f"float{4 * self.size}"] if self.is_complex else self
 
+    @property
+    def range(self) -> range:
+        """Of an integer type, or of bool."""
+        count = 2 if self.name == "bool" else 1 << 8 * self.size
+        return range(-count // 2, count // 2) if self.name.startswith("int") else range(count)
+
     def __str__(self) -> str:
         return self.c_type
 

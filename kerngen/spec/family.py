@@ -226,6 +226,11 @@ class Family:
         return {name: arrays[name].role for name in self.args if name in arrays}
 
     @cached_property
+    def optional(self) -> frozenset[str]:
+        """The inputs that may be left out."""
+        return frozenset(name for name, array in self.algorithms[0].arrays.items() if array.optional)
+
+    @cached_property
     def in_place(self) -> dict[str, str]:
         """For each output that declares one, the input that it may be."""
         return {name: array.in_place for name, array in self.algorithms[0].arrays.items() if array.in_place}
@@ -258,7 +263,8 @@ class Family:
         scalars = dict(scalars)
         for name, default in self.defaults.items():
             if name not in scalars and default.names <= {*self.axes, *scalars}:
-                scalars[name] = default({**flags, **scalars})
+                scope, kind = {**flags, **scalars}, self.algorithms[0].scalars[name].dtype(flags)
+                scalars[name] = default.integer(scope) if kind.is_integer else default(scope)
         return scalars
 
     def axes_of(self, pins: Mapping[str, Value]) -> dict[str, Value]:

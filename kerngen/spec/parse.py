@@ -216,6 +216,11 @@ def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
     ):
         if key in node.value and role != only:
             raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
+    for key in "texture", "constant":
+        if key in node.value and "optional" in node.value:
+            raise node.place.error(
+                f"give either '{key}' or 'optional', which needs a pointer that can be null."
+            )
     for key in "order", "constant":
         if key in node.value and "strides" in node.value:
             raise node.place.error(f"give either '{key}' or 'strides', not both.")

@@ -84,6 +84,9 @@ class Variant:
     @property
     def pruned_by(self) -> str | None:
         """The message of the first constraint that rules this combination out."""
+        for name, size in self.specialised.items():
+            if size not in (kind := DTYPES[self.algorithm.scalars[name].text]).range:
+                return f"{name} is {kind.name}, which cannot hold {size}"
         scope = self._lazy_scope()
         return next((why for why, test in self.algorithm.constraints.items() if not test.holds(scope)), None)
 

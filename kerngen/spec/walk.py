@@ -24,6 +24,9 @@ class Walk:
         sizes: Mapping[str, Value] | None = None,
     ) -> None:
         self.family, self.pins = family, pins
+        for name in family.specialised:
+            if sizes and name in sizes.keys() & pins.keys() and sizes[name] != pins[name]:
+                raise VariantError(f"{name} is given as both {pins[name]} and {sizes[name]}. Give one.")
         self.wanted = {
             **pins,
             **{name: sizes[name] for name in family.specialised if sizes and name in sizes},
@@ -102,7 +105,7 @@ def allowed(walk: Walk) -> Iterator[Variant]:
             walk.rule_out(variant, ())
         elif why := variant.pruned_by:
             reasons[why] = None
-            walk.rule_out(variant, variant.algorithm.constraints[why].names)
+            walk.rule_out(variant, test.names if (test := variant.algorithm.constraints.get(why)) else ())
         else:
             found = True
             yield variant

@@ -40,11 +40,11 @@ def rounded(name: str, value: Any, dtype: DType) -> Any:
 
 
 def draw_scalars(variant: Variant, seed: int) -> dict[str, Any]:
-    """A value for each scalar that a problem leaves out, but for defaults. Integers are 3, 5, 7 and so on."""
+    """For each scalar that a problem leaves out, unless a default serves. Integers are 3, 5, 7 and so on."""
     scalars: dict[str, Any] = {}
     whole = 3
     for name, dtype in variant.interface.scalars.items():
-        if name in variant.definition.defaults:
+        if (default := variant.definition.defaults.get(name)) and (dtype.is_integer or default.names):
             continue
         if dtype.is_integer:
             scalars[name], whole = whole, whole + 2

@@ -55,6 +55,7 @@ def datasets(
         drawn = draw_scalars(sample, seed).items()
         scalars |= {name: v for name, v in drawn if name not in family.planning_names and type(v) is not int}
     case = Case(workload.sizes, scalars, sample.algorithm.check.inputs, ("dense",), 0, is_empty=False)
+    case = replace(case, omitted=family.optional - dict(workload.layouts).keys())
 
     def draw(number: int) -> Mapping[str, Any]:
         return draw_arguments(sample, case, seed + number)
@@ -66,8 +67,9 @@ def datasets(
     fits = not any(layout.may_repeat for _, layout in workload.layouts)
     fits &= shapes_of(sample, made.scalars) == shapes_of(sample, scalars)
     problem = made.problem(family, device) if fits else dense_problem(sample, made.scalars, device)
+    problem = problem._replace(layouts=tuple(item for item in problem.layouts if item[0] not in case.omitted))
     dataset = partial(Dataset, before_reference=before_reference)
     if workload.inputs is None:
         return [dataset(arguments, problem, draw)]
-    given = {**workload.scalars, **workload.inputs}
+    given = {**workload.scalars, **workload.inputs, **dict.fromkeys(case.omitted)}
     return [dataset(arguments, problem, draw), dataset(given, workload.problem(family, device), None)]

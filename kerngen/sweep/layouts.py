@@ -1,6 +1,6 @@
 """The ways in which a sweep lays a problem's arrays out, within what their declarations allow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from kerngen.device import TEXTURE_ALIGNMENT, Device
@@ -39,7 +39,11 @@ def repeated_axes(variant: Variant) -> dict[str, int]:
 
 
 def arrangements(
-    variant: Variant, device: Device, scalars: Mapping[str, Any], styles: tuple[Style, ...]
+    variant: Variant,
+    device: Device,
+    scalars: Mapping[str, Any],
+    styles: tuple[Style, ...],
+    omitted: Container[str] = (),
 ) -> Iterator[Arrangement]:
     """Those that the variant accepts. If there are none, raises its last reason."""
     deciding = tuple(item for item in scalars.items() if item[0] in variant.definition.planning_names)
@@ -51,6 +55,7 @@ def arrangements(
         layouts = tuple(
             (name, _layout(variant.interface.arrays[name], shape, laid, position, repeated.get(name), bare))
             for position, (name, shape) in enumerate(shapes.items())
+            if name not in omitted
         )
         by_name, pairs = dict(layouts), variant.definition.in_place.items() if style == "in-place" else ()
         overwritten = {output: source for output, source in pairs if by_name[output].is_like(by_name[source])}

@@ -32,6 +32,7 @@ class Case:
     is_edge: bool = False  # of the sweep's own choosing
     sign: int = 0  # of all its data, or 0 for both
     given: Mapping[str, Any] = field(default_factory=dict)  # the scalars without their defaults
+    omitted: frozenset[str] = frozenset()  # optional arrays
 
 
 def size_names(variant: Variant) -> list[str]:
@@ -74,7 +75,8 @@ class Cases:
                 raise problem.place.error(f"this problem cannot be run: {error}") from None
 
         bases = [scalars for _, scalars in listed] or [drawn]
-        edges = drawn if check.edges is None else check.edges
+        constants = [name for name, default in variant.definition.defaults.items() if not default.names]
+        edges = [*drawn, *constants] if check.edges is None else check.edges
         free = [name for name in self._names if name in edges and name not in variant.specialised]
         varied = {name: drawn.get(name, 3) for name in free}
         for candidates in edge_problems(variant, device, varied, bases):
@@ -93,7 +95,9 @@ class Cases:
 
     def largest(self, sizes: Mapping[str, int]) -> Case:
         """The largest of the listed problems, or else of the edges, at these sizes and on dense arrays."""
-        usual = [case for case in self.accepted if not case.sign and case.inputs == self._inputs]
+        usual = [
+            case for case in self.accepted if not (case.sign or case.omitted) and case.inputs == self._inputs
+        ]
         base = max(usual or self.accepted, key=lambda case: (not case.is_edge, case.elements), default=None)
         if base is None:
             raise NotAcceptedError(self.refusals[0] if self.refusals else "It accepts no problem.")
@@ -102,12 +106,15 @@ class Cases:
         return case
 
     def _add_odd_data(self) -> None:
-        """One problem of middling size serves for the other views and for data of one sign."""
+        """One problem of middling size serves for other views, data of one sign and omitted arrays."""
         filled = sorted((case for case in self.accepted if not case.is_empty), key=lambda case: case.elements)
         if cases := [case for case in filled if case.is_edge] or filled:
             case = cases[(len(cases) - 1) // 2]
             self.accepted.append(replace(case, sign=-1, styles=("dense", "reversed")))
             self.accepted.append(replace(case, sign=1, styles=("dense", "in-place")))
+            self.accepted += [
+                replace(case, omitted=frozenset([name])) for name in sorted(self._variant.definition.optional)
+            ]
             if case.inputs is None and repeated_axes(self._variant):  # it would spoil a maker's structure
                 self.accepted.append(replace(case, styles=("broadcast",)))
 
@@ -156,10 +163,7 @@ class Cases:
                 raise ArgumentError(f"{name} would have the shape {shape}.")
         for name in self._names:
             pack_scalar(name, scalars[name], self._variant.interface.scalars[name])
-        arrays = self._variant.algorithm.arrays
-        counts = [
-            math.prod(shape) for name, shape in shapes.items() if all(shape) or not arrays[name].optional
-        ]
+        counts = [math.prod(shape) for shape in shapes.values()]
         sizes = {name: scalars[name] for name in self._names}
         is_empty = 0 in counts and (0 in sizes.values() or not any(counts))  # one array may be unused
         return Case(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty, given=given)

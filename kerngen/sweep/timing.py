@@ -43,6 +43,8 @@ def measure(matrix: Matrix, variant: Variant, target: Target, options: Options, 
         verdict = trial.run([case], []) if variant.algorithm.check.reference else None
     except CheckError as error:
         verdict = Verdict("failed", str(error), "reference")
+    except MatrixError as error:
+        verdict = Verdict("failed", str(error), "matrix")
     if verdict and verdict.status == "failed":
         return Measurement("failed", word_detail(verdict.blame, None, verdict.detail), case.sizes)
 

@@ -51,7 +51,7 @@ class Trial:
             arguments = self._arguments(case)
             scalars = {name: arguments[name] for name in case.scalars}
             try:
-                arranged = list(arrangements(self.variant, device, scalars, case.styles))
+                arranged = list(arrangements(self.variant, device, scalars, case.styles, case.omitted))
             except NotAcceptedError as refusal:  # of this view, or of the sizes that a maker chose
                 refusals.append(str(refusal))
                 continue
@@ -159,7 +159,8 @@ class Trial:
                 queue.watch(buffer.bounds())
             values = checked_values(self.variant, plan, arguments)
             homes = {source: output for output, source in arrangement.overwritten.items()}
-            values |= {name: (buffers[homes.get(name, name)].view.address,) for name in plan.arrays}
+            for name in plan.arrays:
+                values[name] = (home.view.address if (home := buffers.get(homes.get(name, name))) else 0,)
             scratch = {name: buffers[name].view.address for name in plan.scratch}
             borrowed = buffers[_CALLEES].view.address if _CALLEES in buffers else 0
             routine.enqueue(queue, values, {}, scratch, borrowed - plan.workspace_bytes)
@@ -172,6 +173,7 @@ class Trial:
         if case.inputs and case.inputs != self.variant.algorithm.check.inputs:
             parts.append(f"inputs from {case.inputs.value}")
         parts += [f"{'negative' if case.sign < 0 else 'positive'} data"] if case.sign else []
+        parts += [f"without {name}" for name in case.omitted]
         parts += [f"{arrangement.style} arrays"] if arrangement else []
         return Setting(case.sizes, ", ".join(filter(None, parts)), case.is_edge)
 
@@ -185,9 +187,9 @@ def draw_arguments(variant: Variant, case: Case, seed: int) -> Mapping[str, Any]
             arguments[name] = draw_array(generator(seed, name, case.sizes), array.dtype, shape, case.sign)
         if name in repeated and arguments[name].size:
             arguments[name] = np.broadcast_to(arguments[name].take([0], repeated[name]), shape)
-    if case.inputs is None:
-        return arguments
-    return made_inputs(case.inputs, variant, arguments, generator(seed, "", case.sizes))
+    if case.inputs:
+        arguments = dict(made_inputs(case.inputs, variant, arguments, generator(seed, "", case.sizes)))
+    return arguments | dict.fromkeys(case.omitted)
 
 
 def wrong_outputs(

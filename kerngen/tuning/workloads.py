@@ -13,7 +13,7 @@ from kerngen.runtime.call import Call
 from kerngen.runtime.candidates import Request, dense_problem
 from kerngen.runtime.placement import measure, temporary_for
 from kerngen.runtime.staging import on_host
-from kerngen.runtime.views import Layout, View
+from kerngen.runtime.views import Layout
 from kerngen.spec.variant import Variant, describe
 from kerngen.sweep.data import draw_scalars, rounded
 from kerngen.sweep.problems import MAX_ELEMENTS, Cases, size_names
@@ -54,11 +54,10 @@ def copied_workload(sample: Variant, request: Request, call: Call) -> Workload:
         ):
             layout = dense._replace(alignment=TEXTURE_ALIGNMENT)
         layouts[name] = layout._replace(on_host=False, swapped=False, conjugated=False, negated=False)
-    layouts = {name: layouts[name] for name in request.family.array_roles}
+    roles, omitted = request.family.array_roles, request.family.optional - call.views.keys()
+    layouts = {name: layouts[name] for name in roles if name not in omitted}
     _check_size(sample, scalars, layouts)
-    roles = request.family.array_roles
-    views = {name: View(0, layout, None) for name, layout in layouts.items()} | call.views
-    inputs = {name: on_host(views[name], call.site) for name in roles if roles[name] != "out"}
+    inputs = {name: on_host(call.views[name], call.site) for name in layouts if roles[name] != "out"}
     return _workload(sample, scalars, layouts, inputs, 0)
 
 

@@ -34,7 +34,7 @@ SAMPLE = [
     *("conv2d_float32_direct_threads256", "conv2d_float64_tiled_tile16", "conv2d_float32_im2col"),
     *(
         "conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile",
-        "conv2d_float64_blocked_h21_w21_sy3_c2_maps2_rows7",
+        "conv2d_float32_blocked_h21_w21_sy3_c5_maps8_rows7",
     ),
     *(
         "conv2d_float32_implicit_h3_w3_width128_bundle32_slide",

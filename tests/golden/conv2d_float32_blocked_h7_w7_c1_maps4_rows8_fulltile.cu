@@ -45,8 +45,7 @@ using index_t = long long;
 constexpr int THREADS = 128;
 constexpr int ROWS = 8, MAPS = 4;
 constexpr int REACH = 14;  // rows of the image under a strip
-
-constexpr int CHUNK = 1;
+constexpr int CHUNK = 1;  // channels whose filters are in shared memory together
 
 // A weight of each map, which a few wide reads bring.
 struct alignas(16) Tap {
@@ -57,7 +56,7 @@ extern "C" __global__ void __launch_bounds__(128)
 conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile_convolve(
     int in_height, int in_width, int pad_y, int pad_x, int out_height, int out_width,
     const float* __restrict__ x, long long image_step, long long channel_step, int row_step,
-    int maps, int groups, int biases, const float* __restrict__ w, const float* __restrict__ bias,
+    int maps, int groups, const float* __restrict__ w, const float* __restrict__ bias,
     float* __restrict__ y, int group_maps, int group_sets, int strips_down, int strips)
 {
     __shared__ __align__(16) float weights[1][7][7][4];
@@ -94,15 +93,6 @@ conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile_convolve(
 
     scalar sums[MAPS][ROWS] = {};
 
-    // It comes last, since a large one would round every term coarsely.
-    const auto add_bias = [&] {
-        if (biases == 0) return;
-        #pragma unroll
-        for (int m = 0; m < MAPS; ++m)
-            #pragma unroll
-            for (int r = 0; r < ROWS; ++r) sums[m][r] += bias[first_map + min(m, own_maps - 1)];
-    };
-
     const scalar* const filters = w + index_t(first_map) * group_channels * TAPS;
     for (int tap = threadIdx.x; tap < group_channels * TAPS; tap += THREADS) {
         Tap loaded;
@@ -133,7 +123,13 @@ conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile_convolve(
         }
     }
 
-    add_bias();
+    // The bias comes last, since a large one would round every term coarsely.
+    if (bias) {
+        #pragma unroll
+        for (int m = 0; m < MAPS; ++m)
+            #pragma unroll
+            for (int r = 0; r < ROWS; ++r) sums[m][r] += bias[first_map + min(m, own_maps - 1)];
+    }
     #pragma unroll
     for (int m = 0; m < MAPS; ++m)
         #pragma unroll

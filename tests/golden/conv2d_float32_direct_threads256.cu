@@ -30,7 +30,7 @@ conv2d_float32_direct_threads256_convolve(
     int stride_y, int stride_x, int pad_y, int pad_x, int dilation_y, int dilation_x,
     int out_height, int out_width, const float* __restrict__ x, long long image_step,
     long long channel_step, long long row_step, int maps, int groups, int group_channels,
-    int biases, const float* __restrict__ w, const float* __restrict__ bias, float* __restrict__ y)
+    const float* __restrict__ w, const float* __restrict__ bias, float* __restrict__ y)
 {
     const index_t at = index_t(blockIdx.x) * 256 + threadIdx.x, line = at / out_width;
     const index_t image = line / out_height / maps;
@@ -38,7 +38,7 @@ conv2d_float32_direct_threads256_convolve(
     const int map = line / out_height % maps, first = map / (maps / groups) * group_channels;
     const int top = line % out_height * stride_y - pad_y, left = at % out_width * stride_x - pad_x;
 
-    double total = biases > 0 ? bias[map] : 0;
+    double total = bias ? bias[map] : 0;
     for (int channel = 0; channel < group_channels; ++channel) {
         const scalar* const plane = x + image * image_step + (first + channel) * channel_step;
         const scalar* const filter = w + (index_t(map) * group_channels + channel) * filter_height * filter_width;

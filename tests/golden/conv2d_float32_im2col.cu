@@ -52,11 +52,11 @@ conv2d_float32_im2col_unroll(
 
 extern "C" __global__ void __launch_bounds__(256)
 conv2d_float32_im2col_place(
-    int out_height, int out_width, int maps, int biases, const float* __restrict__ bias,
-    float* __restrict__ y, long long first, long long count, float* __restrict__ product)
+    int out_height, int out_width, int maps, const float* __restrict__ bias, float* __restrict__ y,
+    long long first, long long count, float* __restrict__ product)
 {
     const index_t at = index_t(blockIdx.x) * 256 + threadIdx.x, map = at / count, own = at % count;
     if (map >= maps) return;
     const index_t area = index_t(out_height) * out_width, image = (first + own) / area, pixel = (first + own) % area;
-    y[(image * maps + map) * area + pixel] = product[at] + (biases > 0 ? bias[map] : 0);
+    y[(image * maps + map) * area + pixel] = product[at] + (bias ? bias[map] : 0);
 }

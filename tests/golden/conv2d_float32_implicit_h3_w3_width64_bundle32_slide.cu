@@ -147,6 +147,22 @@ static __device__ __forceinline__ unsigned to_halves(float first, float second)
 
 namespace ptx {
 
+// Waits for d, while the sum that was started after it goes on.
+static __device__ __forceinline__ void mma_wait_for_older(float (&d)[32])
+{
+    asm volatile(
+        "wgmma.wait_group.sync.aligned 1;"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
+          "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
+          "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
+          "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
+        :: "memory");
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
 // base[count * stride], or 0 if it is not wanted. No thread of the launch may write it.
 static __device__ __forceinline__ float read_if(unsigned is_wanted, const float* base, int stride, int count)
 {
@@ -154,16 +170,6 @@ static __device__ __forceinline__ float read_if(unsigned is_wanted, const float*
     asm("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %1, 0; mad.wide.s32 at, %3, %4, %2;\n"
         "mov.f32 %0, 0f00000000; @p ld.global.nc.f32 %0, [at]; }"
         : "=f"(value) : "r"(is_wanted), "l"(base), "r"(stride), "r"(count * 4));
-    return value;
-}
-
-// base[count * stride], or 0 if it is not wanted. This thread may have written it.
-static __device__ __forceinline__ float reread_if(unsigned is_wanted, const float* base, int stride, int count)
-{
-    float value;
-    asm volatile("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %1, 0; mad.wide.s32 at, %3, %4, %2;\n"
-                 "mov.f32 %0, 0f00000000; @p ld.global.f32 %0, [at]; }"
-                 : "=f"(value) : "r"(is_wanted), "l"(base), "r"(stride), "r"(count * 4));
     return value;
 }
 
@@ -269,8 +275,7 @@ struct alignas(16) Chunk {
 
 constexpr int STAGES = 4;
 constexpr int CLUSTER = 1;  // blocks with tiles one below the other, which share their panels of B
-constexpr int BAND = 8;  // rows of clusters that are walked together, so that their panels stay in L2
-constexpr int SEGMENT = 42;  // panels summed before the totals are set aside, which bounds their rounding
+constexpr int SEGMENT = 32;  // panels summed before the totals are set aside, which bounds their rounding
 
 // Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
 constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
@@ -292,15 +297,6 @@ struct Task {
     int down, across, slice;
     int first, steps;  // in panels
 };
-
-static __device__ __forceinline__ Task task_at(int order, int rows, int tiles_across, int panels, int slice_panels)
-{
-    const int slice = order / (rows * tiles_across), place = order % (rows * tiles_across);
-    const int top = place / tiles_across / BAND * BAND, band = min(BAND, rows - top);
-    const int within = place - top * tiles_across, first = slice * slice_panels;
-    const int down = (top + within % band) * CLUSTER + blockIdx.x % CLUSTER;
-    return {down, within / band, slice, first, min(slice_panels, panels - first)};
-}
 
 // Describes lines of 128 swizzled bytes, in groups of eight, to the tensor cores.
 // Adding 1 moves along the lines by 16 bytes.
@@ -337,6 +333,38 @@ static __device__ __forceinline__ int result_column(int thread, int i)
 {
     return thread % 4 * 2 + i / 4 * 8 + i % 2;
 }
+
+// Blocks take the first `whole_tiles` in turn. Of the others' panels, in one row, each block takes `share`.
+// It goes through those backwards. So it first begins the tile that the next block ends, and hands its totals on,
+// and last ends the tile that the block before it began, which has by then long done so.
+struct Schedule {
+    int tile, whole_tiles, tiles_across, panels;
+    int low, high;
+
+    __device__ Schedule(int tiles_down, int tiles_across, int panels, int whole_tiles, int share)
+        : tile(blockIdx.x), whole_tiles(whole_tiles), tiles_across(tiles_across), panels(panels),
+          low(blockIdx.x * share), high(min(low + share, (tiles_down * tiles_across - whole_tiles) * panels))
+    {
+    }
+
+    __device__ bool has_more() const { return tile < whole_tiles || low < high; }
+
+    __device__ Task next()
+    {
+        unsigned own = tile;
+        int first = 0, steps = panels;
+        if (tile < whole_tiles) {
+            tile += gridDim.x;
+        } else {
+            const int shared = (high - 1) / panels, start = max(low, shared * panels);
+            own = whole_tiles + shared;
+            first = start - shared * panels;
+            steps = high - start;
+            high = start;
+        }
+        return {int(own / tiles_across), int(own % tiles_across), 0, first, steps};
+    }
+};
 
 // The taps of a filter's row share one panel of A: each reads it DILATION_X lines further down than the last.
 // So a row of the image has `pitch` lines, some only for its halo, and the last HALO lines of a tile give no result.
@@ -595,11 +623,14 @@ struct alignas(16) Map {
 
 extern "C" __global__ void __launch_bounds__(256)
 conv2d_float32_implicit_h3_w3_width64_bundle32_slide_pack(
-    int group_channels, int biases, const float* __restrict__ w, const float* __restrict__ bias,
-    int group_maps, int group_tiles, int panels, unsigned short* __restrict__ packed,
-    float* __restrict__ map_facts)
+    int group_channels, const float* __restrict__ w, const float* __restrict__ bias, int group_maps,
+    int group_tiles, int panels, int blocks, unsigned short* __restrict__ packed,
+    float* __restrict__ map_facts, int* __restrict__ ready)
 {
     __shared__ __align__(16) unsigned found[2];
+
+    if (blockIdx.x == 0)
+        for (int at = threadIdx.x; at < 8 * blocks; at += 256) ready[at] = 0;
 
     // A block has one column of B. Those that only fill a group's last tile up are 0.
     const int tile = blockIdx.x / WIDTH, line = blockIdx.x % WIDTH, within = tile % group_tiles * WIDTH + line;
@@ -637,7 +668,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_pack(
 
     if (threadIdx.x > 0) return;
     const Risk risk = risk_of(found, 0);
-    const float offset = biases > 0 && within < group_maps ? bias[map] : 0;
+    const float offset = bias && within < group_maps ? bias[map] : 0;
     reinterpret_cast<Map*>(map_facts)[blockIdx.x] = {risk.undo[0] * risk.undo[1], offset, risk.peak[0], risk.loss[0]};
 }
 
@@ -647,7 +678,8 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
     int out_height, int out_width, const float* __restrict__ x, long long image_step,
     int channel_step, int row_step, int maps, int group_channels, float* __restrict__ y,
     int group_maps, int pitch, int places, int tiles_down, int tiles_across, int group_tiles,
-    int panels, unsigned short* __restrict__ packed, float* __restrict__ map_facts,
+    int panels, int whole_tiles, int share, unsigned short* __restrict__ packed,
+    float* __restrict__ map_facts, int* __restrict__ ready, float* __restrict__ handed,
     unsigned char* __restrict__ marks, float* __restrict__ set_aside)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
@@ -659,8 +691,6 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
     auto& drained = *reinterpret_cast<unsigned long long (*)[4]>(shared_memory + 180320);
     auto& turn = *reinterpret_cast<unsigned long long (*)[2]>(shared_memory + 180352);
 
-    constexpr int slices = 1;
-    const int slice_panels = panels;
     int held_across = -1;
     const Geometry geometry = {
         image_step, row_step, stride_y, stride_x, pad_y, pad_x, maps, out_height, out_width, unsigned(pitch), unsigned(places)};
@@ -687,20 +717,20 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
     }
     __syncthreads();
 
-    const int tasks = tiles_down / CLUSTER * tiles_across * slices;
     Ring ring;
     if (threadIdx.x < 256) {
         ptx::release_registers<80>();
         constexpr int GATHERERS = 2;
         const int thread = threadIdx.x % 128;
-        int panel = __shfl_sync(~0u, threadIdx.x / 128, 0);
-        for (int i = 0; i < panel; ++i) ring.advance();
-        for (int order = blockIdx.x / CLUSTER; order < tasks; order += gridDim.x / CLUSTER) {
-            const Task task = task_at(order, tiles_down / CLUSTER, tiles_across, panels, slice_panels);
+        int done = __shfl_sync(~0u, threadIdx.x / 128, 0);
+        for (int i = 0; i < done; ++i) ring.advance();
+        for (Schedule schedule(tiles_down, tiles_across, panels, whole_tiles, share); schedule.has_more();) {
+            const Task task = schedule.next();
             const Window window = geometry.window_of(task.down, thread);
             const float* const corner = x + window.offset + index_t(task.across / group_tiles * group_channels) * channel_step;
             #pragma unroll 1
-            for (; panel < task.steps; panel += GATHERERS) {
+            for (; done < task.steps; done += GATHERERS) {
+                const int panel = task.first + done;
                 // Where the step lies in a window. One past the end lies below every image.
                 const Step step = step_at(panel * BUNDLES, group_channels);
                 const int rows = step.tap / FILTER_WIDTH * dilation_y, across = step.tap % FILTER_WIDTH * DILATION_X;
@@ -730,15 +760,14 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                 #pragma unroll
                 for (int i = 0; i < GATHERERS; ++i) ring.advance();
             }
-            panel -= task.steps;
+            done -= task.steps;
         }
     } else {
         ptx::claim_registers<176>();
         const int thread = threadIdx.x - 256, group = __shfl_sync(~0u, thread / 128, 0);
         const int group_row = group * 64, group_column = 0;
-        unsigned turns = 0;
-        for (int order = blockIdx.x / CLUSTER; order < tasks; order += gridDim.x / CLUSTER) {
-            const Task task = task_at(order, tiles_down / CLUSTER, tiles_across, panels, slice_panels);
+        for (Schedule schedule(tiles_down, tiles_across, panels, whole_tiles, share); schedule.has_more();) {
+            const Task task = schedule.next();
             const index_t first_row = index_t(task.down) * HEIGHT + group_row + thread / 32 % 4 * 16;  // of the warp
             const index_t first_column = index_t(task.across) * WIDTH + group_column;
             Risk risks[2] = {};  // of this thread's two pixels
@@ -771,15 +800,19 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                 }
 
                 // Each short sum leaves the tensor cores for a total that is rounded properly.
-                // The groups take turns, so that one adds while the other multiplies.
+                // A group adds one while it multiplies the next.
                 const auto &a = staged_a[ring.stage];
                 const auto &b = staged_b[ring.stage];
-                float sum[RESULTS];
+                float sums[2][RESULTS];
                 const auto a_lines = describe(a[0][group_row]), b_lines = describe(b[0][group_column]);
                 ptx::barrier_wait(filled[ring.stage], ring.parity);
+                const auto start = [&](int shift) {
+                    const auto a_at = a_lines + shift * DILATION_X * 8, b_at = b_lines + shift * WIDTH * 8;
+                    start_sum<1>(sums[shift % 2], a_at, b_at, a_at + 2, b_at + 2);
+                };
+                start(0);
                 #pragma unroll
                 for (int shift = 0; shift < SHIFTS; ++shift) {
-                    const auto a_at = a_lines + shift * DILATION_X * 8, b_at = b_lines + shift * WIDTH * 8;
                     float weights[2];
                     #pragma unroll
                     for (int half = 0; half < 2; ++half) {
@@ -789,16 +822,45 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                         risks[half].peak[0] = fmaxf(risks[half].peak[0], scale.undo * 0x1p15f);
                         risks[half].loss[0] += scale.loss;
                     }
-                    ptx::barrier_wait(turn[group], turns++ % 2);
-                    start_sum<1>(sum, a_at, b_at, a_at + 2, b_at + 2);
-                    if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
-                    ptx::mma_wait(sum);
-                    if (shift == SHIFTS - 1 && thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
+                    if (shift + 1 < SHIFTS) {
+                        start(shift + 1);
+                        ptx::mma_wait_for_older(sums[shift % 2]);
+                    } else {
+                        ptx::mma_wait(sums[shift % 2]);
+                        if (thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
+                    }
                     #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) totals[i] += weights[i / 2 % 2] * sum[i];
+                    for (int i = 0; i < RESULTS; ++i) totals[i] += weights[i / 2 % 2] * sums[shift % 2][i];
                 }
             }
             if (task.steps > SEGMENT) take_back();
+
+            constexpr int HANDED = (RESULTS + 4) * 256;
+            volatile int* const own_ready = ready + (blockIdx.x * 8 + thread / 32);
+            float* const own_handed = handed + (blockIdx.x * HANDED + thread);
+            if (task.first > 0) {
+                while (own_ready[-8] == 0) {}
+                __syncwarp();
+                __threadfence();
+                #pragma unroll
+                for (int i = 0; i < RESULTS; ++i) totals[i] += __ldcg(own_handed - HANDED + i * 256);
+                risks[0].peak[0] = fmaxf(risks[0].peak[0], __ldcg(own_handed - HANDED + (RESULTS + 0) * 256));
+                risks[1].peak[0] = fmaxf(risks[1].peak[0], __ldcg(own_handed - HANDED + (RESULTS + 1) * 256));
+                risks[0].loss[0] += __ldcg(own_handed - HANDED + (RESULTS + 2) * 256);
+                risks[1].loss[0] += __ldcg(own_handed - HANDED + (RESULTS + 3) * 256);
+            }
+            if (task.first + task.steps < panels) {
+                #pragma unroll
+                for (int i = 0; i < RESULTS; ++i) own_handed[i * 256] = totals[i];
+                own_handed[(RESULTS + 0) * 256] = risks[0].peak[0];
+                own_handed[(RESULTS + 1) * 256] = risks[1].peak[0];
+                own_handed[(RESULTS + 2) * 256] = risks[0].loss[0];
+                own_handed[(RESULTS + 3) * 256] = risks[1].loss[0];
+                __threadfence();
+                __syncwarp();
+                if (thread % 32 == 0) *own_ready = 1;
+                continue;
+            }
 
             const int within = task.across % group_tiles * WIDTH + result_column(thread, 0);
             const int own_map = task.across / group_tiles * group_maps + within;
@@ -830,10 +892,9 @@ extern "C" __global__ void __launch_bounds__(256, 2)
 conv2d_float32_implicit_h3_w3_width64_bundle32_slide_repair(
     int in_height, int in_width, int stride_y, int stride_x, int pad_y, int pad_x, int dilation_y,
     int out_height, int out_width, const float* __restrict__ x, long long image_step,
-    int channel_step, int row_step, int maps, int group_channels, int biases,
-    const float* __restrict__ w, const float* __restrict__ bias, float* __restrict__ y,
-    int group_maps, int pitch, int places, int tiles_down, int tiles_across, int group_tiles,
-    unsigned char* __restrict__ marks)
+    int channel_step, int row_step, int maps, int group_channels, const float* __restrict__ w,
+    const float* __restrict__ bias, float* __restrict__ y, int group_maps, int pitch, int places,
+    int tiles_down, int tiles_across, int group_tiles, unsigned char* __restrict__ marks)
 {
     __shared__ __align__(16) float slab_a[2][16][68];
     __shared__ __align__(16) float slab_b[2][16][68];
@@ -851,10 +912,10 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_repair(
     const int tiles = tiles_down * tiles_across, terms = group_channels * TAPS, k = terms;
     Window* const windows = reinterpret_cast<Window*>(tile_windows);
     const auto is_flagged = [&](int line, int map, int end_map) {
-        return isnan(ptx::reread_if(tile_results[line] >= 0 && map < end_map, y + tile_results[line] + index_t(map) * area, 0, 0));
+        return isnan(tile_results[line] >= 0 && map < end_map ? y[tile_results[line] + index_t(map) * area] : 0.0f);
     };
     const auto store = [&](int line, int map, double sum) {
-        y[tile_results[line] + index_t(map) * area] = sum + (biases > 0 ? bias[map] : 0);
+        y[tile_results[line] + index_t(map) * area] = sum + (bias ? bias[map] : 0);
     };
 
     // A tile's marks are a byte for each 16 lines. Each thread looks at one tile's, and most blocks find none.

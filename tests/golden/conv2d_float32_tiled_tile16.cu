@@ -35,9 +35,9 @@ conv2d_float32_tiled_tile16_convolve(
     int channels, int in_height, int in_width, int filter_height, int filter_width, int stride_y,
     int stride_x, int pad_y, int pad_x, int dilation_y, int dilation_x, int out_height,
     int out_width, const float* __restrict__ x, long long image_step, long long channel_step,
-    long long row_step, int maps, int groups, int group_channels, int biases,
-    const float* __restrict__ w, const float* __restrict__ bias, float* __restrict__ y,
-    int tiles_down, int tiles_across, int patch_height, int patch_width)
+    long long row_step, int maps, int groups, int group_channels, const float* __restrict__ w,
+    const float* __restrict__ bias, float* __restrict__ y, int tiles_down, int tiles_across,
+    int patch_height, int patch_width)
 {
     extern __shared__ scalar patch[];
     scalar* const filter = patch + patch_height * patch_width;
@@ -49,7 +49,7 @@ conv2d_float32_tiled_tile16_convolve(
     const int top = first_row * stride_y - pad_y, left = first_column * stride_x - pad_x;
     const scalar* const window = patch + threadIdx.y * stride_y * patch_width + threadIdx.x * stride_x;
 
-    double total = biases > 0 ? bias[map] : 0;
+    double total = bias ? bias[map] : 0;
     for (int channel = 0; channel < group_channels; ++channel) {
         const scalar* const plane = x + image * image_step + (first + channel) * channel_step;
         for (int i = threadIdx.y; i < patch_height; i += TILE)

@@ -159,7 +159,15 @@ def test_errors_give_the_shapes(filters, options, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"stride": 2.0}, {"stride": (1, 2, 3)}, {"stride": "2"}, {"padding": "full"}, {"dilation": None}],
+    [
+        {"stride": 2.0},
+        {"stride": (1, 2, 3)},
+        {"stride": "2"},
+        {"padding": "full"},
+        {"dilation": None},
+        {"stride": {1, 2}},
+        {"stride": b"2"},
+    ],
 )
 def test_options_that_are_not_whole_numbers_are_refused_even_after_a_like_call(options):
     x, w = real(1, 1, 5, 5), real(1, 1, 2, 2)
@@ -212,12 +220,19 @@ def test_batch_sizes_share_their_kernels():
     names = {
         chosen_on_hopper(**square(batch, 64, 56, 64, 3, pad_y=1, pad_x=1))[0].name for batch in range(1, 70)
     }
-    assert names == {f"conv2d_float32_implicit_h3_w3_width{width}_bundle32_slide" for width in (16, 32, 64)}
+    assert names == {f"conv2d_float32_implicit_h3_w3_width{width}_bundle32_slide" for width in (32, 64)}
 
     registry, w = kerngen.Registry(backend="emulator"), real(2, 1, 3, 3)
     for batch in range(1, 9):
         kerngen.conv2d(real(batch, 1, 4 + batch, 5), w, registry=registry, variant={"algorithm": "blocked"})
     assert len(registry.dispatcher.kernels) == 1
+
+
+def test_too_many_pieces_are_a_refusal_so_that_tuning_goes_on():
+    sizes = square(32, 144, 56, 144, 3, groups=144)
+    assert chosen_on_hopper(**sizes, pins={"algorithm": "im2col"})[0].name == "conv2d_float32_im2col"
+    with pytest.raises(kerngen.NotAcceptedError, match="200 steps for each MiB"):
+        chosen_on_hopper(**sizes, pins={"algorithm": "im2col", "mebibytes": 1})
 
 
 def test_im2col_works_through_the_batch_in_pieces(builtins):

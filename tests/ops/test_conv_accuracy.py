@@ -32,6 +32,11 @@ def _by_channel(x, w, powers):
 KINDS = {
     "normal": lambda x, w, powers: (x, w),
     "positive": lambda x, w, powers: (abs(x), abs(w)),
+    "constant": lambda x, w, powers: (np.full_like(x, 31 / 255), np.full_like(w, 1 / w[0].size)),
+    "flat images": lambda x, w, powers: (
+        np.broadcast_to(abs(x[:, :1, :1, :1]), x.shape),
+        np.full_like(w, 0.1),
+    ),
     "rectified": lambda x, w, powers: (np.maximum(x - 1, 0), w),
     "by image and map": lambda x, w, powers: (
         x * powers(60, len(x), 1, 1, 1),
@@ -52,10 +57,22 @@ KINDS = {
 }
 
 
+def _spike(x, w, _):
+    x = np.full_like(x, 0.49 * EPSILON)
+    x[:, 0, ::9, ::9] = 1
+    return x, np.ones_like(w)
+
+
+# Plain float32 sums miss the fixed bound on these, so they are judged beside cuDNN only.
+HARD_FOR_ANY = {"spikes": _spike, "subnormal results": lambda x, w, powers: (x * 2.0**-70, w * 2.0**-70)}
+
+
 def make_data(kind, image_shape, filter_shape):
     rng = np.random.default_rng(list(kind.encode()))
     x, w = normal(*image_shape, dtype="float64"), normal(*filter_shape, dtype="float64")
-    made = KINDS[kind](x, w, lambda spread, *shape: 2.0 ** rng.integers(-spread, spread + 1, shape))
+    made = (KINDS | HARD_FOR_ANY)[kind](
+        x, w, lambda spread, *shape: 2.0 ** rng.integers(-spread, spread + 1, shape)
+    )
     return [each.astype("float32") for each in made]
 
 
@@ -89,6 +106,15 @@ def test_long_sums_stay_accurate(convolve):
     assert worst_ratio(convolve(x, w), exact, exact) <= 4
 
 
+@pytest.mark.parametrize(("channels", "taps"), [(1, 15), (4, 7), (11, 3), (2, 31), (500, 3)])
+def test_flat_images_lose_little_although_every_rounding_goes_one_way(builtins, channels, taps):
+    levels = np.arange(1, 256, dtype="float32")[:, None, None, None] / 255
+    x = np.broadcast_to(levels, (255, channels, taps, taps)).copy()
+    w = np.full((1, channels, taps, taps), 1 / taps**2, "float32")
+    y, exact = kerngen.conv2d(x, w, registry=builtins, variant={"algorithm": "blocked"}), convolved(x, w)
+    assert worst_ratio(y, exact, exact) <= 16
+
+
 def test_a_large_bias_does_not_swallow_small_terms(convolve):
     x, w, bias = np.full((1, 40, 4, 4), 0.49 * EPSILON, "f4"), np.ones((2, 40, 3, 3), "f4"), np.ones(2, "f4")
     exact = convolved(x, w, bias, padding=1)
@@ -106,7 +132,7 @@ def test_a_result_is_not_finite_exactly_where_such_an_input_enters_it(convolve, 
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *HARD_FOR_ANY])
 @pytest.mark.parametrize(
     ("image_shape", "filter_shape", "stride"),
     [

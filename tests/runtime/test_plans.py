@@ -1,5 +1,6 @@
 """Algorithms whose steps come from a Python function."""
 
+import sys
 import textwrap
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import kerngen
 from kerngen.runtime.parts import Part
 from kerngen.runtime.views import Layout
-from tests.support import command, family, sweep, whole
+from tests.support import command, family, sweep, whole, winner
 
 # A sum in levels: each launch halves what is left.
 KEYS = """
@@ -82,6 +83,9 @@ def test_listing_runs_no_plan_and_a_reload_reads_it_again(tmp_path):
         ("yield {'kernel': 'run', 'n': 'two'}", "not a number"),
         ("yield {'kernel': 'run', 'x': x[::2]}", "another type or layout"),
         ("yield {'kernel': 'run', 'y': x[:1]}", "a part of the input x for y"),
+        ("yield {'kernel': 'run', 'x': x[1:]}", r"x has the shape \(4,\), but needs \(5,\)"),
+        ("yield {'kernel': 'run', 'n': 6}", r"x has the shape \(5,\), but needs \(6,\)"),
+        ("yield {'family': 'gemm', 'algorithm': 'tild'}", "a call of gemm that cannot be made.*'tild'"),
         ("while True: yield {'kernel': 'run'}", "limit of 100,000 steps"),
         ("yield {'family': 'probe', 'x': x, 'y': y}", "nest deeper than the limit of 16"),
         ("yield {'family': 'probe', 'x': x}", "needs a part of an array as 'y'"),
@@ -98,6 +102,46 @@ def test_a_wrong_plan_is_named_before_any_launch(tmp_path, body, message):
     assert y == 7
 
 
+def test_a_plan_may_reuse_its_dict_and_import_neighbours_that_others_have_too(tmp_path):
+    body = """
+        import amounts
+        step = {"kernel": "run", "n": 1}
+        for source, target in (x[amounts.FIRST :], levels[0]), (levels[0], y):
+            step |= {"x": source, "y": target}
+            yield step
+    """
+    for first in 1, 3:
+        (folder := tmp_path / str(first)).mkdir()
+        (folder / "amounts.py").write_text(f"FIRST = {first}")
+        registry = kerngen.Registry(planned(folder, body), backend="emulator")
+        assert registry.call("probe", x=np.arange(5, dtype="f4")) == first
+    assert "amounts" not in sys.modules
+
+
+def test_an_edited_plan_makes_its_winner_stale(tmp_path):
+    registry = kerngen.Registry(planned(tmp_path, LEVELS), backend="emulator")
+    winner(registry, {"n": 5}, "probe")
+    assert registry.explain("probe", x=np.ones(5, "f4")).rule == "winner"
+    planned(tmp_path, "yield {'kernel': 'run'}")
+    registry.reload()
+    assert registry.explain("probe", x=np.ones(5, "f4")).rule == "stale"
+
+
+def test_an_extension_calls_the_families_beside_its_base(tmp_path):
+    planned(tmp_path, "yield {'family': 'inner', 'x': x[:2], 'y': y}")
+    (tmp_path / "inner.py").write_text("def steps():\n    return [{'kernel': 'run'}]\n")
+    with (tmp_path / "variants.yaml").open("a") as file:
+        file.write("  inner: {extends: probe, plan: 'inner.py:steps'}\n")
+    (tmp_path / "more.yaml").write_text("families: {more: {extends: 'variants.yaml:probe'}}")
+    assert kerngen.Registry(tmp_path / "more.yaml", backend="emulator").call("more", x=np.ones(5, "f4")) == 2
+
+
+def test_a_bundle_refuses_a_plan_that_it_would_lose(tmp_path):
+    built = command("build", "-f", planned(tmp_path, LEVELS), "--arch", "emulator", "-o", tmp_path / "a.zip")
+    assert "Name it as package.module:name" in built.stderr
+    assert not (tmp_path / "a.zip").exists()
+
+
 def test_a_bundle_serves_a_plan_once_it_holds_what_that_calls(tmp_path):
     x, w, bundle = (
         whole(1, 2, 5, 5, dtype="float32"),
@@ -109,7 +153,7 @@ def test_a_bundle_serves_a_plan_once_it_holds_what_that_calls(tmp_path):
         assert command("build", name, "--arch", "emulator", "-o", bundle).returncode == 0
         return kerngen.Registry(bundle, backend="emulator")
 
-    with pytest.raises(kerngen.VariantError, match="Add it with: kerngen build sgemm_nn_"):
+    with pytest.raises(kerngen.KerngenError, match="Add it with: kerngen build sgemm_nn_"):
         kerngen.conv2d(x, w, registry=add("conv2d_float32_im2col"))
     np.testing.assert_array_equal(
         kerngen.conv2d(x, w, registry=add("sgemm_nn_tile32_hw")), kerngen.conv2d(x, w)

@@ -181,29 +181,59 @@ def test_mistakes_are_named(tmp_path, keys, message):
         kerngen.load(folder)
 
 
-def test_defaults_and_optional_arrays(tmp_path, backend, any_device):
+def test_sizes_must_agree_and_fit_but_need_not_be_listed_ones(fir):
+    with pytest.raises(kerngen.VariantError, match="taps is given as both 9 and 3"):
+        sweep(fir, where={"taps": 9}, sizes={"taps": 3})
+    edit(fir / "variants.yaml", "n: int64", "n: int64\n      taps: int8")
+    edit(fir / "variants.yaml", "0 < taps <= 20", "taps > 5")
+    registry = kerngen.Registry(fir, backend="emulator")
+    assert registry.select("probe", **data(20, 7)).variant.name == "probe_taps7_threads32"
+    with pytest.raises(kerngen.VariantError, match="taps is int8, which cannot hold 258"):
+        registry["probe_taps258_threads32"]
+
+
+@pytest.fixture
+def picker(tmp_path):
     keys = """
         args:
           n: int64
           step: int64
           count: int64
-          extras: int64
-          x: {in: int32, shape: [n]}
-          extra: {in: int32, shape: [extras], optional: true}
-          y: {out: int32, shape: [count]}
-        defaults: {step: 2, count: 'ceil_div(n, step)'}
-        check: {reference: "reference.py:probe", problems: [{n: 9, extras: 0}, {n: 9, step: 4}]}
+          gain: float32
+          x: {in: float32, shape: [n]}
+          extra: {in: float32, shape: [count], optional: true}
+          y: {out: float32, shape: [count]}
+        defaults: {step: 2, count: 'ceil_div(n, max(step, 1))', gain: 1}
+        accepts: {it moves on: step > 0}
+        check: {reference: "reference.py:probe", problems: [{n: 9}]}
     """
-    body = "for (int i = 0; i < count; ++i) y[i] = x[i * step] + (extras ? extra[0] : 0);"
-    (tmp_path / "reference.py").write_text(
-        "def probe(x, extra, step):\n    return x[::step] + extra[:1].sum()\n"
+    body = "for (int i = 0; i < count; ++i) y[i] = gain * x[i * step] + (extra ? extra[i] : 0);"
+    reference = (
+        "def probe(x, extra, step, gain):\n    return gain * x[::step] + (0 if extra is None else extra)\n"
     )
-    registry, x = kerngen.Registry(family(tmp_path, keys, body), backend=backend), np.arange(7, dtype="int32")
+    (tmp_path / "reference.py").write_text(reference)
+    return family(tmp_path, keys, body)
+
+
+def test_defaults_and_optional_arrays(picker, backend, any_device):
+    registry, x = kerngen.Registry(picker, backend=backend), np.arange(7, dtype="float32")
     for _ in range(2):
         assert registry.call("probe", x=x).tolist() == [0, 2, 4, 6]
-        assert registry.call("probe", x=x, step=3, extra=x[5:]).tolist() == [5, 8, 11]
+        assert registry.call("probe", x=x, step=3, gain=2, extra=x[4:]).tolist() == [4, 11, 18]
         assert registry.call("probe", x=x, y=x[:2].copy()).tolist() == [0, 2]
-    with pytest.raises(kerngen.ArgumentError, match=r"needs the array 'extra', with the shape \(2,\)"):
-        registry.call("probe", x=x, extras=2)
-    assert sweep(tmp_path, backend=backend)["probe"].status == "passed"
+    assert sweep(picker, backend=backend)["probe"].status == "passed"
     assert registry.tune("probe", x=x).standings[0].winner.name == "probe"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("gain * ", ""), ("i * step", "i * 2"), ("extra ? extra[i] : 0", "extra[i]")]
+)
+def test_a_sweep_also_tries_other_values_than_the_defaults_and_omits_what_is_optional(picker, old, new):
+    edit(picker / "probe.cu.j2", old, new)
+    assert sweep(picker)["probe"].status == "failed"
+
+
+def test_a_default_size_must_be_whole(picker):
+    edit(picker / "variants.yaml", "ceil_div(n, max(step, 1))", "n / step")
+    with pytest.raises(kerngen.MatrixError, match="whole number"):
+        kerngen.Registry(picker, backend="emulator").call("probe", x=np.ones(7, "f4"))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 def reference(
-    x: NDArray[Any], w: NDArray[Any], bias: NDArray[Any], groups: int, **sizes: Any
+    x: NDArray[Any], w: NDArray[Any], bias: NDArray[Any] | None, groups: int, **sizes: Any
 ) -> NDArray[Any]:
     """In double precision. Padding counts as zeros, so it turns an infinite weight into NaN."""
     (batch, _, _, _), (maps, channels, height, width) = x.shape, w.shape
@@ -18,7 +18,7 @@ def reference(
     for tap, values in enumerate(_under_each_tap(x.astype(np.float64), sizes)):
         y += np.ascontiguousarray(filters[..., tap]) @ values.reshape(batch, groups, channels, area)
     y = y.reshape(batch, maps, sizes["out_height"], sizes["out_width"])
-    return y + bias[:, None, None] if bias.size else y
+    return y if bias is None else y + bias[:, None, None]
 
 
 def unrolled(x: NDArray[Any], **sizes: Any) -> NDArray[Any]:

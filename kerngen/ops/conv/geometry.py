@@ -15,9 +15,9 @@ _MAX_SIDE = 2**29
 def read_pair(name: str, value: Any, least: int, shapes: str) -> Pair:
     """One whole number for both axes, or one for each."""
     try:
-        given = list(value) if np.iterable(value) else [value]
+        given = list(value) if isinstance(value, list | tuple) or np.ndim(value) == 1 else [value]
         numbers = [operator.index(each) for each in given]
-    except TypeError:
+    except (TypeError, ValueError):
         numbers = []
     if len(numbers) not in (1, 2):
         words = ', "same" or "valid"' if name == "padding" else ""

@@ -1,6 +1,6 @@
 """conv2d and im2col, with the meanings of PyTorch's conv2d and unfold."""
 
-import operator
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,7 +115,7 @@ def _read_groups(groups: Any, channels: int, filter_shape: Shape, shapes: str) -
         raise ArgumentError(
             f"w must be (maps, channels / groups, height, width), with a tap or more, for {shapes}."
         )
-    if not hasattr(groups, "__index__") or (count := operator.index(groups)) < 1:
+    if not isinstance(groups, numbers.Integral) or (count := int(groups)) < 1:
         raise ArgumentError(f"groups must be a whole number, 1 or more, not {groups!r}, for {shapes}.")
     for name, total in ("channels", channels), ("maps", filter_shape[0]):
         if total % count:

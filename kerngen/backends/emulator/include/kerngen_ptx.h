@@ -36,12 +36,6 @@ static KERNGEN_INLINE T read_if(unsigned is_wanted, const T* base, long long str
 }
 
 template <class T>
-static KERNGEN_INLINE T reread_if(unsigned is_wanted, const T* base, int stride, int count)
-{
-    return read_if(is_wanted, base, stride, count);
-}
-
-template <class T>
 static KERNGEN_INLINE void write_if(unsigned is_wanted, T* base, long long stride, int count, T value)
 {
     if (is_wanted) base[count * stride] = value;
@@ -51,6 +45,7 @@ static KERNGEN_INLINE void write_if(unsigned is_wanted, T* base, long long strid
 static KERNGEN_INLINE void mma_begin() { __syncwarp(); }
 static KERNGEN_INLINE void mma_commit() { __syncwarp(); }
 static KERNGEN_INLINE void mma_wait(float*) { __syncwarp(); }
+static KERNGEN_INLINE void mma_wait_for_older(float*) { __syncwarp(); }
 
 static inline void fence_async() {}
 static inline void prefetch(const void*) {}
