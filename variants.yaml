@@ -833,11 +833,12 @@ families:
     flops: (8 if dtype.is_complex else 2) * entries
     axes:
       dtype: [float32, float64, complex64, complex128]
-      format: [csr, ell, coo, jds, jds_t, dia, panels]
+      format: [csr, ell, coo, jds, jds_t, dia, panels, csr64]
     derived:
       index_bits: 64
       threads: 256
       is_panels: format == 'panels'
+      index: int64 if format == 'csr64' else int32
       has_tiles: format in ('csr', 'panels')
     # The templates' opening comments give each format's layout. An array that it does not use is empty.
     args:
@@ -854,11 +855,11 @@ families:
         shape: "[width, m] if format in ('ell', 'dia') else [groups, 8] if is_panels else [entries]"
         align: 16 if is_panels else 1
       columns:
-        in: uint16 if is_panels else int32
+        in: uint16 if is_panels else index
         shape: "[width, m] if format == 'ell' else [width] if format == 'dia' else [groups, 8] if is_panels else [entries]"
         align: 8 if is_panels else 1
       starts:
-        in: int32
+        in: index
         shape: "[width + 1 if format == 'jds_t' else 0 if format in ('ell', 'coo', 'dia') else m + 1]"
       rows:
         in: int32
@@ -871,7 +872,7 @@ families:
       beta: dtype
       y: {inout: dtype, shape: [m]}
     accepts:
-      indices are 32-bit: max(m, n, entries) < 2**31
+      only csr64 has indices past 32 bits: index == int64 or max(m, n, entries) < 2**31
 
     classes:
       by: [m, entries, width]
@@ -898,7 +899,7 @@ families:
         summary: A thread for each row.
         template: spmv/thread.cu.j2
         constraints:
-          a thread per row needs rows: format in ('csr', 'ell', 'jds', 'jds_t')
+          a thread per row needs rows: format in ('csr', 'ell', 'jds', 'jds_t', 'csr64')
         kernels:
           product: &by_rows
             args: [m, width, alpha, values, columns, starts, rows, x, beta, y]
@@ -911,7 +912,7 @@ families:
         tunables:
           lanes: [32, 8]
         constraints:
-          a warp per row needs each row in one piece: format in ('csr', 'jds')
+          a warp per row needs each row in one piece: format in ('csr', 'jds', 'csr64')
           rows share a warp evenly: 32 % lanes == 0
         kernels:
           product: {<<: *by_rows, grid: "ceil_div(m * lanes, threads)"}

@@ -12,7 +12,7 @@ from scipy.sparse import linalg
 import kerngen
 from tests.support import DTYPES, ROOT, normal, whole
 
-FORMATS = ["csr", "ell", "coo", "jds", "jds_t", "dia", "panels", "auto"]
+FORMATS = ["csr", "ell", "coo", "jds", "jds_t", "dia", "panels", "csr64", "auto"]
 REAL_MATRICES = sorted((ROOT.parent / "shared/matrices").glob("*.mtx.gz"))
 
 
@@ -196,7 +196,8 @@ def test_an_index_out_of_range_is_refused(format, array, wrong):
         (lambda a: kerngen.SparseMatrix(a, dtype=int), "cannot be int64"),
         (lambda a: kerngen.SparseMatrix(np.eye(2) * 1j, dtype="float32"), "imaginary"),
         (lambda a: kerngen.SparseMatrix(np.ones(3)), "two axes"),
-        (lambda a: kerngen.SparseMatrix(sparse.coo_array((2, 2**31))), "under 2,147,483,648"),
+        (lambda a: kerngen.SparseMatrix(sparse.coo_array((2, 2**31)), "csr"), "under 2,147,483,648.*csr64"),
+        (lambda a: kerngen.SparseMatrix(sparse.coo_array((2**45, 2))), "half of this machine's memory"),
         (lambda a: kerngen.SparseMatrix({}), "not dict"),
     ],
 )
@@ -246,3 +247,8 @@ def test_a_matrix_can_be_tuned_for(tmp_path):
     given = {"alpha": 1, "x": np.ones(300), "beta": 0, "y": np.ones(200), **matrix.arguments}
     winner = registry.tune("spmv", **given, jobs=2).winner
     assert registry.select("spmv", **given).variant == winner
+
+
+def test_auto_takes_64_bit_indices_where_it_must():
+    matrix = kerngen.SparseMatrix(sparse.coo_array(([1.0, 2], ([0, 99], [2**33, 0]))))
+    assert (matrix.format, matrix.to_scipy().indices.tolist()) == ("csr64", [2**33, 0])

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from kerngen.ops.sparse.formats import PANEL_BYTES, SPAN_BYTES, Csr, csr_bytes, diagonals_of, longest_row
+from kerngen.ops.sparse.formats import (
+    PANEL_BYTES,
+    SPAN_BYTES,
+    Csr,
+    csr_bytes,
+    diagonals_of,
+    longest_row,
+    needs_64_bits,
+)
 from kerngen.spec.arithmetic import ceil_div
 
 _MANY_ROWS = 2**15  # which fill a GPU at a thread each
@@ -12,6 +20,8 @@ _WINDOWS, _WINDOW = 64, 1024
 
 def choose_format(matrix: Csr) -> tuple[str, str]:
     """With the reason."""
+    if needs_64_bits(matrix):
+        return "csr64", "its rows, columns or entries need 64-bit indices"
     (m, _), entries, width = matrix.shape, matrix.nnz, longest_row(matrix)
     if not entries:
         return "csr", "it has no entries"

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from kerngen.errors import ArgumentError
 
-Csr: TypeAlias = sparse.csr_array  # with sorted, distinct 32-bit indices
+Csr: TypeAlias = sparse.csr_array  # with sorted, distinct indices, which are 32-bit if they can be
 Stored = dict[str, Any]  # the family's arrays and sizes
 Entries = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # rows, columns and values
 
@@ -25,6 +25,9 @@ _FREE_BYTES, _MAX_GROWTH = 2**30, 8
 
 def pack(matrix: Csr, format: str, **options: int) -> Stored:
     """All the family's arguments that describe the matrix."""
+    if needs_64_bits(matrix) and format != "csr64":
+        limit = f"under {2**31:,} rows, columns and entries each"
+        raise ArgumentError(f"{format} holds {limit}. Use format='csr64' or 'auto'.")
     (m, n), unused = matrix.shape, np.empty(0, np.int32)
     sizes = {
         "m": m,
@@ -47,6 +50,14 @@ def pack(matrix: Csr, format: str, **options: int) -> Stored:
 def unpack(stored: Mapping[str, Any], format: str) -> Csr:
     rows, columns, values = FORMATS[format][1](stored)
     return sparse.csr_array((values, (rows, columns)), shape=(stored["m"], stored["n"]))
+
+
+def needs_64_bits(matrix: Csr) -> bool:
+    return bool(max(*matrix.shape, matrix.nnz) >= 2**31)
+
+
+def host_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def longest_row(matrix: Csr) -> int:
@@ -74,7 +85,7 @@ def diagonals_of(matrix: Csr) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _rows_of(starts: NDArray[Any]) -> NDArray[Any]:
-    return np.repeat(np.arange(starts.size - 1, dtype=np.int32), np.diff(starts))
+    return np.repeat(np.arange(starts.size - 1, dtype=starts.dtype), np.diff(starts))
 
 
 def _ranks_of(starts: NDArray[Any]) -> NDArray[Any]:
@@ -95,8 +106,7 @@ def _stable_order(keys: NDArray[Any]) -> NDArray[Any]:
 
 def _require_room(matrix: Csr, format: str, width: int, slot_bytes: int) -> None:
     needed, plain = width * matrix.shape[0] * slot_bytes, csr_bytes(matrix)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > min(max(_FREE_BYTES, _MAX_GROWTH * plain), memory // 2):
+    if needed > min(max(_FREE_BYTES, _MAX_GROWTH * plain), host_memory() // 2):
         raise ArgumentError(
             f"{format} would pad {matrix.shape[0]:,} rows to {width:,} entries each, which takes "
             f"{needed:,} bytes of memory. Use format='csr' or 'auto': csr takes {plain:,}."
@@ -118,6 +128,11 @@ def _pack_csr(matrix: Csr, span: int = _CSR_SPAN) -> Stored:
 
 def _unpack_csr(stored: Mapping[str, Any]) -> Entries:
     return _rows_of(stored["starts"]), stored["columns"], stored["values"]
+
+
+def _pack_csr64(matrix: Csr) -> Stored:
+    columns, starts = (each.astype(np.int64, copy=False) for each in (matrix.indices, matrix.indptr))
+    return {"values": matrix.data, "columns": columns, "starts": starts}
 
 
 def _pack_coo(matrix: Csr) -> Stored:
@@ -238,4 +253,5 @@ FORMATS: dict[str, tuple[Callable[..., Stored], Callable[[Mapping[str, Any]], En
     "jds_t": (_pack_jds_t, _unpack_jds_t),
     "dia": (_pack_dia, _unpack_dia),
     "panels": (_pack_panels, _unpack_panels),
+    "csr64": (_pack_csr64, _unpack_csr),
 }

@@ -8,12 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from kerngen.errors import ArgumentError
-from kerngen.ops.sparse.formats import Csr
+from kerngen.ops.sparse.formats import Csr, host_memory, needs_64_bits
 from kerngen.ops.sparse.market import read_market
 
 DTYPES = "float32", "float64", "complex64", "complex128"
-
-_LIMIT = 2**31
 
 
 def read_matrix(source: Any, dtype: Any) -> Csr:
@@ -26,23 +24,21 @@ def read_matrix(source: Any, dtype: Any) -> Csr:
     if len(source.shape) != 2:
         raise ArgumentError(f"A SparseMatrix has two axes, but this has shape {source.shape}.")
     dtype = _dtype_for(source.dtype, dtype)
-    _require_small(*source.shape)
+    if 8 * source.shape[0] > host_memory() // 2:
+        raise ArgumentError(
+            f"The starts of {source.shape[0]:,} rows would take over half of this machine's memory."
+        )
     try:
         matrix = _as_csr(source, dtype)
     except (ValueError, OverflowError) as error:
         problem = f"has an index out of range, or arrays that disagree: {error}"
         raise ArgumentError(f"The matrix of shape {source.shape} {problem}") from None
-    _require_small(matrix.nnz)
     matrix.sum_duplicates()
+    index = np.int64 if needs_64_bits(matrix) else np.int32
     matrix.indices, matrix.indptr = (
-        each.astype(np.int32, copy=False) for each in (matrix.indices, matrix.indptr)
+        each.astype(index, copy=False) for each in (matrix.indices, matrix.indptr)
     )
     return matrix
-
-
-def _require_small(*counts: int) -> None:
-    if max(counts) >= _LIMIT:
-        raise ArgumentError(f"A SparseMatrix has under {_LIMIT:,} rows, columns and entries each.")
 
 
 def _dtype_for(own: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
