@@ -1,6 +1,7 @@
 """The only module that reads the environment."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -31,6 +32,15 @@ def cache_dir() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("kerngen")
+
+
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get("KERNGEN_CACHE_LIMIT", "").strip() or "1 GiB"
+    if not (found := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?)b?|b)?", text.lower())):
+        raise BackendError(f"KERNGEN_CACHE_LIMIT must be a size such as 500MB or 2GiB, not {text!r}.")
+    number, prefix, is_binary = found.groups()
+    return int(float(number) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " "))
 
 
 def builtin_winners() -> Path:

@@ -26,12 +26,14 @@ def cache(
         store.clear()
         note(f"Removed {count:,} binaries")
     sizes = [file.stat().st_size for file in store.binaries()]
+    limit = settings.cache_limit()
     if as_json:
-        print_json([{"folder": str(store.folder), "binaries": len(sizes), "bytes": sum(sizes)}])
-    else:
-        print_table(
-            ["folder", "binaries", "size"], [[store.folder, len(sizes), f"{sum(sizes) / 1e6:.1f} MB"]]
+        print_json(
+            [{"folder": str(store.folder), "binaries": len(sizes), "bytes": sum(sizes), "limit": limit}]
         )
+    else:
+        row = [store.folder, len(sizes), f"{sum(sizes) / 1e6:,.1f} MB", f"{limit / 1e6:,.1f} MB"]
+        print_table(["folder", "binaries", "size", "limit"], [row])
 
 
 def doctor(file: File = None, as_json: Json = False) -> None:

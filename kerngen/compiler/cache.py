@@ -1,12 +1,14 @@
-"""Compiled binaries on disk, one checksummed file each. Damage is a miss."""
+"""Compiled binaries on disk, one checksummed file each. Damage is a miss. The longest unused make room."""
 
 import hashlib
+import math
 import os
 import re
 import threading
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +19,10 @@ from kerngen.errors import KerngenWarning
 
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.(bin|lock|sweep|tune|[0-9-]+\.tmp)")
 _warned: dict[Path, object] = {}
+
+# Looking at every file is costly, so a process does it at its first write, then after each such share.
+_SLACK = 1 / 32
+_unchecked_bytes: dict[Path, float] = {}
 
 
 def build(unit: Unit, toolchain: Toolchain) -> Binary:
@@ -49,6 +55,8 @@ class Cache:
         checksum, payload = data[:32], data[32:]
         if checksum != _checksum(key, payload):
             return None
+        with suppress(OSError):  # a cache that others own can still be read
+            os.utime(self.folder / f"{key}.bin")
         log, _, code = payload.partition(b"\0")
         return Binary(code, log.decode(), key)
 
@@ -61,6 +69,11 @@ class Cache:
                 partial.replace(self.folder / f"{key}.bin")
             finally:
                 partial.unlink(missing_ok=True)
+            limit = settings.cache_limit()
+            _unchecked_bytes[self.folder] = _unchecked_bytes.get(self.folder, math.inf) + len(payload)
+            if _unchecked_bytes[self.folder] > _SLACK * limit:
+                _unchecked_bytes[self.folder] = 0
+                self._trim(limit - int(_SLACK * limit))
 
     @contextmanager
     def locked(self, key: str) -> Iterator[None]:
@@ -80,6 +93,20 @@ class Cache:
         """Removes the cache's own files, and nothing else that is in its folder."""
         for file in self._own_files():
             file.unlink(missing_ok=True)
+
+    def _trim(self, room: int) -> None:
+        """Removes files, the least recently used first, until the others fit."""
+        entries = []
+        for file in self._own_files():
+            with suppress(FileNotFoundError):  # another process is at it too
+                if file.suffix != ".lock":
+                    entries.append((file.stat(), file))
+        for status, file in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
+            room -= status.st_size
+            is_being_written = file.suffix == ".tmp" and status.st_mtime > time.time() - 60
+            if room < 0 and not is_being_written:
+                file.unlink(missing_ok=True)
+                file.with_suffix(".lock").unlink(missing_ok=True)
 
     def _own_files(self) -> list[Path]:
         return [file for file in self.folder.glob("*") if _OWN_FILE.fullmatch(file.name)]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import kerngen
+from kerngen import settings
 from kerngen.compiler.cache import Cache, build
 from kerngen.compiler.unit import Binary, Unit
 from tests.support import edit, environment, family
@@ -157,3 +158,40 @@ assert kernel(alpha=2, x=numpy.ones(1), y=numpy.ones(1)) == 3
     os.killpg(victim.pid, signal.SIGKILL)
     assert [process.wait(100) for process in (victim, *others)] == [-signal.SIGKILL] + [0] * 7
     assert count.read_text() == "\n\n"  # the emulator's runtime, and the kernel
+
+
+def test_the_least_recently_used_entries_make_room(empty_cache, monkeypatch):
+    monkeypatch.setenv("KERNGEN_CACHE_LIMIT", "10.5 kB")
+    cache, keys = Cache(empty_cache), [f"{number:064x}" for number in range(30)]
+    empty_cache.mkdir()
+    (empty_cache / "notes.txt").write_bytes(bytes(50_000))
+    for number, key in enumerate(keys):
+        with cache.locked(key):
+            cache.write(key, Binary(bytes(967), ""))
+        os.utime(empty_cache / f"{key}.bin", (number, number))  # a file system's clock may be coarse
+        assert cache.read(keys[0])
+        assert sum(file.stat().st_size for file in cache.binaries()) <= 10_500
+    assert sorted(file.stem for file in cache.binaries()) == [keys[0], *keys[-9:]]
+    assert len(list(empty_cache.glob("*.lock"))) <= 10
+    assert (empty_cache / "notes.txt").exists()
+
+
+def test_a_cache_with_no_room_still_gives_right_answers(empty_cache, axpy, monkeypatch):
+    monkeypatch.setenv("KERNGEN_CACHE_LIMIT", "0")
+    x = np.ones(3, "float32")
+    assert (
+        kerngen.Registry(axpy, backend="emulator").call("axpy", alpha=2, x=x, y=x.copy()).tolist() == [3] * 3
+    )
+    assert not Cache(empty_cache).binaries()
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [("", 2**30), ("2GiB", 2**31), (" 500 mb ", 5 * 10**8), ("1.5G", 15 * 10**8), ("4096", 4096)],
+)
+def test_the_limit_is_read_as_people_write_it(monkeypatch, text, limit):
+    monkeypatch.setenv("KERNGEN_CACHE_LIMIT", text)
+    assert settings.cache_limit() == limit
+    monkeypatch.setenv("KERNGEN_CACHE_LIMIT", "1,5 GB")
+    with pytest.raises(kerngen.BackendError, match="must be a size such as"):
+        settings.cache_limit()
