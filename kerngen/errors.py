@@ -42,7 +42,7 @@ class BackendError(KerngenError):
 
 
 class DeviceMemoryError(BackendError, MemoryError):
-    """Scratch or temporary memory could not be had. Nothing was launched."""
+    """Memory for a result, scratch or a temporary could not be had. Nothing was launched."""
 
 
 class StoredFileError(KerngenError):

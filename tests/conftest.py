@@ -1,8 +1,10 @@
 import importlib.util
 import os
 import shutil
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import kerngen
@@ -86,3 +88,14 @@ def torch():
 @pytest.fixture
 def cupy():
     return pytest.importorskip("cupy", reason="needs CuPy")
+
+
+@pytest.fixture
+def much_memory(torch, own_cache):
+    """Tests that take tens of GiB of the GPU's memory also take turns."""
+    with FileLock(Path(os.environ["KERNGEN_CACHE_DIR"]).with_name("memory.lock")):
+        torch.cuda.empty_cache()
+        if torch.cuda.mem_get_info()[0] < 56 << 30:
+            pytest.skip("needs 56 GiB of free GPU memory")
+        yield
+        torch.cuda.empty_cache()

@@ -12,7 +12,7 @@ from kerngen.backends.protocol import Context, Packed, Program, Queue, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, pack_scalar
-from kerngen.runtime.libraries import read_stream
+from kerngen.runtime.libraries import library_of, read_stream
 from kerngen.runtime.loader import Loader
 from kerngen.runtime.placement import order_of
 from kerngen.runtime.plan import Plan
@@ -199,6 +199,7 @@ class Launch:
         self.routine, self.values, self._site = routine, values, call.site
         self.views = dict(call.views)
         self.stagers: dict[str, Stager] = {}
+        self.recorders: dict[str, Callable[[Any], None]] = {}  # for the caller's arrays that it changes
 
         variant, results = routine.variant, {}
         for name, role in variant.definition.array_roles.items():
@@ -210,6 +211,8 @@ class Launch:
             view = self.views[name]
             if role != "in":
                 results[name] = view.owner
+                if not view.fresh and (record := library_of(view.owner).change_recorder()):
+                    self.recorders[name] = record
             if placement.offset is not None:
                 self.stagers[name] = Stager(view, placement.layout, routine.context, loader)
             values[name] = (view.address,)
@@ -224,6 +227,8 @@ class Launch:
             self.routine.run(streams, self.values, self.stagers)
         else:
             self._launch(streams, self._packed)
+        for name in self.recorders:
+            self.recorders[name](self.views[name].owner)
         return self._result
 
 

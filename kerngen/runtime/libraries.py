@@ -3,6 +3,7 @@
 None is imported here. An array of one means that the program has imported it already.
 """
 
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
@@ -13,7 +14,7 @@ import numpy as np
 
 from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
-from kerngen.errors import ArgumentError
+from kerngen.errors import ArgumentError, DeviceMemoryError
 from kerngen.runtime.resident import Resident
 from kerngen.runtime.views import Allocation, Layout, View, alignment_of, axes_in, dense_strides
 
@@ -56,6 +57,10 @@ class Foreign:
         """The stream that the array's library is working on, if it says."""
         handle: int | None = array.__cuda_array_interface__.get("stream")
         return 0 if handle == _LEGACY_STREAM else handle
+
+    def change_recorder(self) -> Callable[[Any], None] | None:
+        """What the library must be told of each array that a call changes."""
+        return None
 
     def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any] | None:
         """Makes new arrays on the present stream, while their context is current. It does not hold `like`."""
@@ -177,6 +182,10 @@ class PyTorch(Foreign):
         # What PyTorch's own compiler calls. The public function makes an object, in microseconds.
         return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device()))
 
+    def change_recorder(self) -> Callable[[Any], None]:
+        # Autograd may have saved the old values, and then refuses to go on with the new.
+        return sys.modules["torch"].autograd.graph.increment_version  # type: ignore[no-any-return]
+
     def maker(self, like: Any, allocation: Allocation) -> Callable[[], Any]:
         torch, (shape, dtype, order) = sys.modules["torch"], allocation
         strides = dense_strides(shape, 1, axes_in(order, len(shape)))
@@ -235,7 +244,27 @@ def view_of(name: str, array: Any) -> View:
 def allocate(like: Any, allocation: Allocation, context: Context, stream: Stream) -> Any:
     """A new array of the same kind as another."""
     with context.current():
-        return library_of(like).empty(like, allocation, stream)
+        try:
+            return library_of(like).empty(like, allocation, stream)
+        except Exception as error:
+            raise_no_room(error, allocation)
+            raise
+
+
+def raise_no_room(error: Exception, allocation: Allocation) -> None:
+    """If this is a library's lack of memory. Ours is then of the library's kind too, which programs catch."""
+    if kind := next((each for each in type(error).__mro__ if each.__name__.endswith("MemoryError")), None):
+        size = math.prod(allocation.shape) * np.dtype(allocation.dtype).itemsize
+        problem = f"There is no room for a result of shape {allocation.shape}, which takes {size:,} bytes."
+        raise _no_room_kind(kind)(f"{problem} Free some memory, or split the problem.") from None
+
+
+@cache
+def _no_room_kind(foreign: type[Exception]) -> type[Exception]:
+    """NumPy's and CuPy's are MemoryErrors, as ours is. PyTorch's and PyCUDA's are not."""
+    if issubclass(foreign, MemoryError):
+        return DeviceMemoryError
+    return type(DeviceMemoryError.__name__, (DeviceMemoryError, foreign), {})
 
 
 class StreamFinder:

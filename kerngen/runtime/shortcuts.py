@@ -9,7 +9,14 @@ from kerngen.backends.protocol import Backend
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import pack_scalar
 from kerngen.runtime.launch import Launch, checked_values, result_of
-from kerngen.runtime.libraries import StreamFinder, allocate, library_for, library_of, read_stream
+from kerngen.runtime.libraries import (
+    StreamFinder,
+    allocate,
+    library_for,
+    library_of,
+    raise_no_room,
+    read_stream,
+)
 from kerngen.runtime.resident import Resident
 from kerngen.spec.family import Family
 
@@ -79,6 +86,8 @@ class _Shortcut:
         self._outputs = {name: names.index(name) for name, role in roles.items() if role != "in"}
         self._only_output = next(iter(self._outputs.values())) if len(self._outputs) == 1 else None
 
+        self._recorders = [(names.index(name), record) for name, record in launch.recorders.items()]
+
         self._residents = [at for at, array in enumerate(arrays) if isinstance(array, Resident)]
         given = [at for at, view in enumerate(views) if not (view.fresh or at in self._residents)]
         self._like = next((at for at in given if not views[at].layout.on_host), None)
@@ -125,7 +134,11 @@ class _Shortcut:
             arrays = list(arrays)
             for at, allocation, maker, address_of in self._omitted:
                 if maker and stream is None:
-                    arrays[at] = maker()
+                    try:
+                        arrays[at] = maker()
+                    except Exception as error:
+                        raise_no_room(error, allocation)
+                        raise
                 else:
                     like = np.empty(0) if self._like is None else arrays[self._like]
                     arrays[at] = allocate(like, allocation, routine.context, streams[0])
@@ -141,6 +154,8 @@ class _Shortcut:
             for name, address in zip(self._names, addresses, strict=True):
                 values[name] = (address,)
             routine.run(streams, values, {})
+        for at, record in self._recorders:
+            record(arrays[at])
         if self._only_output is not None:
             return arrays[self._only_output]
         return result_of(routine.variant.family, {name: arrays[at] for name, at in self._outputs.items()})

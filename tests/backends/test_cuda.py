@@ -257,9 +257,7 @@ def test_scratch_and_textures_are_given_back(torch):
     assert in_use(1) == in_use(5000) == (0, True)
 
 
-def test_offsets_past_2_to_the_32(torch):
-    if torch.cuda.mem_get_info()[0] < 24 << 30:
-        pytest.skip("needs 24 GiB of GPU memory")
+def test_offsets_past_2_to_the_32(torch, much_memory):
     a = torch.empty(2**32 + 2**20, device="cuda").as_strided((64, 3), (1, 2**31 + 64))
     a.copy_(torch.from_numpy(whole(64, 3, dtype="float32")))
     b = torch.from_numpy(whole(3, 5, dtype="float32")).cuda()

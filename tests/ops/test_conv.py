@@ -254,9 +254,7 @@ def test_im2col_and_its_gemm_stay_within_a_gibibyte(torch):
 
 
 @pytest.mark.gpu
-def test_arrays_past_2_to_the_32_elements(torch):
-    if torch.cuda.mem_get_info()[0] < 50 << 30:
-        pytest.skip("needs 50 GiB of free device memory")
+def test_arrays_past_2_to_the_32_elements(much_memory):
     script("""
         import torch, kerngen
         x, w = torch.zeros(1025, 4, 1024, 1024, device="cuda"), torch.randn(4, 4, 1, 2, device="cuda").round()

@@ -172,7 +172,7 @@ def test_it_follows_a_slow_fill_on_the_current_stream(torch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("algorithm", ["lookback", "brent_kung"])
-def test_more_than_2_to_the_32_elements(torch, algorithm):
+def test_more_than_2_to_the_32_elements(torch, much_memory, algorithm):
     x = torch.ones(1, dtype=torch.int32, device="cuda").expand(2**32 + 5)
     y = kerngen.scan(x, variant={"algorithm": algorithm})
     assert (y[-3:].tolist(), y[2**31 - 2].item()) == ([3, 4, 5], 2**31 - 1)

@@ -19,7 +19,7 @@ from kerngen.backends.protocol import Constant, Packed, Program, Stream
 from kerngen.compiler.symbols import binary_symbols
 from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
-from kerngen.errors import BackendError
+from kerngen.errors import BackendError, DeviceMemoryError, KerngenError
 
 _MAX_RELAYS = 64
 _PER_THREAD_STREAM = 2
@@ -76,6 +76,10 @@ class CudaContext:
         self._pycuda.push()
         try:
             yield
+        except KerngenError:  # which may be PyCUDA's kind too
+            raise
+        except pycuda.MemoryError:
+            raise DeviceMemoryError("The GPU is out of memory. Free some, or split the problem.") from None
         except pycuda.Error as error:
             raise BackendError(f"PyCUDA reports: {error}") from None
         finally:
