@@ -8,8 +8,8 @@ MAX_LENGTH = 10_000
 
 def multiply(left: Any, right: Any) -> Any:
     for sequence, count in (left, right), (right, left):
-        if isinstance(sequence, str | list | tuple) and isinstance(count, int):
-            _limit_length(len(sequence) * count)
+        if isinstance(sequence, str | bytes | list | tuple) and isinstance(count, int):
+            _limit_length(_items(sequence) * count)
     product = left * right
     if isinstance(product, int):
         _limit_bits(product.bit_length())
@@ -17,25 +17,33 @@ def multiply(left: Any, right: Any) -> Any:
 
 
 def add(left: Any, right: Any) -> Any:
-    total = left + right
-    if isinstance(total, str | list | tuple):
-        _limit_length(len(total))
-    return total
+    return bounded(left + right)
+
+
+def bounded(value: Any) -> Any:
+    if isinstance(value, str | bytes | list | tuple):
+        _limit_length(_items(value))
+    return value
 
 
 def power(base: Any, exponent: Any) -> Any:
     if isinstance(base, int) and isinstance(exponent, int):
         _limit_bits((abs(base).bit_length() - 1) * max(exponent, 0))
-    return base**exponent
+    result = base**exponent
+    if isinstance(result, int):  # the estimate above is low, by less than half
+        _limit_bits(result.bit_length())
+    return result
 
 
 def shift_left(value: int, places: int) -> int:
     _limit_bits(places)
-    return int(multiply(value, 1 << places))
+    result = value << places
+    _limit_bits(result.bit_length())
+    return result
 
 
 def remainder(left: Any, right: Any) -> Any:
-    if isinstance(left, str):
+    if isinstance(left, str | bytes):
         raise TypeError("% does not format text")
     return left % right
 
@@ -46,6 +54,18 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def _items(sequence: Any) -> int:
+    """With those of the lists within, which comparing or printing it would visit."""
+    if isinstance(sequence, str | bytes):
+        return len(sequence)
+    count, pending = 0, [sequence]
+    while pending and count <= MAX_LENGTH:
+        items = pending.pop()
+        count += len(items)
+        pending += (item for item in items if isinstance(item, list | tuple))
+    return count
 
 
 def _limit_bits(bits: int) -> None:
