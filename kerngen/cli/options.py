@@ -1,13 +1,15 @@
 """The arguments that commands share, and the variants that they pick."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from kerngen.errors import ArgumentError, VariantError
-from kerngen.spec.document import read_scalar
+from kerngen.spec.document import THOUSANDS
+from kerngen.spec.family import whole_number
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
 
@@ -51,8 +53,10 @@ def read_where(conditions: list[str] | None) -> dict[str, str]:
     where: dict[str, str] = {}
     for condition in conditions or ():
         key, equals, value = (part.strip() for part in condition.partition("="))
-        if not equals:
-            raise VariantError(f"--where takes KEY=VALUE, as in tile=32, not '{condition}'.")
+        if not (key and equals) or re.search(r",\s*\w+\s*=|^=", value):
+            raise VariantError(
+                f"--where takes KEY=VALUE, as in tile=32, once for each flag, not '{condition}'."
+            )
         if where.setdefault(key, value) != value:
             raise VariantError(f"--where gives {key} two values, and no variant has both. Give one.")
     return where
@@ -60,12 +64,13 @@ def read_where(conditions: list[str] | None) -> dict[str, str]:
 
 def read_sizes(texts: list[str] | None) -> dict[str, int]:
     sizes: dict[str, int] = {}
-    for part in (part for text in texts or () for part in text.split(",")):
-        name, _, value = (word.strip() for word in part.partition("="))
-        if not (value.isascii() and value.isdecimal() and len(value) < 20):
-            raise ArgumentError(f"--size takes whole numbers, as in m=100,n=7, not '{part}'.")
-        if sizes.setdefault(name, int(value)) != int(value):
-            raise ArgumentError(f"--size gives {name} two values. Give one.")
+    for text in texts or ():
+        for part in text.split(","):
+            name, _, value = (word.strip() for word in part.partition("="))
+            if not name or (size := whole_number(value)) is None or size < 0:
+                raise ArgumentError(f"--size takes whole numbers, as in m=100,n=1_024,k=1e6, not '{text}'.")
+            if sizes.setdefault(name, size) != size:
+                raise ArgumentError(f"--size gives {name} two values. Give one.")
     return sizes
 
 
@@ -80,13 +85,15 @@ def open_matrix(file: Path | None, settings: Sequence[str] | None) -> Matrix:
         raise ArgumentError(
             f"Only explain and winners take a bundle. Give the matrix file in place of {file}."
         )
-    overrides: dict[str, list[Any]] = {}
+    overrides: dict[str, list[str]] = {}
     for setting in settings or ():
         flag, _, text = setting.partition("=")
         values = [value.strip() for value in text.strip().removeprefix("[").removesuffix("]").split(",")]
         if not all(values) or "=" in text:
             raise VariantError(f"--set takes one flag and its values, as in tile=8,48, not '{setting}'.")
-        overrides.setdefault(flag.strip(), []).extend(map(read_scalar, values))
+        if found := THOUSANDS.search(text):
+            raise VariantError(f"--set parts values at commas, so write {found[0]} with no comma.")
+        overrides.setdefault(flag.strip(), []).extend(values)
     return load(file, overrides=overrides)
 
 

@@ -1,6 +1,8 @@
 """Read YAML into plain values that remember their lines. Builds no objects and runs no code."""
 
+import io
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,16 +10,28 @@ from typing import Any
 
 import yaml
 
-from kerngen.errors import MatrixError
+from kerngen.errors import KerngenWarning, MatrixError
+from kerngen.spec.typography import odd_character
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
+MAX_CHARACTERS = 1000  # of an expression
+
+THOUSANDS = re.compile(r"\b[1-9][0-9]{0,2},0[0-9]{2}\b")
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
 _HEXADECIMAL = re.compile(r"[-+]?0x[0-9a-fA-F]{1,32}")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
+
+_SYNTAX_ADVICE = {
+    r"^ *```": "Remove the Markdown fence.",
+    r"^[^'\"]*: +!": "To negate a condition, write 'not'.",
+    r"^[^'\"?]*: [^'\"?]+\?[^?]*: ": "Write 'a if condition else b' for 'condition ? a : b'.",
+    r"^ *\w+(:\w| *=(?!=))": "Write 'key: value', with a space after the colon.",
+    r"^ *//|[]}] +// +[A-Za-z]+ [A-Za-z]": "A comment starts with #.",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,9 @@ class Place:
     def error(self, message: str) -> MatrixError:
         return MatrixError(f"{self}: {message}")
 
+    def warn(self, message: str) -> None:
+        warnings.warn(f"{self}: {message}", KerngenWarning, stacklevel=1)
+
 
 @dataclass(frozen=True)
 class Node:
@@ -40,6 +57,7 @@ class Node:
     place: Place
     size: int = 1
     height: int = 0
+    is_quoted: bool = False
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -72,9 +90,11 @@ def builtin_folder() -> Path:
 def read_text(file: Path) -> str:
     """A matrix file or template, as UTF-8 with or without a byte-order mark."""
     try:
-        if file.stat().st_size > MAX_BYTES:
+        with file.open("rb") as stream:  # a pipe has no size to ask for
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
             raise Place(file, 1).error(f"the file is over the limit of {MAX_BYTES // 1024} KiB. Split it.")
-        return file.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except OSError as error:
         raise MatrixError(f"{file}: cannot read it: {error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -95,12 +115,18 @@ def read_document(file: Path) -> Node:
 
 def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> MatrixError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    for number in line, line - 1:  # the parser may stumble only on the next line
+    lines = [re.sub(r"(^|(?<=\s))#.*", "", each) for each in text.split("\n")]
+    for number in range(min(line, len(lines)), max(line - 2, 0), -1):  # it may stumble only on the next line
+        code = lines[number - 1][:MAX_CHARACTERS]
         for character, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
-            if number and character in text.split("\n")[number - 1]:
+            if character in code:
                 return Place(file, number).error(f"YAML does not allow {name} here. Use spaces.")
+        for pattern, advice in _SYNTAX_ADVICE.items():
+            if re.search(pattern, code):
+                return Place(file, number).error(f"YAML cannot read this line. {advice}")
     start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
     advice = "Check the indentation, and quote an expression that starts with a bracket or holds a colon."
+    advice = f"{advice} {odd_character(''.join(lines[line - 1 : line]))}".rstrip()
     return Place(file, line).error(f"{error.problem}{start}. {advice}")
 
 
@@ -118,7 +144,17 @@ def read_scalar(text: str) -> Any:
 
 
 def _is_cut(node: Node) -> bool:
-    return isinstance(node.value, str) and node.value.count("(") > node.value.count(")")
+    text = node.value
+    return isinstance(text, str) and len(text) <= MAX_CHARACTERS and text.count("(") > text.count(")")
+
+
+def _is_thousands(first: Any, second: Any) -> bool:
+    """Whether two events are the halves of a number such as 1,024."""
+    if not (isinstance(first, yaml.ScalarEvent) and isinstance(second, yaml.ScalarEvent)):
+        return False
+    ends, starts = first.end_mark, second.start_mark
+    is_close = ends and starts and starts.index == ends.index + 1 and not (first.style or second.style)
+    return bool(is_close and THOUSANDS.fullmatch(f"{first.value},{second.value}"))
 
 
 class _Builder:
@@ -154,7 +190,9 @@ class _Builder:
             raise place.error("YAML tags ('!...') are not supported. To negate a condition, write 'not'.")
 
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value if event.style else read_scalar(event.value), place)
+            node = Node(
+                event.value if event.style else read_scalar(event.value), place, is_quoted=bool(event.style)
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             items = self.sequence(bool(event.flow_style), depth)
             node = self.collection(items, items, place)
@@ -176,8 +214,14 @@ class _Builder:
 
     def sequence(self, flow: bool, depth: int) -> list[Node]:
         items: list[Node] = []
+        previous = None
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             item = self.node(event, depth + 1)
+            if _is_thousands(previous, event):
+                item.place.warn(
+                    f"a comma makes two values of {items[-1].value},{event.value}. Write 1024, with none."
+                )
+            previous = event
             # YAML cuts [f(a, b), c] at every comma.
             if flow and items and _is_cut(items[-1]) and isinstance(event, yaml.ScalarEvent):
                 items[-1] = replace(items[-1], value=f"{items[-1].value}, {event.value}")

@@ -1,6 +1,8 @@
 """Element types, as expressions and templates see them."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kerngen.errors import suggest
@@ -74,9 +76,38 @@ _C_NAMES = {
     **{dtype.c_type: name for name, dtype in DTYPES.items()},
     **{"char": "int8", "long": "int64", "size_t": "uint64", "cuComplex": "complex64"},
     **{"cuFloatComplex": "complex64", "cuDoubleComplex": "complex128"},
+    **{"unsigned int": "uint32", "unsigned long": "uint64", "single": "float32"},
+    **{"fp32": "float32", "fp64": "float64", "f4": "float32", "f8": "float64"},
+    **{"cfloat": "complex64", "cdouble": "complex128"},
 }
+_LIBRARY = re.compile(r"^(np|numpy|cp|cupy|torch|jnp)\.")
+
+
+def dtype_name(given: object, c_names: bool = False) -> str:
+    """Of a dtype or scalar type of NumPy, CuPy or PyTorch, or of its text. It may not be in `DTYPES`.
+
+    `float` is 32 bits in C and 64 in NumPy, so `c_names` is for advice alone.
+    """
+    if isinstance(given, type) and given.__module__ == "numpy":
+        import numpy
+
+        with suppress(TypeError):  # an abstract one, such as numpy.floating
+            given = numpy.dtype(given)
+    text = (
+        given if isinstance(given, str) else getattr(given, "name", None) or getattr(given, "__name__", given)
+    )
+    name = _LIBRARY.sub("", str(text))
+    return _C_NAMES.get(name, name) if c_names else name
 
 
 def suggest_name(word: object, choices: Iterable[str]) -> str:
     """As `suggest`, but knows that by spelling alone `float` is nearest to the wrong type."""
-    return suggest(_C_NAMES.get(str(word), word), choices)
+    choices = list(choices)
+    name = dtype_name(word, c_names=isinstance(word, str))
+    if name in choices or name.lower() in choices:
+        return f"Did you mean '{name if name in choices else name.lower()}'?"
+    # The nearest spelling of a type that is not to be had is a type of another size.
+    is_type = (
+        isinstance(word, type) or name in DTYPES or re.fullmatch(r"b?float(8|16|128)|complex(32)?", name)
+    )
+    return suggest("" if is_type else name, choices)

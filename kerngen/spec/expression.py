@@ -2,17 +2,17 @@
 
 import ast
 import copy
+import numbers
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
 from kerngen.errors import MatrixError, suggest
 from kerngen.spec import arithmetic
-from kerngen.spec.document import Node, Place
-from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType, suggest_name
-
-MAX_CHARACTERS = 1000
+from kerngen.spec.document import MAX_CHARACTERS, Node, Place, read_scalar
+from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType, dtype_name, suggest_name
+from kerngen.spec.slips import FlagValues, expression_slips, syntax_advice
 
 Scope = Mapping[str, Any]
 
@@ -26,6 +26,7 @@ FUNCTIONS: dict[str, Any] = {
 }
 CONSTANTS: dict[str, Any] = {"true": True, "false": False, **DTYPES}
 
+_TOO_DEEP = "the expression is nested past the limit. Split it."
 _BOUNDED: dict[type, Any] = {
     ast.Add: arithmetic.add,
     ast.Mult: arithmetic.multiply,
@@ -34,6 +35,7 @@ _BOUNDED: dict[type, Any] = {
     ast.Mod: arithmetic.remainder,
 }
 _GLOBALS = {"__builtins__": {}, **FUNCTIONS, **CONSTANTS, **{f"_{f.__name__}": f for f in _BOUNDED.values()}}
+_GLOBALS["_bounded"] = arithmetic.bounded
 _SYNTAX = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.Subscript),
     *(ast.Constant, ast.Name, ast.Attribute, ast.List, ast.Tuple),
@@ -46,9 +48,10 @@ class Names:
 
     attributes: Mapping[str, Collection[str]]
     later: Collection[str] = ()
+    flags: FlagValues = field(default_factory=dict)
 
     def plus(self, names: Collection[str], attributes: Collection[str] = DTYPE_ATTRIBUTES) -> "Names":
-        return Names({**self.attributes, **dict.fromkeys(names, attributes)}, self.later)
+        return replace(self, attributes={**self.attributes, **dict.fromkeys(names, attributes)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +67,20 @@ class Expression:
             return eval(self.code, _GLOBALS, scope)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._error(f"fails: {str(error).rstrip('.')}", scope) from None
+        except RecursionError:
+            raise self.place.error("the values behind this are nested past the limit. Use fewer.") from None
 
     def holds(self, scope: Scope) -> bool:
         value = self(scope)
         if not isinstance(value, int):
             raise self._error(f"must be true or false, not {value!r}", scope)
         return bool(value)
+
+    def number(self, scope: Scope) -> Any:
+        value = self(scope)
+        if not isinstance(value, numbers.Number):
+            raise self._error(f"must be one number, not {value!r}", scope)
+        return value
 
     def integer(self, scope: Scope) -> int:
         return self.whole(self(scope), scope)
@@ -109,14 +120,20 @@ class Expression:
 
     def whole(self, value: Any, scope: Scope) -> int:
         if not isinstance(value, int):
-            advice = " (divide with // or ceil_div)" if isinstance(value, float) else ""
+            advice = (
+                " (divide with // or ceil_div)"
+                if "/" in self.text
+                else " (use int(), or no point or exponent)"
+            )
+            advice = advice if isinstance(value, float) else ""
             raise self._error(f"must be a whole number, not {value!r}{advice}", scope)
         return int(value)
 
     def _error(self, complaint: str, scope: Scope) -> MatrixError:
         values = [f"{name}={scope[name]!r}" for name in sorted(self.names - {"device"}) if name in scope]
         context = f", with {', '.join(values)}" if values else ""
-        return self.place.error(f"'{self.text}' {complaint}{context}.")
+        complaint, asks, question = complaint.partition(". Did you mean")
+        return self.place.error(f"'{self.text}' {complaint}{context}{asks or '.'}{question}")
 
 
 def parse_expression(node: Node, names: Names) -> Expression:
@@ -132,12 +149,22 @@ def parse_expression(node: Node, names: Names) -> Expression:
     try:
         body = ast.parse(text, mode="eval").body
         _check(body, names, node.place)
+        for slip in expression_slips(text, body, names.flags):
+            node.place.warn(f"in '{text}', {slip}")
         return _compile(text, node.place, body)
     except (SyntaxError, ValueError):
-        advice = "Use Python's syntax: and, or, not, ==, and 'a if condition else b'."
-        raise node.place.error(f"'{text}' is not an expression. {advice}") from None
+        raise node.place.error(f"'{text}' is not an expression. {syntax_advice(text)}") from None
     except (RecursionError, MemoryError):
-        raise node.place.error("the expression is nested past the limit. Split it.") from None
+        raise node.place.error(_TOO_DEEP) from None
+
+
+def parse_named(node: Node, names: Names) -> Expression:
+    """For a value that others use. A list of such values could multiply in length at each step."""
+    expression = parse_expression(node, names)
+    if not any(isinstance(part, ast.List | ast.Tuple) for part in ast.walk(expression.tree)):
+        return expression
+    checked = ast.Call(ast.Name("_bounded", ast.Load()), [expression.tree], [])
+    return replace(expression, code=_compile(expression.text, node.place, checked).code)
 
 
 def parse_optional(node: Node, names: Names) -> Expression | None:
@@ -156,6 +183,8 @@ def _check(tree: ast.expr, names: Names, place: Place) -> None:
         if isinstance(node, ast.Attribute):
             owner = ast.unparse(node.value)
             if isinstance(node.value, ast.Name):
+                if owner not in names.attributes and dtype_name(whole := ast.unparse(node)) != whole:
+                    raise place.error(f"a type takes no '{owner}.' here. {suggest_name(whole, DTYPES)}")
                 _check_name(owner, names, place)
             known = names.attributes.get(owner, DTYPE_ATTRIBUTES)
             if node.attr not in known:
@@ -170,7 +199,13 @@ def _check_name(name: str, names: Names, place: Place) -> None:
     if name in names.later:
         known = ", ".join(names.attributes) or "none"
         raise place.error(f"'{name}' is not yet known where this key is evaluated. Known here: {known}.")
-    raise place.error(f"unknown name '{name}'. {suggest_name(name, [*names.attributes, *CONSTANTS])}")
+    if isinstance(truth := read_scalar(name), bool):
+        advice = f"Write {str(truth).lower()}."
+    elif any(name in values for values in names.flags.values()):
+        advice = f"To mean a flag's value, quote it: '{name}'."
+    else:
+        advice = suggest_name(name, [*names.attributes, *CONSTANTS])
+    raise place.error(f"unknown name '{name}'. {advice}")
 
 
 class _Bound(ast.NodeTransformer):
@@ -183,5 +218,8 @@ class _Bound(ast.NodeTransformer):
 
 def _compile(text: str, place: Place, tree: ast.expr) -> Expression:
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - _GLOBALS.keys()
-    bounded = ast.fix_missing_locations(ast.Expression(_Bound().visit(copy.deepcopy(tree))))
-    return Expression(text, place, frozenset(used), tree, compile(bounded, str(place), "eval"))
+    try:
+        bounded = ast.fix_missing_locations(ast.Expression(_Bound().visit(copy.deepcopy(tree))))
+        return Expression(text, place, frozenset(used), tree, compile(bounded, str(place), "eval"))
+    except RecursionError:
+        raise place.error(_TOO_DEEP) from None

@@ -1,17 +1,22 @@
 """Change a family without copying it: `extends` in a file, and other flag values from the caller."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kerngen.errors import VariantError, suggest
-from kerngen.spec.document import Node, builtin_folder, read_document
+from kerngen.errors import suggest
+from kerngen.spec.document import MAX_VALUES, Node, builtin_folder, read_document
 from kerngen.spec.flags import listed_values, size_groups
+from kerngen.spec.limits import written_out
 from kerngen.spec.schema import validate
+from kerngen.spec.slips import warn_of_values
 
 Overrides = Mapping[str, Sequence[Any]]
+
+MAX_ANCESTORS = 20
 
 _APPENDED = ("options", "include_dirs", "problems")
 _MERGED = (
@@ -27,20 +32,29 @@ class Families:
         self.files: dict[Path, dict[str, Node]] = {}
 
     def of(self, file: Path) -> dict[str, Node]:
-        return {name: self._merged(file, name, ()) for name in self._declared(file)}
+        families, length = {}, 0
+        for name in self._declared(file):
+            families[name] = self._merged(file, name, ())
+            length = written_out(families[name], length)
+        return families
 
     def _declared(self, file: Path) -> dict[str, Node]:
         if (key := file.resolve()) not in self.files:
             validate(root := read_document(file))
             self.files[key] = root.get("families").entries()
+            for family in self.files[key].values():
+                for name, flag in flags_of(family):
+                    warn_of_values(name, listed_values(flag))
         return self.files[key]
 
     def _merged(self, file: Path, name: str, descendants: tuple[tuple[Path, str], ...]) -> Node:
         node = self._declared(file)[name]
         if (extends := node.get("extends")).value is None:
             return node
-        if (file.resolve(), name) in descendants or len(descendants) > 20:
-            raise extends.place.error(f"{name} extends itself by way of others, or is over 20 levels deep.")
+        if (file.resolve(), name) in descendants:
+            raise extends.place.error(f"{name} extends itself by way of others.")
+        if len(descendants) >= MAX_ANCESTORS:
+            raise extends.place.error(f"'extends' goes deeper than the limit of {MAX_ANCESTORS} levels.")
 
         other, _, parent = extends.value.rpartition(":")
         homes = (
@@ -54,20 +68,16 @@ class Families:
         if home is None:
             known = [family for home in homes for family in self._declared(home)]
             raise extends.place.error(f"there is no family '{parent}' to extend. {suggest(parent, known)}")
-        return _extended(self._merged(home, parent, (*descendants, (file.resolve(), name))), node)
+        base = self._merged(home, parent, (*descendants, (file.resolve(), name)))
+        written_out(base)
+        return _extended(base, node)
 
 
 def with_overrides(families: Mapping[str, Node], overrides: Overrides) -> dict[str, Node]:
+    """For values that `read_overrides` has read."""
     families = dict(families)
     for flag, values in overrides.items():
-        if not (having := [name for name, node in families.items() if flag in _flags(node)]):
-            known = dict.fromkeys(each for node in families.values() for each in _flags(node))
-            raise VariantError(f"No family has a flag '{flag}' to set. {suggest(flag, known)}")
-        if not values or not all(isinstance(value, bool | int | float | str) for value in values):
-            raise VariantError(
-                f"{flag} must be set to one or more numbers, words or booleans, not {values!r}."
-            )
-        for name in having:
+        for name in [name for name, node in families.items() if flag in _flags(node)]:
             place = _flags(families[name])[flag].place
             families[name] = _with_flag(families[name], flag, Node([Node(v, place) for v in values], place))
     return families
@@ -126,18 +136,16 @@ def _merge(base: Node, child: Node) -> Node:
     return replace(child, value=entries)
 
 
+def flags_of(family: Node) -> Iterator[tuple[str, Node]]:
+    """Its axes, tunables and specialised sizes. A name comes once for each algorithm that declares it."""
+    for holder in family, *family.get("algorithms").entries().values():
+        axes, tunables = holder.get("axes").entries(), holder.get("tunables").entries()
+        for section in axes, tunables, *size_groups(holder.get("specialise")):
+            yield from section.items()
+
+
 def _flags(family: Node) -> dict[str, Node]:
-    holders = [family, *family.get("algorithms").entries().values()]
-    return {
-        name: flag
-        for holder in holders
-        for section in (
-            holder.get("axes").entries(),
-            holder.get("tunables").entries(),
-            *size_groups(holder.get("specialise")),
-        )
-        for name, flag in section.items()
-    }
+    return dict(flags_of(family))
 
 
 def _with_flag(family: Node, name: str, new: Node) -> Node:
@@ -179,6 +187,11 @@ def _crossed(old: list[dict[str, Node]], new: dict[str, Node]) -> dict[str, Node
     for part in filter(None, parts):
         columns = [[(name, item.value) for item in listed_values(node)] for name, node in part.items()]
         tables.append(dict.fromkeys(zip(*columns, strict=False)))
+    if math.prod(map(len, tables)) * sum(map(len, parts)) > MAX_VALUES:
+        raise next(iter(new.values())).place.error(
+            f"crossed with the sizes that go with them, the values of {', '.join(new)} "
+            f"are over the limit of {MAX_VALUES:,}. Give fewer."
+        )
     rows = [dict(itertools.chain(*row)) for row in itertools.product(*tables)]
 
     crossed: dict[str, Node] = {}
@@ -209,7 +222,7 @@ def _without_lost_values(rule: Node, family: Node) -> Node:
         flags = [flag for holder in holders if (flag := holder.get("tunables").get(name)).value is not None]
         if flags:
             lists = [flag.get("values") if isinstance(flag.value, dict) else flag for flag in flags]
-            values = [item.value for each in lists for item in each.elements()]
+            values = {item.value for each in lists for item in each.elements()}
             use[name] = replace(wanted, value=[item for item in wanted.elements() if item.value in values])
     return _with(rule, use=replace(rule.get("use"), value=use))
 

@@ -1,17 +1,18 @@
 """A family as its YAML declares it: checked, with expressions compiled but not evaluated."""
 
 import numbers
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from kerngen.errors import VariantError, suggest
-from kerngen.spec.document import Node, Place
-from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.document import Node, Place, read_scalar
+from kerngen.spec.dtypes import DTYPES, dtype_name, suggest_name
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.specialise import MAX_SIZE, Specialisation
+from kerngen.spec.typography import odd_character
 
 Value = bool | int | float | str
 Role = Literal["in", "out", "inout", "scratch"]
@@ -20,6 +21,16 @@ Role = Literal["in", "out", "inout", "scratch"]
 def spell(value: object) -> str:
     """A value as YAML, C and the command line write it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def distinct(values: Iterable[Value]) -> tuple[Value, ...]:
+    """In order. True and 1 both stay, as they may be of different algorithms."""
+    return tuple(value for value, _ in dict.fromkeys((each, type(each) is bool) for each in values))
+
+
+def is_number(value: object) -> bool:
+    """Of Python or NumPy, and not true or false."""
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +48,34 @@ class Flag:
 
     def find(self, wanted: Any) -> Value | None:
         """The declared value that `wanted` means, be it that value, its text or a NumPy type."""
-        if self.is_dtype and not isinstance(wanted, str):
-            wanted = getattr(wanted, "name", None) or getattr(wanted, "__name__", None)
-        for value in self.values:
-            if isinstance(wanted, str):
-                if spell(value) == (wanted.lower() if isinstance(value, bool) else wanted):
+        if self.is_dtype:
+            wanted = wanted if isinstance(wanted, str) and wanted in DTYPES else dtype_name(wanted)
+        elif isinstance(wanted, str) and wanted not in self.values:
+            spelt = (value for value in self.values if spell(value) == wanted)
+            wanted = next(spelt, read_scalar(wanted.strip()))
+        if getattr(wanted, "ndim", 0) == 0:
+            for value in self.values:
+                if value == wanted:
                     return value
-            elif getattr(wanted, "ndim", 0) == 0 and value == wanted:
-                return value
         return None
 
-    def require(self, wanted: Any) -> Value:
+    def find_strictly(self, wanted: Any) -> Value | None:
+        """As `find`, but true and false are 1 and 0 only to a flag that has no other numbers."""
         value = self.find(wanted)
+        if type(value) is bool or value not in (0, 1):
+            return value
+        if set(self.values) <= {0, 1} or bool in map(type, self.values):
+            return value
+        return (
+            value if is_number(read_scalar(wanted.strip()) if isinstance(wanted, str) else wanted) else None
+        )
+
+    def require(self, wanted: Any) -> Value:
+        value = self.find_strictly(wanted)
         if value is None:
-            raise VariantError(f"{self.name} cannot be {wanted!r}. {suggest('', map(spell, self.values))}")
+            choices = list(map(spell, self.values))
+            advice = suggest_name(wanted, choices) if self.is_dtype else suggest("", choices)
+            raise VariantError(f"{self.name} cannot be {wanted!r}. {odd_character(str(wanted)) or advice}")
         return value
 
 
@@ -212,7 +237,7 @@ class Family:
                 values.setdefault("algorithm", []).append(algorithm.name)
             for name, flag in algorithm.tunables.items():
                 values.setdefault(name, []).extend(flag.values)
-        tunables = {name: Flag(name, tuple(dict.fromkeys(found))) for name, found in values.items()}
+        tunables = {name: Flag(name, distinct(found)) for name, found in values.items()}
         return {**self.axes, **tunables}
 
     @cached_property
@@ -264,7 +289,7 @@ class Family:
         for name, default in self.defaults.items():
             if name not in scalars and default.names <= {*self.axes, *scalars}:
                 scope, kind = {**flags, **scalars}, self.algorithms[0].scalars[name].dtype(flags)
-                scalars[name] = default.integer(scope) if kind.is_integer else default(scope)
+                scalars[name] = default.integer(scope) if kind.is_integer else default.number(scope)
         return scalars
 
     def axes_of(self, pins: Mapping[str, Value]) -> dict[str, Value]:
@@ -284,13 +309,23 @@ class Family:
                 known = [*self.flags, *self.specialised]
                 raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, known)}")
         return {
-            name: self.flags[name].require(value) if name in self.flags else _read_size(name, value)
+            name: self.flags[name].require(value) if name in self.flags else read_size(name, value)
             for name, value in given.items()
         }
 
 
-def _read_size(name: str, value: Any) -> int:
-    is_whole = isinstance(value, numbers.Integral) or re.fullmatch(r"-?[0-9]{1,19}", str(value))
-    if isinstance(value, bool) or not is_whole or abs(int(value)) > MAX_SIZE:
-        raise VariantError(f"{name} is a size, so it takes a whole number, not {value!r}.")
-    return int(value)
+def whole_number(given: Any) -> int | None:
+    """An integer of 64 bits, or text such as 1_000, 0x10 or 1e6 that is exactly one."""
+    value = read_scalar(given.strip()) if isinstance(given, str) else given
+    has_exponent = isinstance(given, str) and "e" in given.lower()  # 1.000 is a thousand to some
+    if has_exponent and isinstance(value, float) and 1 <= abs(value) <= MAX_SIZE:
+        exact = Decimal(given)  # a float loses digits past 2**53
+        value = int(exact) if exact == int(exact) else None
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return int(value) if is_whole and abs(int(value)) <= MAX_SIZE else None
+
+
+def read_size(name: str, given: Any) -> int:
+    if (size := whole_number(given)) is None:
+        raise VariantError(f"{name} is a size, so it takes a whole number, not {given!r}.")
+    return size

@@ -29,6 +29,10 @@ def value_of(flag: Flag, node: Node) -> Value:
     if value is None:
         choices = suggest(node.value, map(spell, flag.values))
         raise node.place.error(f"{spell(node.value)} is not a value of '{flag.name}'. {choices}")
+    if flag.find_strictly(node.value) is None:
+        node.place.warn(
+            f"'{flag.name}' holds numbers, so {spell(node.value)} is read as {value}. Write that."
+        )
     return value
 
 
@@ -68,14 +72,14 @@ def _size(name: str, node: Node) -> Size:
 
 def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:
     """Any text is a legal value, so a slip of the hand would otherwise make one."""
+    holds_dtypes = name == "dtype" or any(value in DTYPES for value in values if value != "bool")
+    has_booleans = any(isinstance(value, bool) for value in values)
     for value in values:
         if isinstance(value, str) and _RUN_TOGETHER.fullmatch(value):
             raise node.place.error(f"'{value}' is read as one value. Write a list as [a, b].")
-        if value not in DTYPES and (
-            name == "dtype" or any(other in DTYPES for other in values if other != "bool")
-        ):
+        if value not in DTYPES and holds_dtypes:
             raise node.place.error(f"unknown dtype '{value}'. {suggest_name(value, DTYPES)}")
-        if not isinstance(value, bool) and any(isinstance(other, bool) for other in values):
+        if not isinstance(value, bool) and has_booleans:
             advice = "Check the spelling, or quote true, false, yes, no, on and off to mean words."
             raise node.place.error(f"'{name}' mixes true or false with {value!r}. {advice}")
     if len(set(values)) < len(values):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from kerngen.errors import VariantError, suggest
 from kerngen.spec.document import Node, builtin_folder
 from kerngen.spec.extend import Families, Overrides, with_overrides
 from kerngen.spec.family import Family, Value
+from kerngen.spec.limits import MAX_COMBINATIONS, combinations
 from kerngen.spec.naming import parse_name
+from kerngen.spec.overrides import read_overrides
 from kerngen.spec.parse import parse_family
 from kerngen.spec.render import Renderer
 from kerngen.spec.variant import Variant, describe
@@ -33,12 +36,12 @@ class Matrix:
     def __init__(self, file: Path, overrides: Overrides, nodes: Mapping[str, Node] | None = None) -> None:
         """Given the `nodes` of another matrix, it reads no file."""
         self.file, self.renderer = file, Renderer(file.parent)
-        self.overrides = {
-            flag: list(values) if isinstance(values, list | tuple | range) else [values]
-            for flag, values in overrides.items()
-        }
         reader = Families()
-        self.nodes = with_overrides(reader.of(file), self.overrides) if nodes is None else nodes
+        if nodes is None:
+            declared = reader.of(file)
+            overrides = read_overrides(declared, overrides)
+            nodes = with_overrides(declared, overrides)
+        self.nodes, self.overrides = nodes, {flag: list(values) for flag, values in overrides.items()}
         self.families = {name: parse_family(name, node) for name, node in self.nodes.items()}
         self.files = list(reader.files)  # with those that it extends
 
@@ -92,7 +95,8 @@ class Matrix:
         readings = self._readings(name)
         if not readings:
             # Only a mistake pays for looking at other names, and only at a bounded number.
-            others = (variant.name for variant, _ in zip(self._matching(None, {}), range(5000), strict=False))
+            walks = (Walk(family, self.renderer, {}) for family in self.families.values())
+            others = (variant.name for variant in islice(chain.from_iterable(walks), 5000))
             raise VariantError(f"No variant is named '{name}'. {suggest(name, others)}")
         kept = [variant for variant in readings if not variant.pruned_by]
         if len(kept) > 1:
@@ -140,7 +144,11 @@ class Matrix:
                 advice = f"{suggest(pattern, self.families)} A glob such as '{pattern}*' matches names."
                 raise VariantError(f"No family or variant is named '{pattern}'. {advice}")
 
-        for family, pins in _filters(families, where):
+        filters = _filters(families, where)
+        if not named and (count := sum(combinations(*each) for each in filters)) > MAX_COMBINATIONS:
+            limit = f"over the limit of {MAX_COMBINATIONS:,} for one listing"
+            raise VariantError(f"These families have {count:,} combinations, {limit}. Name one family.")
+        for family, pins in filters:
             if named:  # its sizes need not be listed
                 yield from Walk(family, self.renderer, pins).in_order(named)
             else:

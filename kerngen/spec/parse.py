@@ -1,7 +1,6 @@
 """Turn a validated document into families, checking every name that it uses."""
 
 import keyword
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +9,15 @@ from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
 from kerngen.spec.dtypes import DTYPES
-from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Expression, Names, parse_expression, parse_optional
+from kerngen.spec.expression import (
+    CONSTANTS,
+    FUNCTIONS,
+    Expression,
+    Names,
+    parse_expression,
+    parse_named,
+    parse_optional,
+)
 from kerngen.spec.family import (
     Algorithm,
     ArrayDeclaration,
@@ -22,11 +29,11 @@ from kerngen.spec.family import (
     ListedProblem,
     Preference,
     Role,
+    Value,
 )
 from kerngen.spec.flags import parse_flags, parse_specialisation, size_groups, value_of
 from kerngen.spec.launches import Surroundings, parse_kernel
-
-MAX_COMBINATIONS = 1_000_000
+from kerngen.spec.limits import limit_combinations
 
 _ROLES: tuple[Role, ...] = ("in", "out", "inout")
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
@@ -36,22 +43,15 @@ _RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "vari
 def parse_family(name: str, node: Node) -> Family:
     axes = parse_flags(node.get("axes").entries())
     own = node.get("algorithms").entries()
-    algorithms = [_algorithm(key, _Keys(node, child), axes) for key, child in own.items()]
-    algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place)), axes)]
+    args = _arguments(node)
+    algorithms = [_algorithm(key, _Keys(node, child, args), axes) for key, child in own.items()]
+    algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place), args), axes)]
 
-    count = sum(
-        math.prod(len(flag.values) for flag in (*axes.values(), *algorithm.tunables.values()))
-        * math.prod(len(group[0].values) for group in algorithm.specialisation.groups)
-        for algorithm in algorithms
-    )
-    if count > MAX_COMBINATIONS:
-        limit = f"over the limit of {MAX_COMBINATIONS:,}"
-        raise node.place.error(f"{name} has {count:,} combinations, {limit}. List fewer values.")
-
-    stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables).plus(axes))
-    summary, args = node.get("summary", "").value, tuple(_arguments(node))
+    stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables, _values(axes)).plus(axes))
+    summary = node.get("summary", "").value
     defaults = _defaults(node.get("defaults"), axes, algorithms[0])
-    family = Family(name, node.place, summary, stem, axes, args, defaults, tuple(algorithms))
+    family = Family(name, node.place, summary, stem, axes, tuple(args), defaults, tuple(algorithms))
+    limit_combinations(family)
     prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
     return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
 
@@ -59,12 +59,12 @@ def parse_family(name: str, node: Node) -> Family:
 class _Keys:
     """An algorithm's keys on top of its family's."""
 
-    def __init__(self, family: Node, own: Node) -> None:
-        self.family, self.own = family, own
+    def __init__(self, family: Node, own: Node, args: dict[str, Node]) -> None:
+        self.family, self.own, self.args = family, own, args
 
     def entries(self, key: str) -> dict[str, Node]:
         if key == "args":
-            return _arguments(self.family)
+            return self.args
         return self.family.get(key).entries() | self.own.get(key).entries()
 
     def elements(self, key: str) -> tuple[Node, ...]:
@@ -110,7 +110,16 @@ def _defaults(section: Node, axes: Mapping[str, Flag], first: Algorithm) -> dict
         if name not in first.scalars:
             raise node.place.error(f"'{name}' is not a size or scalar. {suggest(name, first.scalars)}")
     others = [name for name in first.scalars if name not in entries]
-    return _in_order(entries, Names({}).plus([*axes, *others]))[0]
+    defaults = _in_order(entries, Names({}, flags=_values(axes)).plus([*axes, *others]))[0]
+    for default in defaults.values():
+        if not default.names:
+            default.number({})
+    return defaults
+
+
+def _values(flags: Mapping[str, Flag]) -> dict[str, tuple[Value, ...]]:
+    """For advice, which a long list must not slow."""
+    return {name: flag.values[:100] for name, flag in flags.items()}
 
 
 def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algorithm:
@@ -121,8 +130,8 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     specialisation = parse_specialisation(groups)
 
     # Known when compiling.
-    fixed = Names({}, [*declared, "device"]).plus([*axes, *tunables, *(["algorithm"] if name else [])])
-    fixed = fixed.plus(specialisation.sizes)
+    fixed = Names({}, [*declared, "device"], _values({**axes, **tunables}))
+    fixed = fixed.plus([*axes, *tunables, *(["algorithm"] if name else []), *specialisation.sizes])
     derived, fixed = _in_order(keys.entries("derived"), fixed)
     scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
     sized = fixed.plus(scalars)
@@ -200,7 +209,7 @@ def _in_order(entries: Mapping[str, Node], names: Names) -> tuple[dict[str, Expr
     """Named values, each of which may use those above it."""
     values = {}
     for key, node in entries.items():
-        values[key] = parse_expression(node, names)
+        values[key] = parse_named(node, names)
         names = names.plus([key])
     return values, names
 
@@ -296,7 +305,9 @@ def _preference(node: Node, family: Family) -> Preference:
         use[name] = tuple(value_of(tunables[name], value) for value in values.elements())
 
     first = family.algorithms[0]
-    names = Names({}, [*tunables, *first.derived, *first.let]).plus([*family.axes, *first.scalars])
+    names = Names({}, [*tunables, *first.derived, *first.let], _values(family.axes)).plus(
+        [*family.axes, *first.scalars]
+    )
     names = names.plus([stride for array in first.arrays.values() for stride in array.stride_names])
     names = names.plus(family.array_roles, ArrayFacts._fields).plus(["device"], Device._fields)
     return Preference(parse_expression(node.get("when", True), names), use)
@@ -308,6 +319,6 @@ def _classes(node: Node, family: Family) -> Classes:
             raise axis.place.error(f"'{axis.value}' is not an axis. {suggest(axis.value, family.axes)}")
     first = family.algorithms[0]
     later = [*family.flags, *family.array_roles, *first.derived, *first.let, "device"]
-    names = Names({}, later).plus([*family.axes, *first.scalars])
+    names = Names({}, later, _values(family.axes)).plus([*family.axes, *first.scalars])
     by = tuple(parse_expression(item, names) for item in node.get("by").elements())
     return Classes(by if "by" in node.entries() else None, tuple(axis.value for axis in across))

@@ -8,7 +8,8 @@ from typing import Any
 import jsonschema
 
 from kerngen.errors import MatrixError, suggest
-from kerngen.spec.document import Node
+from kerngen.spec.document import Node, read_scalar
+from kerngen.spec.typography import odd_character
 
 
 def schema_text() -> str:
@@ -36,10 +37,21 @@ def _explain(root: Node, error: Any) -> MatrixError:
     if error.validator == "additionalProperties":
         known = error.schema["properties"]
         key = next(key for key in node.value if key not in known)
-        return node.get(key).place.error(f"unknown key '{key}' in {subject}. {suggest(key, known)}")
+        advice = odd_character(key) or ("Put a space after the colon." if ":" in key else suggest(key, known))
+        return node.get(key).place.error(f"unknown key '{key}' in {subject}. {advice}")
     if error.validator == "required":
         missing = next(key for key in error.validator_value if key not in node.value)
         return node.place.error(f"{subject} needs the key '{missing}'.")
     if "propertyNames" in error.absolute_schema_path:
         node, subject = node.value[error.instance], repr(error.instance)
-    return node.place.error(f"{subject} must be {error.schema['description']}.")
+    return node.place.error(f"{subject} must be {error.schema['description']}. {_advice(error)}".rstrip())
+
+
+def _advice(error: Any) -> str:
+    given, wants_text = error.instance, error.validator == "type" and error.validator_value == "string"
+    if isinstance(given, str):
+        is_switch = error.validator_value == "boolean" and isinstance(read_scalar(given), bool)
+        return "Remove the quotes." if is_switch else odd_character(given)
+    if wants_text and isinstance(given, int | float):
+        return "Quote it: YAML reads numbers, and true, false, yes, no, on and off, as values."
+    return ""

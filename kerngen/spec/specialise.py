@@ -42,7 +42,8 @@ def _rows(group: tuple[Size, ...], wanted: Mapping[str, object]) -> list[Sizes]:
         tuple(_whole(wanted.get(size.name, value)) for size, value in zip(group, row, strict=True))
         for row in listed
     ]
-    return list(dict.fromkeys([row for row in changed if row in listed] or changed))
+    known = set(listed)
+    return list(dict.fromkeys([row for row in changed if row in known] or changed))
 
 
 def _whole(value: object) -> int:
