@@ -37,9 +37,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 def shift_left(value: int, places: int) -> int:
     _limit_bits(places)
-    result = value << places
-    _limit_bits(result.bit_length())
-    return result
+    return int(multiply(value, 1 << places))
 
 
 def remainder(left: Any, right: Any) -> Any:

@@ -27,7 +27,7 @@ PYTHON = {
 OPERATORS = ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<", "<=", "==", "!=", ">", ">=", "and", "or"]
 FORMS = [
     *(f"{{0}} {operator} {{1}}" for operator in OPERATORS),
-    *("({0})", "-{0}", "~{0}", "(not {0})", "({0}) ** 2", "(({0}) << 3)", "(({0}) >> 1)", "abs({0})"),
+    *("({0})", "-{0}", "~{0}", "(not {0})", "({0}) ** 2", "(int({0}) << 3)", "(({0}) >> 1)", "abs({0})"),
     *("min({0}, {1})", "max([{0}, {1}, {2}])", "ceil_div(int({0}), int({1}))"),
     *("round_up(int({0}), int({1}))", "({0} if {1} else {2})", "[{0}, {1}][{2}]"),
     *("({0} in [{1}] * 2 + [{2}])", "({0} not in ({1}, {2}))"),
@@ -64,7 +64,6 @@ def evaluate(text, scope):
 
 @settings(max_examples=300)
 @given(EXPRESSIONS, st.integers(-9, 9), st.integers(0, 1000))
-@example("0.3 << 1", 0, 0)
 def test_the_subset_agrees_with_python(text, m, n):
     scope = {"m": m, "n": n}
     try:
@@ -88,3 +87,7 @@ def test_any_text_gives_a_value_or_a_matrix_error(text):
         assert str(error).startswith(f"{PLACE}: ")
     else:
         assert not callable(value)
+
+
+def test_a_shift_also_takes_what_a_division_left_as_a_float():
+    assert parse_expression(Node("(32 / 8) << 1", Place(Path("probe.yaml"), 1)), Names({}))({}) == 8
