@@ -706,8 +706,8 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
 
     if (threadIdx.x == 0) {
         for (int stage = 0; stage < STAGES; ++stage) {
-            ptx::barrier_init(filled[stage], 5);
-            ptx::barrier_init(drained[stage], 8 * CLUSTER);  // one for each consumer warp
+            ptx::barrier_init(filled[stage], 128 + 1);
+            ptx::barrier_init(drained[stage], 256);  // threads read and write the stage themselves, so each one arrives
         }
         // Every warp of a group hands the turn on, so that none can fall a phase behind.
         ptx::barrier_init(turn[0], 4);
@@ -755,8 +755,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                 uint4* const chunks = reinterpret_cast<uint4*>(staged_a[ring.stage][0][thread]);
                 reinterpret_cast<Scale*>(scales[ring.stage])[thread] = split_line(values, chunks, thread % 8);
                 ptx::fence_async();
-                __syncwarp();
-                if (thread % 32 == 0) ptx::barrier_arrive(filled[ring.stage]);
+                ptx::barrier_arrive(filled[ring.stage]);
                 #pragma unroll
                 for (int i = 0; i < GATHERERS; ++i) ring.advance();
             }
@@ -827,7 +826,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                         ptx::mma_wait_for_older(sums[shift % 2]);
                     } else {
                         ptx::mma_wait(sums[shift % 2]);
-                        if (thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
+                        ptx::barrier_arrive(drained[ring.stage]);
                     }
                     #pragma unroll
                     for (int i = 0; i < RESULTS; ++i) totals[i] += weights[i / 2 % 2] * sums[shift % 2][i];
