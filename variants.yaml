@@ -1308,6 +1308,7 @@ families:
           shifts: filter_width if slide else 1
           halo: (shifts - 1) * dilation_x
           segment: 96 // max(shifts, 1) # so many equal sums lose 12 eps at most
+          overlaps: slide and width < 128
           producers: 2 if slide or width == 128 else 3
           # As many as are of use, and fit beside the maps' facts. L1 needs what is left.
           stages: min(producers + 2, (227 * 1024 - 128 * (width + 1)) // (136 * round_up(height + halo, 8) + 128 * shifts * width))

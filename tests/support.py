@@ -10,7 +10,7 @@ import psutil
 
 import kerngen
 from kerngen.backends import compiler_release
-from kerngen.runtime.loader import source_hash
+from kerngen.runtime.stamps import source_hash
 from kerngen.runtime.winners import Finisher, Record, store_winners
 
 ROOT = Path(__file__).parent.parent

@@ -3,8 +3,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import kerngen
 from tests.support import EXAMPLES, ROOT, environment, python, script
 
 
@@ -79,3 +81,63 @@ def test_a_familys_page_runs(page):
     (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert "assert" in block
     script(block)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def run_commands(page, skipped=()):
+    """Runs the page's lines that start with `kerngen`, but for those with any of these words."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    commands = [line for line in lines if line.startswith("kerngen") and not any(map(line.count, skipped))]
+    assert commands
+    for command in commands:
+        line = f'kerngen() {{ "{sys.executable}" -m kerngen "$@"; }}; {command}'
+        run = subprocess.run(["sh", "-c", line], env=environment(), capture_output=True, text=True)
+        assert run.returncode == 0, command + run.stdout + run.stderr
+
+
+@pytest.fixture
+def beside_examples(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+# Tuning needs a GPU, and tests/test_variants.py has the long sweeps.
+@pytest.mark.parametrize(
+    ("page", "skipped"),
+    [
+        ("README.md", ["tune"]),
+        ("docs/conv.md", ["tune", "sweep"]),
+        ("docs/existing.md", ["sweep"]),
+        ("docs/tuning.md", ["tune "]),
+    ],
+)
+def test_a_pages_commands_run(beside_examples, page, skipped):
+    run_commands(page, skipped)
+
+
+@pytest.mark.usefixtures("nvrtc")
+def test_the_bundle_is_built_and_used_as_written(beside_examples):
+    run_commands("docs/bundles.md")
+    script("".join(blocks("docs/bundles.md", "python")))
+
+
+def test_the_matrix_pages_first_file_is_the_example_and_its_plan_runs(tmp_path):
+    assert (EXAMPLES / "axpy/variants.yaml").read_text().count(blocks("docs/matrix.md", "yaml")[0])
+    (tmp_path / "plan.py").write_text(*blocks("docs/matrix.md", "python"))
+    (tmp_path / "probe.cu.j2").write_text(
+        '{% call kernel("prepare") %} for (int i = 0; i < n; ++i) staging[i] = 2 * x[i]; {% endcall %}'
+    )
+    (tmp_path / "variants.yaml").write_text("""families:
+      probe:
+        template: probe.cu.j2
+        plan: plan.py:steps
+        args: {n: int64, x: {in: float32, shape: [n]}, y: {out: float32, shape: [n]}}
+        let: {piece: 4}
+        scratch: {staging: {type: float32, shape: [piece]}}
+        kernels: {prepare: {block: 1, grid: 1, args: [n, x, staging]}}
+    """)
+    assert kerngen.Registry(tmp_path).call("probe", x=np.ones(6, "f4")).tolist() == [2, 4, 6, 8, 2, 4]

@@ -32,7 +32,7 @@ def cache(
             [{"folder": str(store.folder), "binaries": len(sizes), "bytes": sum(sizes), "limit": limit}]
         )
     else:
-        row = [store.folder, len(sizes), f"{sum(sizes) / 1e6:,.1f} MB", f"{limit / 1e6:,.1f} MB"]
+        row = [store.folder, len(sizes), f"{sum(sizes) / 2**20:,.1f} MiB", f"{limit / 2**20:,.0f} MiB"]
         print_table(["folder", "binaries", "size", "limit"], [row])
 
 

@@ -99,7 +99,7 @@ class Cache:
         entries = []
         for file in self._own_files():
             with suppress(FileNotFoundError):  # another process is at it too
-                if file.suffix != ".lock":
+                if file.suffix not in (".lock", ".tune"):  # a ledger keeps wrong variants from winning
                     entries.append((file.stat(), file))
         for status, file in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
             room -= status.st_size

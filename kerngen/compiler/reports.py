@@ -22,7 +22,6 @@ _SHARED_GRAIN = 128
 class Resources:
     registers: int
     spill_bytes: int
-    stack_bytes: int
     static_shared_bytes: int
 
 
@@ -33,7 +32,7 @@ def resources(binary: Binary) -> dict[str, Resources]:
         return int(match[1]) if (match := re.search(pattern, text)) else 0
 
     sections = re.split(r"Compiling entry function '(\w+)'", binary.log)[1:]
-    patterns = r"Used (\d+) registers", r"(\d+) bytes spill stores", r"(\d+) bytes stack", r"(\d+) bytes smem"
+    patterns = r"Used (\d+) registers", r"(\d+) bytes spill stores", r"(\d+) bytes smem"
     return {
         symbol: Resources(*(number(pattern, text) for pattern in patterns))
         for symbol, text in zip(sections[::2], sections[1::2], strict=True)

@@ -14,9 +14,10 @@ from kerngen.errors import ArgumentError, VariantError
 from kerngen.runtime.bundle import EMULATOR, Bundle, Contents, Item, arch_of, pack_bundle
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
 from kerngen.runtime.functions import file_of
-from kerngen.runtime.loader import Stamp, helper_exports, source_hash
+from kerngen.runtime.loader import Stamp, helper_exports
 from kerngen.runtime.plan import device_obstacle
 from kerngen.runtime.staging import RELAYOUT
+from kerngen.runtime.stamps import source_hash
 from kerngen.runtime.standings import Standings
 from kerngen.runtime.stored import locked, replace_contents
 from kerngen.runtime.winners import parse_winners, shipped_records, winners_text

@@ -10,8 +10,10 @@ import numpy as np
 from kerngen.backends.protocol import Backend, Context, Stream
 from kerngen.device import Device
 from kerngen.errors import ArgumentError, suggest
-from kerngen.runtime.libraries import StreamFinder, allocate, library_of, read_stream, view_of
+from kerngen.runtime.libraries import library_of, view_of
 from kerngen.runtime.resident import Resident
+from kerngen.runtime.results import allocate
+from kerngen.runtime.streams import StreamFinder, read_stream
 from kerngen.runtime.views import Allocation, Layout, Shape, View, new_alignment
 from kerngen.spec.dtypes import DType
 from kerngen.spec.family import Family
@@ -95,10 +97,9 @@ def read_call(
     for name, view in views.items():
         if isinstance(view.owner, Resident):
             views[name] = view.owner.moved(view, site.context)
-    deciding = family.planning_names
     problem = Problem(
         layouts=tuple([(name, view.layout) for name, view in views.items()]),
-        scalars=tuple([(name, value) for name, value in scalars.items() if name in deciding]),
+        scalars=family.deciding(scalars),
         aliased=tuple(aliased),
         device=site.context.device,
         reads_host_memory=site.context.reads_host_memory,

@@ -7,7 +7,7 @@ from typing import Any
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, NotAcceptedError, VariantError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.placement import infer_scalars, measure, new_layout
+from kerngen.runtime.placement import infer_scalars, measure, new_layout, seen_of
 from kerngen.runtime.plan import Plan, make_plan
 from kerngen.spec.family import Algorithm, Family, Preference, Value
 from kerngen.spec.matrix import Matrix
@@ -72,11 +72,9 @@ def read_request(matrix: Matrix, family: Family, pins: Mapping[str, Value], prob
     if family.specialised:
         sample = matrix.keep(next(allowed(matrix.walk(family, walk.pins, sizes=scalars))))
     layouts = measure(sample, problem, scalars)
-    facts = {name: layout.facts for name, layout in layouts.items()}
-    scope = {**sample.scope, **scalars, **facts, "device": problem.device}
+    scope = {**sample.scope, **scalars, "device": problem.device}
     for name, layout in layouts.items():
-        steps = zip(sample.algorithm.arrays[name].strides or (), layout.strides, strict=False)
-        scope |= {stride: step // layout.item_size for stride, step in steps if stride}
+        scope |= seen_of(name, family.arrays[name], layout)
     rules = tuple(rule for rule in family.prefers if rule.when.holds(scope))
     return Request(family, walk.pins, problem, scalars, rules)
 
@@ -99,7 +97,7 @@ def dense_problem(sample: Variant, scalars: Mapping[str, Any], device: Device) -
         array = sample.interface.arrays[name]
         layout = new_layout(name, array, array.declaration.shape.integers({**sample.scope, **scalars}), False)
         layouts.append((name, layout._replace(alignment=TEXTURE_ALIGNMENT)))
-    deciding = tuple(item for item in scalars.items() if item[0] in family.planning_names)
+    deciding = family.deciding(scalars)
     return Problem(tuple(layouts), deciding, (), device, reads_host_memory=False, results_on_host=False)
 
 
@@ -127,7 +125,7 @@ def accepting(
 def _inferred_dtypes(family: Family, problem: Problem) -> dict[str, Value]:
     """An axis that is the declared type of an array takes the dtype of the first such array."""
     layouts, inferred = dict(problem.layouts), {}
-    for name, declared in family.algorithms[0].arrays.items():
+    for name, declared in family.arrays.items():
         axis = family.axes.get(declared.dtype.text)
         if axis and name in layouts and axis.name not in inferred:
             if (value := axis.find(layouts[name].dtype)) is None:

@@ -41,7 +41,7 @@ def sizes_of(family: Family, scalars: Mapping[str, Any]) -> dict[str, Any]:
 def position_of(family: Family, axes: Mapping[str, Value], sizes: Mapping[str, Any]) -> Position | None:
     """None if the sizes are not those that the family's classes go by."""
     if (by := family.classes.by) is None:
-        scalars = family.algorithms[0].scalars
+        scalars = family.scalars
         whole = [
             name for name, kind in scalars.items() if kind.text in DTYPES and DTYPES[kind.text].is_integer
         ]

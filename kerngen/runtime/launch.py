@@ -3,7 +3,6 @@
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,13 @@ from kerngen.backends.protocol import Context, Packed, Program, Queue, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call, pack_scalar
-from kerngen.runtime.libraries import library_of, read_stream
+from kerngen.runtime.libraries import library_of
 from kerngen.runtime.loader import Loader
 from kerngen.runtime.placement import order_of
 from kerngen.runtime.plan import Plan
 from kerngen.runtime.staging import Stager
 from kerngen.runtime.steps import Delegation
+from kerngen.runtime.streams import read_stream
 from kerngen.runtime.views import Layout, View
 from kerngen.spec.variant import Variant
 
@@ -48,18 +48,19 @@ class Routine:
         borrowed: list[int] = [each.routine.workspace_bytes for each in callees]
         self.workspace_bytes: int = plan.workspace_bytes + max(borrowed, default=0)
         self._arrays = arrays = variant.interface.arrays
-        self._special = {
+        # The arrays that need more than their address.
+        self.special = {
             name: placement
             for name, placement in plan.arrays.items()
             if placement.offset is not None
             or (arrays[name].texture or arrays[name].constant or arrays[name].declaration.zero)
         }
-        self.only_launches = not (plan.scratch or self._special or variant.algorithm.plan)
+        self.only_launches = not (plan.scratch or self.special or variant.algorithm.plan)
         self.only_clears = not variant.algorithm.plan and all(
             placement.offset is None and not (arrays[name].texture or arrays[name].constant)
-            for name, placement in self._special.items()
+            for name, placement in self.special.items()
         )
-        self._steps = [
+        self.launches = [
             (
                 (program.functions[entry.symbol], grid, entry.block, shared),
                 entry.packer.pack,
@@ -90,7 +91,7 @@ class Routine:
         values = self._prepare(queue, values, stagers, workspace)
         for name, address in scratch.items():
             values[name] = (address,)
-        launches, callees = iter(self._steps), iter(self._callees)
+        launches, callees = iter(self.launches), iter(self._callees)
         for step in self.plan.steps:
             addresses = {name: values[part.name][0] + part.offset for name, part in step.parts.items()}
             if isinstance(step, Delegation):
@@ -106,59 +107,13 @@ class Routine:
     def pack(self, values: Values) -> list[Packed]:
         return [
             (*geometry, pack(*[part for name in names for part in values[name]]))
-            for geometry, pack, names in self._steps
+            for geometry, pack, names in self.launches
         ]
-
-    def _packer(self, values: Values, changing: Sequence[str]) -> Callable[[list[Any]], list[Packed]]:
-        """A quicker `pack`, which takes new values for these names, one part after another."""
-        order = list(dict.fromkeys([*changing, *values]))
-        parts = [(name, part) for name in order for part in values[name]]
-        fixed = [part for name, part in parts if name not in changing]
-        steps = []
-        for geometry, pack, names in self._steps:
-            places = [at for name in names for at, (owner, _) in enumerate(parts) if owner == name]
-            # With fewer than two places, itemgetter would give no sequence.
-            few = slice(places[0], places[0] + 1) if places else slice(0)
-            steps.append((geometry, pack, itemgetter(*places) if len(places) > 1 else itemgetter(few)))
-
-        def packed(new: list[Any]) -> list[Packed]:
-            row = new + fixed
-            return [(*geometry, pack(*pick(row))) for geometry, pack, pick in steps]
-
-        return packed
-
-    def runner(
-        self, values: Values, changing: Sequence[str]
-    ) -> Callable[[Sequence[Stream], list[Any]], None]:
-        """A quicker `run` for one that `only_clears`, with new values as for `_packer`. Arrays come first."""
-        plan, context = self.plan, self.context
-        pack = self._packer(values | dict.fromkeys(plan.scratch, (0,)), [*changing, *plan.scratch])
-        offsets = [placed.offset for placed in plan.scratch.values()]
-        cleared = [
-            (changing.index(name), each.layout.reach[1])
-            for name, each in self._special.items()
-            if each.layout.size
-        ]
-
-        def run(streams: Sequence[Stream], new: list[Any]) -> None:
-            if not (plan.workspace_bytes or cleared):
-                context.launch(streams, pack(new + [0] * len(offsets)))
-                return
-            with context.queue(streams) as queue:
-                workspace = queue.allocate(plan.workspace_bytes) if plan.workspace_bytes else 0
-                if plan.cleared_bytes:
-                    queue.clear(workspace, plan.cleared_bytes)
-                for at, size in cleared:
-                    queue.clear(new[at], size)
-                for launch in pack(new + [workspace + offset for offset in offsets]):
-                    queue.launch(*launch)
-
-        return run
 
     def _prepare(self, queue: Queue, values: Values, stagers: Stagers, workspace: int) -> Values:
         """Fills temporaries, clears arrays, and makes textures and constants."""
         values = dict(values)
-        for name, placement in self._special.items():
+        for name, placement in self.special.items():
             array, layout = self._arrays[name], placement.layout
             address = values[name][0] if placement.offset is None else workspace + placement.offset
             if array.declaration.zero:

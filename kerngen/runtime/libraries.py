@@ -3,23 +3,21 @@
 None is imported here. An array of one means that the program has imported it already.
 """
 
-import math
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from kerngen.backends.protocol import Backend, Context, Stream
+from kerngen.backends.protocol import Backend, Stream
 from kerngen.device import TEXTURE_ALIGNMENT
-from kerngen.errors import ArgumentError, DeviceMemoryError
+from kerngen.errors import ArgumentError
 from kerngen.runtime.resident import Resident
 from kerngen.runtime.views import Allocation, Layout, View, alignment_of, axes_in, dense_strides
 
-_LEGACY_STREAM = 1  # another handle for stream 0
-_STREAM_ZERO = [Stream()]
+LEGACY_STREAM = 1  # another handle for stream 0
 
 
 class Foreign:
@@ -56,7 +54,7 @@ class Foreign:
     def stream(self, array: Any) -> int | None:
         """The stream that the array's library is working on, if it says."""
         handle: int | None = array.__cuda_array_interface__.get("stream")
-        return 0 if handle == _LEGACY_STREAM else handle
+        return 0 if handle == LEGACY_STREAM else handle
 
     def change_recorder(self) -> Callable[[Any], None] | None:
         """What the library must be told of each array that a call changes."""
@@ -239,60 +237,3 @@ def library_of(array: Any) -> Foreign:
 
 def view_of(name: str, array: Any) -> View:
     return array if isinstance(array, View) else library_of(array).view(name, array)
-
-
-def allocate(like: Any, allocation: Allocation, context: Context, stream: Stream) -> Any:
-    """A new array of the same kind as another."""
-    with context.current():
-        try:
-            return library_of(like).empty(like, allocation, stream)
-        except Exception as error:
-            raise_no_room(error, allocation)
-            raise
-
-
-def raise_no_room(error: Exception, allocation: Allocation) -> None:
-    """If this is a library's lack of memory. Ours is then of the library's kind too, which programs catch."""
-    if kind := next((each for each in type(error).__mro__ if each.__name__.endswith("MemoryError")), None):
-        size = math.prod(allocation.shape) * np.dtype(allocation.dtype).itemsize
-        problem = f"There is no room for a result of shape {allocation.shape}, which takes {size:,} bytes."
-        raise _no_room_kind(kind)(f"{problem} Free some memory, or split the problem.") from None
-
-
-@cache
-def _no_room_kind(foreign: type[Exception]) -> type[Exception]:
-    """NumPy's and CuPy's are MemoryErrors, as ours is. PyTorch's and PyCUDA's are not."""
-    if issubclass(foreign, MemoryError):
-        return DeviceMemoryError
-    return type(DeviceMemoryError.__name__, (DeviceMemoryError, foreign), {})
-
-
-class StreamFinder:
-    """Asks for the present streams of some arrays, or of others that are of the same kinds."""
-
-    def __init__(self, arrays: Iterable[Any]) -> None:
-        askers: dict[Hashable, tuple[Foreign, int]] = {}
-        for position, array in enumerate(arrays):
-            if not isinstance(array, Resident | None):
-                library = library_of(array)
-                askers.setdefault(library if library.has_one_stream else position, (library, position))
-        self._askers = [(library.stream, position) for library, position in askers.values()]
-
-    def __call__(self, arrays: Sequence[Any]) -> list[Stream]:
-        if len(self._askers) == 1:
-            ask, position = self._askers[0]
-            return [Stream(handle)] if (handle := ask(arrays[position])) else _STREAM_ZERO
-        handles = dict.fromkeys([ask(arrays[position]) for ask, position in self._askers])
-        return [Stream(handle) for handle in handles if handle is not None] or _STREAM_ZERO
-
-
-def read_stream(stream: Any) -> Stream:
-    """A stream of PyCUDA, PyTorch, CuPy or cuda-python, or a raw handle."""
-    for attribute in "cuda_stream", "ptr", "handle":
-        if isinstance(handle := getattr(stream, attribute, None), int):
-            break
-    else:
-        handle = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream
-    if isinstance(handle, bool) or not isinstance(handle, int) or handle < 0:
-        raise ArgumentError(f"stream must be a CUDA stream or its handle, not {stream!r}.")
-    return Stream(0 if handle == _LEGACY_STREAM else handle, stream)

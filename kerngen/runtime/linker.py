@@ -98,7 +98,7 @@ def _read_step(
     ]
     problem = Problem(
         layouts=tuple((name, part.layout) for name, part in parts.items()),
-        scalars=tuple(item for item in scalars.items() if item[0] in family.planning_names),
+        scalars=family.deciding(scalars),
         aliased=tuple(aliased),
         device=context.device,
         reads_host_memory=False,

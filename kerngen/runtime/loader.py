@@ -1,8 +1,5 @@
 """Where a registry's machine code comes from: a compiler, or else a bundle."""
 
-import hashlib
-import json
-import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +7,10 @@ from typing import Any, NamedTuple
 
 from kerngen.backends import compile_unit, compiler_release
 from kerngen.backends.protocol import Context, Program
-from kerngen.compiler.fingerprint import included
 from kerngen.compiler.unit import Binary, Exports, Unit
 from kerngen.device import Device
-from kerngen.errors import MatrixError
 from kerngen.runtime.compilation import exports_of, traced_errors, unit_of
-from kerngen.runtime.functions import file_of
-from kerngen.spec.document import Node
+from kerngen.runtime.stamps import source_hash
 from kerngen.spec.variant import Variant
 
 
@@ -83,35 +77,3 @@ class Compiling(Loader):
 
 def helper_exports(file: Path) -> Exports:
     return Exports({f"kerngen_{file.stem}": 0})
-
-
-def source_hash(variant: Variant) -> str:
-    """Of the source, its headers and how it is launched. It is the same on every machine."""
-    try:
-        source = variant.source
-    except MatrixError:  # compiling will report it, if it comes to that
-        return ""
-    algorithm, entries = variant.algorithm, variant.interface.entries.values()
-    folders = [*variant.include_dirs, *map(Path, re.findall(r"(?:^| )-I ?(\S+)", " ".join(variant.options)))]
-    headers = [(each.name, each.digest) for each in included(source, folders)[0]]
-    expressions = [
-        *algorithm.let.values(),
-        *(array.shape for array in algorithm.arrays.values()),
-        *(part for entry in entries for part in (entry.grid, entry.when, entry.extern_shared) if part),
-    ]
-    fixed = {name for each in expressions for name in each.names} & variant.scope.keys()
-    launches = [
-        [" ".join(each.text.split()) for each in expressions],
-        {name: repr(variant.scope[name]) for name in sorted(fixed)},
-        [(entry.signature, entry.block) for entry in entries],
-        [(array.align, array.declaration.zero) for array in variant.interface.arrays.values()],
-        *([_plan_facts(variant, algorithm.plan)] if algorithm.plan else []),
-    ]
-    everything = [source, variant.options, variant.functions, headers, launches]
-    return hashlib.sha256(json.dumps(everything).encode()).hexdigest()[:16]
-
-
-def _plan_facts(variant: Variant, plan: Node) -> list[str]:
-    """Its function may read any of the variant's values."""
-    text = file.read_bytes() if (file := file_of(plan)) and file.is_file() else b""
-    return [plan.value, hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest(), repr(dict(variant.scope))]

@@ -7,6 +7,7 @@ from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides, new_alignment
+from kerngen.spec.family import ArrayDeclaration
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
@@ -68,6 +69,12 @@ def _source(variant: Variant, problem: Problem, size: str) -> str:
         return "given"
     arrays = (name for name, array in variant.interface.arrays.items() if size in array.sizes)
     return next((name for name in arrays if name in dict(problem.layouts)), "by default")
+
+
+def seen_of(name: str, declared: ArrayDeclaration, layout: Layout) -> dict[str, Any]:
+    """What expressions see of an array: its facts, and its named strides in elements."""
+    steps = zip(declared.strides or (), layout.strides, strict=False)
+    return {name: layout.facts, **{stride: step // layout.item_size for stride, step in steps if stride}}
 
 
 def order_of(array: Array) -> str:

@@ -1,7 +1,7 @@
 """Everything that a variant will do for a problem, as data, or the reason why it cannot."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ from kerngen.device import MAX_GRID, MAX_THREADS, TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
 from kerngen.runtime.call import Problem, pack_scalar
 from kerngen.runtime.parts import Part
-from kerngen.runtime.placement import infer_scalars, measure, temporary_for
-from kerngen.runtime.steps import Delegation, OwnStep, planned_steps
+from kerngen.runtime.placement import infer_scalars, measure, seen_of, temporary_for
+from kerngen.runtime.steps import Delegation, planned_steps
 from kerngen.runtime.views import Layout, Shape, axes_in, dense_strides
 from kerngen.spec.arithmetic import round_up
 from kerngen.spec.expression import Scope
@@ -94,89 +94,112 @@ def require_device(variant: Variant, device: Device) -> None:
 
 def make_plan(variant: Variant, problem: Problem) -> Plan:
     """Raises `NotAcceptedError` if another variant might do, and `ArgumentError` if none would."""
-    interface, algorithm = variant.interface, variant.algorithm
-    scalars = infer_scalars(variant, problem, variant.specialised)
-    scope = {**variant.scope, **scalars, "device": problem.device}
-    sizes = " ".join(f"{name}={value}" for name, value in sorted(scalars.items()))
+    planner, algorithm = _Planner(variant, problem), variant.algorithm
+    layouts, staged = planner.lay_out()
+    planner.work_out_values()
 
-    def refusal(
-        reason: str, names: frozenset[str] | None = None, kind: type[NotAcceptedError] = NotAcceptedError
-    ) -> NotAcceptedError:
-        error = kind(f"{variant.name} does not accept {sizes or 'this problem'}: {reason}.")
-        error.names = names
-        return error
-
-    if other := {name: size for name, size in variant.specialised.items() if scalars[name] != size}:
-        raise refusal(f"it is specialised on {describe(other)}")
-    layouts, temporaries = measure(variant, problem, scalars), {}
-    require_device(variant, problem.device)
-    for name, layout in layouts.items():
-        array = interface.arrays[name]
-        if temporary := temporary_for(array, layout, problem, name in problem.aliased):
-            layouts[name] = temporaries[name] = layout = temporary
-        scope[name] = layout.facts
-        for axis, stride in enumerate(array.declaration.strides or ()):
-            if stride:
-                scope[stride] = layout.strides[axis] // layout.item_size
-        if 0 < array.constant < layout.size:
-            raise refusal(f"{name} has more than the {array.constant:,} elements of its __constant__ array")
-        if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > problem.device.texture_elements:
-            raise refusal(
-                f"{name} spans more than the {problem.device.texture_elements:,} elements of a texture"
-            )
-
-    # A condition is tested as soon as it can be, so that it guards the values that follow.
-    untested = dict(algorithm.accepts)
-    for value in (None, *algorithm.let):
-        if value:
-            scope[value] = algorithm.let[value](scope)
-        for reason in [reason for reason, condition in untested.items() if condition.names <= scope.keys()]:
-            if not untested.pop(reason).holds(scope):
-                raise refusal(reason, algorithm.accepts[reason].names)
-
-    workspace = _Workspace()
+    workspace, scope = _Workspace(), planner.scope
     scratch, cleared_bytes = _place_scratch(variant, scope, workspace)
     scratch_bytes = workspace.size
-    offsets = {name: workspace.reserve(layout.reach[1]) for name, layout in temporaries.items()}
-    arrays = {name: Placement(layout, offsets.get(name)) for name, layout in layouts.items()}
-
-    wanted: Iterable[OwnStep | Delegation] = (
-        OwnStep(entry, scope, {}) for entry in interface.entries.values()
+    arrays = {
+        name: Placement(layout, workspace.reserve(layout.reach[1]) if name in staged else None)
+        for name, layout in layouts.items()
+    }
+    return Plan(
+        steps=tuple(planner.steps(layouts | {name: placed.layout for name, placed in scratch.items()})),
+        values={} if algorithm.plan else _packed_values(variant, variant.interface.entries.values(), scope),
+        arrays=arrays,
+        scratch=scratch,
+        cleared_bytes=cleared_bytes,
+        scratch_bytes=scratch_bytes,
+        workspace_bytes=workspace.size,
+        is_reserved=algorithm.pinned_only.holds(scope),
     )
-    if algorithm.plan:
-        whole = layouts | {name: placed.layout for name, placed in scratch.items()}
-        parts = {name: Part(name, layout._replace(on_host=False)) for name, layout in whole.items()}
-        wanted = planned_steps(variant, problem, scope, parts)
-    steps: list[Step | Delegation] = []
-    for step in wanted:
-        if isinstance(step, Delegation):
-            steps.append(step)
-        elif geometry := _geometry(step, problem.device, refusal):
-            own = _packed_values(variant, [step.entry], step.scope) if algorithm.plan else {}
-            steps.append(Step(step.entry, *geometry, own, step.parts))
-
-    values = {} if algorithm.plan else _packed_values(variant, interface.entries.values(), scope)
-    sizes_in_bytes = cleared_bytes, scratch_bytes, workspace.size
-    return Plan(values, arrays, scratch, *sizes_in_bytes, tuple(steps), algorithm.pinned_only.holds(scope))
 
 
-def _geometry(
-    step: OwnStep, device: Device, refusal: Callable[..., NotAcceptedError]
-) -> tuple[Shape, int] | None:
-    """The grid and the dynamic shared bytes, or None if the launch is skipped."""
-    entry, scope, _ = step
-    if not entry.when.holds(scope) or min(grid := three_dimensions(entry.grid, scope)) <= 0:
-        return None
-    if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
-        reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
-        raise refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
-    if grid[0] % entry.cluster:
-        raise refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
-    shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
-    if entry.extern_shared and not 0 <= shared <= device.shared_per_block:
-        reason = f"{shared:,} bytes of shared memory are past the limit of {device.shared_per_block:,}"
-        raise refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
-    return grid, shared
+class _Planner:
+    """Each stage adds to `scope` what the next one needs, or refuses the problem."""
+
+    def __init__(self, variant: Variant, problem: Problem) -> None:
+        self._variant, self._problem, self._device = variant, problem, problem.device
+        self._scalars = infer_scalars(variant, problem, variant.specialised)
+        self.scope = {**variant.scope, **self._scalars, "device": problem.device}
+
+    def lay_out(self) -> tuple[dict[str, Layout], set[str]]:
+        """The arguments as kernels will see them, and the names of those that are temporaries."""
+        variant, problem, most = self._variant, self._problem, self._device.texture_elements
+        if other := {name: size for name, size in variant.specialised.items() if self._scalars[name] != size}:
+            raise self._refusal(f"it is specialised on {describe(other)}")
+        layouts, staged = measure(variant, problem, self._scalars), set()
+        require_device(variant, self._device)
+        for name, layout in layouts.items():
+            array = variant.interface.arrays[name]
+            if temporary := temporary_for(array, layout, problem, name in problem.aliased):
+                layouts[name] = layout = temporary
+                staged.add(name)
+            self.scope |= seen_of(name, array.declaration, layout)
+            if 0 < array.constant < layout.size:
+                raise self._refusal(
+                    f"{name} has more than the {array.constant:,} elements of its __constant__ array"
+                )
+            if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > most:
+                raise self._refusal(f"{name} spans more than the {most:,} elements of a texture")
+        return layouts, staged
+
+    def work_out_values(self) -> None:
+        """Each condition is tested as soon as it can be, so that it guards the values that follow."""
+        algorithm, scope = self._variant.algorithm, self.scope
+        untested = dict(algorithm.accepts)
+        for value in (None, *algorithm.let):
+            if value:
+                scope[value] = algorithm.let[value](scope)
+            for reason in [
+                reason for reason, condition in untested.items() if condition.names <= scope.keys()
+            ]:
+                if not untested.pop(reason).holds(scope):
+                    raise self._refusal(reason, algorithm.accepts[reason].names)
+
+    def steps(self, layouts: Mapping[str, Layout]) -> Iterator[Step | Delegation]:
+        variant = self._variant
+        if not variant.algorithm.plan:
+            for entry in variant.interface.entries.values():
+                if geometry := self._geometry(entry, self.scope):
+                    yield Step(entry, *geometry, {}, {})
+            return
+        parts = {name: Part(name, layout._replace(on_host=False)) for name, layout in layouts.items()}
+        for step in planned_steps(variant, self._problem, self.scope, parts):
+            if isinstance(step, Delegation):
+                yield step
+            elif geometry := self._geometry(step.entry, step.scope):
+                yield Step(
+                    step.entry, *geometry, _packed_values(variant, [step.entry], step.scope), step.parts
+                )
+
+    def _geometry(self, entry: Entry, scope: Scope) -> tuple[Shape, int] | None:
+        """The grid and the dynamic shared bytes, or None if the launch is skipped."""
+        if not entry.when.holds(scope) or min(grid := three_dimensions(entry.grid, scope)) <= 0:
+            return None
+        if any(extent > limit for extent, limit in zip(grid, MAX_GRID, strict=True)):
+            reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
+            raise self._refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
+        if grid[0] % entry.cluster:
+            raise self._refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
+        shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
+        if entry.extern_shared and not 0 <= shared <= (limit := self._device.shared_per_block):
+            reason = f"{shared:,} bytes of shared memory are past the limit of {limit:,}"
+            raise self._refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
+        return grid, shared
+
+    def _refusal(
+        self,
+        reason: str,
+        names: frozenset[str] | None = None,
+        kind: type[NotAcceptedError] = NotAcceptedError,
+    ) -> NotAcceptedError:
+        sizes = " ".join(f"{name}={value}" for name, value in sorted(self._scalars.items()))
+        error = kind(f"{self._variant.name} does not accept {sizes or 'this problem'}: {reason}.")
+        error.names = names
+        return error
 
 
 class _Workspace:

@@ -9,15 +9,11 @@ from kerngen.backends.protocol import Backend
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import pack_scalar
 from kerngen.runtime.launch import Launch, checked_values, result_of
-from kerngen.runtime.libraries import (
-    StreamFinder,
-    allocate,
-    library_for,
-    library_of,
-    raise_no_room,
-    read_stream,
-)
+from kerngen.runtime.libraries import library_for, library_of
+from kerngen.runtime.repeats import repeater
 from kerngen.runtime.resident import Resident
+from kerngen.runtime.results import allocate, raise_no_room
+from kerngen.runtime.streams import StreamFinder, read_stream
 from kerngen.spec.family import Family
 
 KEPT_SHORTCUTS = 2048
@@ -115,7 +111,7 @@ class _Shortcut:
         types = routine.variant.interface.scalars
         self._scalars = [(name, types[name]) for name in types if scalars.get(name) is not None]
         changing = [*names, *(name for name, _ in self._scalars)]
-        self._run = routine.runner(launch.values, changing) if routine.only_clears else None
+        self._run = repeater(routine, launch.values, changing) if routine.only_clears else None
 
     def overlaps(self, addresses: list[int]) -> bool:
         for output, other, low, high, may_coincide in self._gaps:  # a generator would cost as much again

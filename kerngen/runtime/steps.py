@@ -13,7 +13,7 @@ from kerngen.errors import MatrixError, suggest
 from kerngen.runtime.call import Problem
 from kerngen.runtime.functions import Functions, as_guest
 from kerngen.runtime.parts import Part
-from kerngen.runtime.placement import temporary_for
+from kerngen.runtime.placement import seen_of, temporary_for
 from kerngen.spec.document import Node
 from kerngen.spec.expression import Scope
 from kerngen.spec.family import Algorithm
@@ -101,8 +101,7 @@ def _part_facts(variant: Variant, node: Node, problem: Problem, parts: Mapping[s
         plain = replace(array, declaration=replace(array.declaration, zero=False))
         if part.layout.dtype != array.dtype.name or temporary_for(plain, part.layout, problem, aliased=False):
             raise step_error(node, f"a part of {part.name} for {name}, which declares another type or layout")
-        steps = zip(array.declaration.strides or (), part.layout.strides, strict=False)
-        facts |= {name: part.layout.facts, **{key: step // array.dtype.size for key, step in steps if key}}
+        facts |= seen_of(name, array.declaration, part.layout)
     return facts
 
 

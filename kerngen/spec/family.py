@@ -245,20 +245,29 @@ class Family:
         """The sizes that any of its algorithms fixes."""
         return tuple(dict.fromkeys(name for each in self.algorithms for name in each.specialisation.sizes))
 
+    @property
+    def scalars(self) -> Mapping[str, Expression]:
+        """Their types. All algorithms share the arguments."""
+        return self.algorithms[0].scalars
+
+    @cached_property
+    def arrays(self) -> dict[str, ArrayDeclaration]:
+        """The arguments, without any algorithm's scratch."""
+        return {name: array for name, array in self.algorithms[0].arrays.items() if name in self.args}
+
     @cached_property
     def array_roles(self) -> dict[str, Role]:
-        arrays = self.algorithms[0].arrays
-        return {name: arrays[name].role for name in self.args if name in arrays}
+        return {name: array.role for name, array in self.arrays.items()}
 
     @cached_property
     def optional(self) -> frozenset[str]:
         """The inputs that may be left out."""
-        return frozenset(name for name, array in self.algorithms[0].arrays.items() if array.optional)
+        return frozenset(name for name, array in self.arrays.items() if array.optional)
 
     @cached_property
     def in_place(self) -> dict[str, str]:
         """For each output that declares one, the input that it may be."""
-        return {name: array.in_place for name, array in self.algorithms[0].arrays.items() if array.in_place}
+        return {name: array.in_place for name, array in self.arrays.items() if array.in_place}
 
     @cached_property
     def planning_names(self) -> frozenset[str]:
@@ -283,12 +292,16 @@ class Family:
         """Of a call's keywords, those whose values can change what is launched, or how."""
         return self.planning_names | self.flags.keys()
 
+    def deciding(self, scalars: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+        """Those of a call's scalars that its plan may depend on."""
+        return tuple([item for item in scalars.items() if item[0] in self.planning_names])
+
     def completed(self, scalars: Mapping[str, Any], flags: Scope) -> dict[str, Any]:
         """With the defaults of those that are left out, as far as they can be worked out."""
         scalars = dict(scalars)
         for name, default in self.defaults.items():
             if name not in scalars and default.names <= {*self.axes, *scalars}:
-                scope, kind = {**flags, **scalars}, self.algorithms[0].scalars[name].dtype(flags)
+                scope, kind = {**flags, **scalars}, self.scalars[name].dtype(flags)
                 scalars[name] = default.integer(scope) if kind.is_integer else default.number(scope)
         return scalars
 

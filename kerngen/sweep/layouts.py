@@ -46,7 +46,7 @@ def arrangements(
     omitted: Container[str] = (),
 ) -> Iterator[Arrangement]:
     """Those that the variant accepts. If there are none, raises its last reason."""
-    deciding = tuple(item for item in scalars.items() if item[0] in variant.definition.planning_names)
+    deciding = variant.definition.deciding(scalars)
     bare = Problem((), deciding, (), device, reads_host_memory=False, results_on_host=False)
     shapes, tried, refusals = shapes_of(variant, scalars), set(), []
     for style in styles:

@@ -27,5 +27,5 @@ class Workload:
         return self.key + self.data
 
     def problem(self, family: Family, device: Device) -> Problem:
-        deciding = tuple(item for item in self.scalars.items() if item[0] in family.planning_names)
+        deciding = family.deciding(self.scalars)
         return Problem(self.layouts, deciding, (), device, reads_host_memory=False, results_on_host=False)

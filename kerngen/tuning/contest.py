@@ -8,8 +8,8 @@ from itertools import takewhile
 from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.candidates import Preferred, accepting, read_request
 from kerngen.runtime.classes import sizes_of
-from kerngen.runtime.loader import source_hash
 from kerngen.runtime.selection import Selector
+from kerngen.runtime.stamps import source_hash
 from kerngen.runtime.winners import Finisher, Record, now
 from kerngen.spec.family import Algorithm, Family, Value
 from kerngen.spec.variant import Variant, describe

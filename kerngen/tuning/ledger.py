@@ -11,7 +11,7 @@ from kerngen import settings
 from kerngen.compiler.cache import Cache
 from kerngen.compiler.fingerprint import fingerprint
 from kerngen.runtime.compilation import unit_of
-from kerngen.runtime.loader import source_hash
+from kerngen.runtime.stamps import source_hash
 from kerngen.spec.family import Algorithm
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant

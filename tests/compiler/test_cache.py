@@ -164,7 +164,8 @@ def test_the_least_recently_used_entries_make_room(empty_cache, monkeypatch):
     monkeypatch.setenv("KERNGEN_CACHE_LIMIT", "10.5 kB")
     cache, keys = Cache(empty_cache), [f"{number:064x}" for number in range(30)]
     empty_cache.mkdir()
-    (empty_cache / "notes.txt").write_bytes(bytes(50_000))
+    for name in "notes.txt", f"{keys[1]}.tune":
+        (empty_cache / name).write_bytes(bytes(50_000))
     for number, key in enumerate(keys):
         with cache.locked(key):
             cache.write(key, Binary(bytes(967), ""))
@@ -173,7 +174,7 @@ def test_the_least_recently_used_entries_make_room(empty_cache, monkeypatch):
         assert sum(file.stat().st_size for file in cache.binaries()) <= 10_500
     assert sorted(file.stem for file in cache.binaries()) == [keys[0], *keys[-9:]]
     assert len(list(empty_cache.glob("*.lock"))) <= 10
-    assert (empty_cache / "notes.txt").exists()
+    assert {file.suffix for file in empty_cache.iterdir()} >= {".txt", ".tune"}
 
 
 def test_a_cache_with_no_room_still_gives_right_answers(empty_cache, axpy, monkeypatch):

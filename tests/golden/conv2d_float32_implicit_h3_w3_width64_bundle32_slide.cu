@@ -298,6 +298,38 @@ struct Task {
     int first, steps;  // in panels
 };
 
+// Blocks take the first `whole_tiles` in turn. Of the others' panels, in one row, each block takes `share`.
+// It goes through those backwards. So it first begins the tile that the next block ends, and hands its totals on,
+// and last ends the tile that the block before it began, which has by then long done so.
+struct Schedule {
+    int tile, whole_tiles, tiles_across, panels;
+    int low, high;
+
+    __device__ Schedule(int tiles_down, int tiles_across, int panels, int whole_tiles, int share)
+        : tile(blockIdx.x), whole_tiles(whole_tiles), tiles_across(tiles_across), panels(panels),
+          low(blockIdx.x * share), high(min(low + share, (tiles_down * tiles_across - whole_tiles) * panels))
+    {
+    }
+
+    __device__ bool has_more() const { return tile < whole_tiles || low < high; }
+
+    __device__ Task next()
+    {
+        unsigned own = tile;
+        int first = 0, steps = panels;
+        if (tile < whole_tiles) {
+            tile += gridDim.x;
+        } else {
+            const int shared = (high - 1) / panels, start = max(low, shared * panels);
+            own = whole_tiles + shared;
+            first = start - shared * panels;
+            steps = high - start;
+            high = start;
+        }
+        return {int(own / tiles_across), int(own % tiles_across), 0, first, steps};
+    }
+};
+
 // Describes lines of 128 swizzled bytes, in groups of eight, to the tensor cores.
 // Adding 1 moves along the lines by 16 bytes.
 static __device__ __forceinline__ unsigned long long describe(const void* lines)
@@ -333,38 +365,6 @@ static __device__ __forceinline__ int result_column(int thread, int i)
 {
     return thread % 4 * 2 + i / 4 * 8 + i % 2;
 }
-
-// Blocks take the first `whole_tiles` in turn. Of the others' panels, in one row, each block takes `share`.
-// It goes through those backwards. So it first begins the tile that the next block ends, and hands its totals on,
-// and last ends the tile that the block before it began, which has by then long done so.
-struct Schedule {
-    int tile, whole_tiles, tiles_across, panels;
-    int low, high;
-
-    __device__ Schedule(int tiles_down, int tiles_across, int panels, int whole_tiles, int share)
-        : tile(blockIdx.x), whole_tiles(whole_tiles), tiles_across(tiles_across), panels(panels),
-          low(blockIdx.x * share), high(min(low + share, (tiles_down * tiles_across - whole_tiles) * panels))
-    {
-    }
-
-    __device__ bool has_more() const { return tile < whole_tiles || low < high; }
-
-    __device__ Task next()
-    {
-        unsigned own = tile;
-        int first = 0, steps = panels;
-        if (tile < whole_tiles) {
-            tile += gridDim.x;
-        } else {
-            const int shared = (high - 1) / panels, start = max(low, shared * panels);
-            own = whole_tiles + shared;
-            first = start - shared * panels;
-            steps = high - start;
-            high = start;
-        }
-        return {int(own / tiles_across), int(own % tiles_across), 0, first, steps};
-    }
-};
 
 // The taps of a filter's row share one panel of A: each reads it DILATION_X lines further down than the last.
 // So a row of the image has `pitch` lines, some only for its halo, and the last HALO lines of a tile give no result.
@@ -706,8 +706,9 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
 
     if (threadIdx.x == 0) {
         for (int stage = 0; stage < STAGES; ++stage) {
+            // Threads write and read a stage themselves, so each one arrives.
             ptx::barrier_init(filled[stage], 128 + 1);
-            ptx::barrier_init(drained[stage], 256);  // threads read and write the stage themselves, so each one arrives
+            ptx::barrier_init(drained[stage], 256);
         }
         // Every warp of a group hands the turn on, so that none can fall a phase behind.
         ptx::barrier_init(turn[0], 4);
@@ -720,7 +721,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
     Ring ring;
     if (threadIdx.x < 256) {
         ptx::release_registers<80>();
-        constexpr int GATHERERS = 2;
+        constexpr int PRODUCERS = 2;
         const int thread = threadIdx.x % 128;
         int done = __shfl_sync(~0u, threadIdx.x / 128, 0);
         for (int i = 0; i < done; ++i) ring.advance();
@@ -729,7 +730,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
             const Window window = geometry.window_of(task.down, thread);
             const float* const corner = x + window.offset + index_t(task.across / group_tiles * group_channels) * channel_step;
             #pragma unroll 1
-            for (; done < task.steps; done += GATHERERS) {
+            for (; done < task.steps; done += PRODUCERS) {
                 const int panel = task.first + done;
                 // Where the step lies in a window. One past the end lies below every image.
                 const Step step = step_at(panel * BUNDLES, group_channels);
@@ -757,7 +758,7 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
                 ptx::fence_async();
                 ptx::barrier_arrive(filled[ring.stage]);
                 #pragma unroll
-                for (int i = 0; i < GATHERERS; ++i) ring.advance();
+                for (int i = 0; i < PRODUCERS; ++i) ring.advance();
             }
             done -= task.steps;
         }
@@ -800,10 +801,8 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
 
                 // Each short sum leaves the tensor cores for a total that is rounded properly.
                 // A group adds one while it multiplies the next.
-                const auto &a = staged_a[ring.stage];
-                const auto &b = staged_b[ring.stage];
+                const auto a_lines = describe(staged_a[ring.stage][0][group_row]), b_lines = describe(staged_b[ring.stage][0][group_column]);
                 float sums[2][RESULTS];
-                const auto a_lines = describe(a[0][group_row]), b_lines = describe(b[0][group_column]);
                 ptx::barrier_wait(filled[ring.stage], ring.parity);
                 const auto start = [&](int shift) {
                     const auto a_at = a_lines + shift * DILATION_X * 8, b_at = b_lines + shift * WIDTH * 8;

@@ -186,7 +186,9 @@ def test_nothing_is_cast_and_limits_are_named():
         kerngen.conv2d(x, w, np.ones(1))
     with pytest.raises(kerngen.ArgumentError, match=r"x has shape \(5, 5\), but must be"):
         kerngen.im2col(x[0, 0], 2)
-    with pytest.raises(kerngen.ArgumentError, match=r"below 2\^29"):
+    with pytest.raises(kerngen.ArgumentError, match=r"below 2\^30"):
+        kerngen.conv2d(x, w, stride=2**40)
+    with pytest.raises(kerngen.DeviceMemoryError, match="no room for a result"):
         kerngen.conv2d(x, w, padding=2**30)
 
 

@@ -59,6 +59,9 @@ def test_a_name_runs_either_product(builtins, name):
 
 @pytest.mark.gpu
 def test_lazy_conjugates(torch):
+    assert (
+        kerngen.dotu(torch.tensor([1j], device="cuda").conj(), torch.tensor([1 + 0j], device="cuda")) == -1j
+    )
     x, y = (torch.tensor([value], device="cuda") for value in (1j, 1 + 2j))
     for _ in range(2):  # the second call takes a shortcut
         for p in x, x.conj():

@@ -12,7 +12,7 @@ from kerngen.runtime.candidates import dense_problem, read_request
 from kerngen.runtime.loader import Compiling
 from kerngen.runtime.selection import Selector
 from kerngen.runtime.winners import shipped_records
-from tests.support import DTYPES, PLAIN_AXES, whole, winner
+from tests.support import DTYPES, whole, winner
 
 H200 = Device("H200", 90, 132, 232_448, 2**29)
 OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
@@ -83,11 +83,15 @@ def test_an_empty_result(gemm):
     assert gemm(whole(3, 5), whole(5, 0)).shape == (3, 0)
 
 
-def test_full_tiles_are_avoided_on_ragged_sizes_and_refused_if_forced(builtins):
-    a, b, c = (np.asfortranarray(whole(*shape)) for shape in [(17, 16), (16, 16), (17, 16)])
-    assert not builtins.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, tile=16, **PLAIN_AXES).variant.params[
-        "full_tile"
-    ]
+def test_full_tiles_are_avoided_on_ragged_sizes_and_refused_if_forced(builtins, tmp_path):
+    (tmp_path / "variants.yaml").write_text(
+        "families: {gemm: {extends: gemm, prefers: [use: {full_tile: true}]}}"
+    )
+    eager = kerngen.Registry(tmp_path, backend=builtins.backend)
+    for m in 16, 17:
+        a, b, c = (np.asfortranarray(whole(*shape)) for shape in [(m, 16), (16, 16), (m, 16)])
+        chosen = eager.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, tile=16).variant
+        assert chosen.params["full_tile"] == (m == 16)
     before = c.copy()
     for variant in "cgemm_nn_tile16_fulltile_hw", {"tile": 16, "full_tile": True}:
         with pytest.raises(kerngen.NotAcceptedError, match="multiples of the tile"):

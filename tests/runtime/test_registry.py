@@ -9,6 +9,7 @@ from kerngen.compiler.cache import Cache
 from kerngen.device import Device
 from kerngen.runtime import candidates
 from kerngen.runtime.candidates import dense_problem
+from kerngen.runtime.loader import Compiling
 from kerngen.runtime.plan import make_plan
 from tests.support import EXAMPLES, edit, family, whole
 
@@ -106,13 +107,16 @@ def test_threads_that_race_to_one_variant_compile_it_once(registry, empty_cache,
     loads, load, gate = [], context.load, threading.Barrier(4)
     monkeypatch.setattr(context, "load", lambda *arguments: loads.append(1) or load(*arguments))
 
+    compiles, compile_once = [], Compiling.code
+    monkeypatch.setattr(Compiling, "code", lambda *arguments: compiles.append(1) or compile_once(*arguments))
+
     def work(alpha):
         gate.wait()
         return registry["axpy_float64_threads128"](alpha=alpha, x=np.ones(5000), y=np.ones(5000)).sum()
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [5000, 10_000, 15_000, 20_000]
-    assert len(loads) == 1
+    assert len(loads) == len(compiles) == 1
 
 
 def test_a_first_call_compiles_only_what_it_launches(empty_cache, backend):

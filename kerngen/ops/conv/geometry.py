@@ -9,8 +9,6 @@ from kerngen.errors import ArgumentError
 
 Pair = tuple[int, int]
 
-_MAX_SIDE = 2**29
-
 
 def read_pair(name: str, value: Any, least: int, shapes: str) -> Pair:
     """One whole number for both axes, or one for each."""
@@ -47,8 +45,6 @@ def window_sizes(
             f"The filter covers {spans[0]} x {spans[1]} pixels, but the padded image has only "
             f"{padded[0]} x {padded[1]}, for {shapes}. Pad more, or use a smaller filter or dilation."
         )
-    if max(padded) + max(*strides, *dilations) >= _MAX_SIDE:
-        raise ArgumentError(f"A padded side, plus a stride or dilation, must be below 2^29, for {shapes}.")
     sizes: dict[str, int] = {}
     for at, (axis, side) in enumerate([("y", "height"), ("x", "width")]):
         sizes |= {

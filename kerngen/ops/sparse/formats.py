@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from kerngen.errors import ArgumentError
+from kerngen.spec.arithmetic import ceil_div
 
 Csr: TypeAlias = sparse.csr_array  # with sorted, distinct indices, which are 32-bit if they can be
 Stored = dict[str, Any]  # the family's arrays and sizes
@@ -116,7 +117,7 @@ def _require_room(matrix: Csr, format: str, width: int, slot_bytes: int) -> None
 def _cut_path(matrix: Csr, span: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The first row and entry of each span, and then their ends. Row r ends at step starts[r + 1] + r."""
     steps = matrix.shape[0] + matrix.nnz
-    cuts = np.minimum(np.arange(-(-steps // span) + 1) * span, steps)
+    cuts = np.minimum(np.arange(ceil_div(steps, span) + 1) * span, steps)
     first_rows = np.searchsorted(matrix.indptr[1:] + np.arange(matrix.shape[0]), cuts)
     return first_rows.astype(np.int32), (cuts - first_rows).astype(np.int32)
 
@@ -222,7 +223,7 @@ def _pack_panels(matrix: Csr, panel: int = 0, span: int = 0) -> Stored:
         return array.reshape(-1, GROUP)
 
     by_tile = np.bincount(group_tiles, minlength=first_rows.size - 1)
-    by_panel = np.bincount(group_panels, minlength=-(-n // panel))
+    by_panel = np.bincount(group_panels, minlength=ceil_div(n, panel))
     return {
         "values": padded(matrix.data[order], matrix.dtype, 0),
         "columns": padded(columns, np.uint16, 0),

@@ -1,0 +1,55 @@
+"""A routine's launches, worked out ahead for calls that differ only in addresses and scalars."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from kerngen.backends.protocol import Packed, Stream
+from kerngen.runtime.launch import Routine, Values
+
+Repeater = Callable[[Sequence[Stream], list[Any]], None]
+
+
+def repeater(routine: Routine, values: Values, changing: Sequence[str]) -> Repeater:
+    """A quicker `run` for one that `only_clears`. It takes these values part by part, arrays first."""
+    plan, context = routine.plan, routine.context
+    pack = _packer(routine, values | dict.fromkeys(plan.scratch, (0,)), [*changing, *plan.scratch])
+    offsets = [placed.offset for placed in plan.scratch.values()]
+    cleared = [
+        (changing.index(name), each.layout.reach[1])
+        for name, each in routine.special.items()
+        if each.layout.size
+    ]
+
+    def run(streams: Sequence[Stream], new: list[Any]) -> None:
+        if not (plan.workspace_bytes or cleared):
+            context.launch(streams, pack(new + [0] * len(offsets)))
+            return
+        with context.queue(streams) as queue:
+            workspace = queue.allocate(plan.workspace_bytes) if plan.workspace_bytes else 0
+            if plan.cleared_bytes:
+                queue.clear(workspace, plan.cleared_bytes)
+            for at, size in cleared:
+                queue.clear(new[at], size)
+            for launch in pack(new + [workspace + offset for offset in offsets]):
+                queue.launch(*launch)
+
+    return run
+
+
+def _packer(routine: Routine, values: Values, changing: Sequence[str]) -> Callable[[list[Any]], list[Packed]]:
+    order = list(dict.fromkeys([*changing, *values]))
+    parts = [(name, part) for name in order for part in values[name]]
+    fixed = [part for name, part in parts if name not in changing]
+    steps = []
+    for geometry, pack, names in routine.launches:
+        places = [at for name in names for at, (owner, _) in enumerate(parts) if owner == name]
+        # With fewer than two places, itemgetter would give no sequence.
+        few = slice(places[0], places[0] + 1) if places else slice(0)
+        steps.append((geometry, pack, itemgetter(*places) if len(places) > 1 else itemgetter(few)))
+
+    def packed(new: list[Any]) -> list[Packed]:
+        row = new + fixed
+        return [(*geometry, pack(*pick(row))) for geometry, pack, pick in steps]
+
+    return packed
