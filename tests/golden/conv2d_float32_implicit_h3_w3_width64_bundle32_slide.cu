@@ -274,7 +274,6 @@ struct alignas(16) Chunk {
 };
 
 constexpr int STAGES = 4;
-constexpr int CLUSTER = 1;  // blocks with tiles one below the other, which share their panels of B
 constexpr int SEGMENT = 32;  // panels summed before the totals are set aside, which bounds their rounding
 
 // Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
