@@ -123,7 +123,7 @@ BUGS = {
         sizes={"m": 133},
     ),
     "a producer that does not wait for its consumers": Bug(
-        "templates/lib/pipeline.cu.j2",
+        "templates/lib/copying.cu.j2",
         "ptx::barrier_wait(drained[ring.stage], ring.parity ^ 1);",
         "if (panel > 0) ptx::barrier_wait(filled[(panel - 1) % STAGES], (panel - 1) / STAGES % 2);",
         "cgemm_nn_split",
