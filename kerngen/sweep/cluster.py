@@ -25,6 +25,8 @@ from kerngen.sweep.verdict import Verdict
 CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 60  # with no worker that could do the work
 MAX_LOSSES = 3  # of workers that had one and the same job
+# Dask's own defaults listen on every interface, and a scheduler runs the code of anyone who reaches it.
+_PRIVATE_HTTP = "--no-dashboard --dashboard-address 127.0.0.1:0"
 
 
 @contextmanager
@@ -34,7 +36,8 @@ def clusters(matrix: Matrix, target: Target, options: Options) -> Iterator[list[
         distributed.comm.get_address_host_port(options.scheduler)  # a client would choke on it slowly
         client = distributed.Client(options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        advice = "Start one with 'dask scheduler', and give the address that it prints."
+        command = f"dask scheduler --host 127.0.0.1 {_PRIVATE_HTTP}"
+        advice = f"Start one, on this machine with '{command}', and give the address that it prints."
         raise BackendError(f"No Dask scheduler answers at {options.scheduler} ({error}). {advice}") from None
     try:
         staff = _Staff(client, target, options)
@@ -58,7 +61,8 @@ class _Staff:
         while not (addresses := [each for each in self._present() if wanted in (None, self.kinds[each])]):
             if time.monotonic() > deadline:
                 lacking = f"worker with {wanted.device.name}" if wanted else "worker"
-                advice = f"Start one for each GPU with 'dask worker {self.options.scheduler}'."
+                command = f"dask worker {self.options.scheduler} --nthreads 1 {_PRIVATE_HTTP}"
+                advice = f"Start one for each GPU with '{command}'."
                 raise BackendError(
                     f"The Dask scheduler has had no {lacking} for {PATIENCE_SECONDS} s. {advice}"
                 )

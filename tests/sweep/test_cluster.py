@@ -218,11 +218,11 @@ def test_what_stands_in_the_way_is_named(dask, axpy, monkeypatch):
     dask.cluster.scale(0)
     while dask.nthreads():
         time.sleep(0.05)
-    with pytest.raises(kerngen.BackendError, match="has had no worker"):
+    with pytest.raises(kerngen.BackendError, match=r"has had no worker.*--dashboard-address 127\.0\.0\.1:0"):
         registry.sweep(scheduler=dask.scheduler.address)
 
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:  # bound, so that nothing else can be there, but not listening
         ours.bind(("127.0.0.1", 0))
-        with pytest.raises(kerngen.BackendError, match="No Dask scheduler answers"):
+        with pytest.raises(kerngen.BackendError, match=r"No Dask scheduler answers.*--host 127\.0\.0\.1 "):
             registry.sweep(scheduler=f"127.0.0.1:{ours.getsockname()[1]}")
