@@ -270,3 +270,16 @@ def test_arrays_past_2_to_the_32_elements(much_memory):
                 del y
         assert torch.equal(kerngen.im2col(x, 1)[-1].flatten(), x[-1].flatten())
     """)
+
+
+def test_an_option_that_changes_in_place_is_read_again(builtins):
+    class Counter:  # as a tensor is: hashed by its identity
+        value = 1
+
+        def __index__(self):
+            return self.value
+
+    x, w, stride = np.ones((1, 1, 5, 5), "float32"), np.ones((1, 1, 1, 1), "float32"), Counter()
+    for stride.value, side in (1, 5), (2, 3):
+        assert kerngen.conv2d(x, w, stride=stride, registry=builtins).shape == (1, 1, side, side)
+        assert kerngen.im2col(x, 1, stride=(1, stride), registry=builtins).shape == (1, 1, 5 * side)

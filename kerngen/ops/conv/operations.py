@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kerngen.api import Registry
 from kerngen.errors import ArgumentError
 from kerngen.ops.builtin import Pinned, pins_key, pins_with, read_registry, require_one_dtype, site_of
@@ -97,7 +99,10 @@ def im2col(
 
 def _key(option: Any) -> Any:
     """Equal only for two that read the same: 2.0 equals 2, but is refused."""
-    return tuple(map(_key, option)) if isinstance(option, list | tuple) else (type(option), option)
+    if isinstance(option, list | tuple):
+        return tuple(map(_key, option))
+    # Anything else, such as a tensor, may change in place. A list has no hash, so it is read every time.
+    return option if isinstance(option, int | str | np.integer) else [option]
 
 
 def _read_images(x: Any) -> View:
