@@ -50,6 +50,17 @@ class Bounds(NamedTuple):
     writable: bool
 
 
+class Image(NamedTuple):
+    """How a 2-D texture's texels lie in memory, and how they are sampled."""
+
+    width: int
+    height: int
+    pitch: int  # the bytes from one row to the next
+    filter: str  # point or linear
+    address: str  # clamp, wrap, mirror or border
+    normalized: bool  # whether coordinates run from 0 to 1
+
+
 class Kept(Protocol):
     """Memory that is freed with this object."""
 
@@ -81,11 +92,17 @@ class Queue(Protocol):
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int: ...
 
+    def image(self, address: int, image: Image, dtype: np.dtype[Any]) -> int:
+        """A 2-D texture object."""
+
     def fill(self, constant: Constant, address: int, size: int) -> None:
         """Copies an array there, where it stays until this queue's work has ended."""
 
     def time(self, work: Callable[[], object]) -> float:
         """The seconds that the device spends on what `work` puts on this queue's stream. Waits for it."""
+
+    def admit(self, address: int, size: int) -> None:
+        """Kernels may touch this memory of the caller's. Only the emulator needs to be told."""
 
     def watch(self, bounds: Bounds) -> None:
         """A checking back end lets kernels touch only the arrays that it is given here."""

@@ -27,6 +27,7 @@ class Exports:
     dynamic_shared: Mapping[str, int]  # by each kernel's symbol, the most bytes that it is launched with
     functions: Mapping[str, str] = field(default_factory=dict)  # by symbol, an existing file's C++ name
     constants: tuple[str, ...] = ()  # the symbols of __constant__ arrays
+    cooperative: tuple[str, ...] = ()  # the kernels whose whole grid may synchronise
 
 
 @dataclass(frozen=True)

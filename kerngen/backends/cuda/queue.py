@@ -114,6 +114,9 @@ class CudaQueue:
             driver.cuEventDestroy(before)
             driver.cuEventDestroy(after)
 
+    def admit(self, address: int, size: int) -> None:
+        pass
+
     def watch(self, bounds: Bounds) -> None:
         pass
 

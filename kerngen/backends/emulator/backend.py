@@ -139,6 +139,9 @@ class _Queue:
         work()
         return time.perf_counter() - start
 
+    def admit(self, address: int, size: int) -> None:
+        pass
+
     def watch(self, bounds: Bounds) -> None:
         self._watched.append(bounds)
 

@@ -76,6 +76,7 @@ class RecordBuilder:
         self._areas: list[Area] = []
         self._offsets: list[tuple[int, int, int]] = []
         self._commands: list[Command] = []
+        self._admitted: tuple[tuple[int, Layout], ...] = ()
         self._callees: dict[object, tuple[Variant, Plan]] = {}
         self._unwritten: set[str] = set()
         self.arrays: Slots = {}  # of their addresses
@@ -105,9 +106,10 @@ class RecordBuilder:
         self._unwritten.discard(target.name)
 
     def record(self) -> Record:
-        needs_queue = bool(self._workspace_bytes) or any(type(each) is not Launch for each in self._commands)
+        has_memory = bool(self._workspace_bytes or self._admitted)
+        needs_queue = has_memory or any(type(each) is not Launch for each in self._commands)
         memory = self._workspace_bytes, self._areas, self._offsets
-        return Record(self._context, self._row, *memory, self._commands, needs_queue)
+        return Record(self._context, self._row, *memory, self._commands, needs_queue, self._admitted)
 
     def _add(
         self,
@@ -205,7 +207,10 @@ class RecordBuilder:
         return slots
 
     def _address(self, part: ArrayPart, slots: Slots) -> int:
-        return self._offset(slots[part.name][0], part.offset)
+        slot = self._offset(slots[part.name][0], part.offset)
+        if self._context.device.emulated:
+            self._admitted += ((slot, part.layout),)
+        return slot
 
     def _offset(self, base: int, offset: int) -> int:
         if offset:
