@@ -16,8 +16,9 @@ class DType:
     name: str
     c_type: str
     size: int
-    code: str  # for the struct module
+    code: str  # for the struct module, which is given the bits of a narrow float
     blas: str = ""
+    header: str = ""  # of CUDA's, that declares the C type
 
     @cached_property
     def is_complex(self) -> bool:
@@ -26,6 +27,11 @@ class DType:
     @cached_property
     def is_integer(self) -> bool:
         return "int" in self.name
+
+    @cached_property
+    def is_narrow(self) -> bool:
+        """Whether it is a floating-point type of 8 or 16 bits."""
+        return "float" in self.name and self.size < 4
 
     @cached_property
     def real(self) -> "DType":
@@ -66,6 +72,10 @@ DTYPES = {
         DType("uint16", "unsigned short", 2, "H"),
         DType("uint32", "unsigned", 4, "I"),
         DType("uint64", "unsigned long long", 8, "Q"),
+        DType("float8_e4m3fn", "__nv_fp8_e4m3", 1, "B", header="cuda_fp8.h"),
+        DType("float8_e5m2", "__nv_fp8_e5m2", 1, "B", header="cuda_fp8.h"),
+        DType("float16", "__half", 2, "H", header="cuda_fp16.h"),
+        DType("bfloat16", "__nv_bfloat16", 2, "H", header="cuda_bf16.h"),
         DType("float32", "float", 4, "f", "s"),
         DType("float64", "double", 8, "d", "d"),
         DType("complex64", "complex64", 8, "ff", "c"),
@@ -80,8 +90,10 @@ _C_NAMES = {
     **{"unsigned int": "uint32", "unsigned long": "uint64", "single": "float32"},
     **{"fp32": "float32", "fp64": "float64", "f4": "float32", "f8": "float64"},
     **{"cfloat": "complex64", "cdouble": "complex128"},
+    **{"half": "float16", "fp16": "float16", "f2": "float16", "bf16": "bfloat16", "nv_bfloat16": "bfloat16"},
+    **{"e4m3": "float8_e4m3fn", "float8_e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"},
 }
-_LIBRARY = re.compile(r"^(np|numpy|cp|cupy|torch|jnp)\.")
+_LIBRARY = re.compile(r"^(np|numpy|cp|cupy|torch|jnp|ml_dtypes)\.")
 
 
 def dtype_name(given: object, c_names: bool = False) -> str:
@@ -108,7 +120,5 @@ def suggest_name(word: object, choices: Iterable[str]) -> str:
     if name in choices or name.lower() in choices:
         return f"Did you mean '{name if name in choices else name.lower()}'?"
     # The nearest spelling of a type that is not to be had is a type of another size.
-    is_type = (
-        isinstance(word, type) or name in DTYPES or re.fullmatch(r"b?float(8|16|128)|complex(32)?", name)
-    )
+    is_type = isinstance(word, type) or name in DTYPES or re.fullmatch(r"float(8|128)|complex(32)?", name)
     return suggest("" if is_type else name, choices)
