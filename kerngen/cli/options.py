@@ -27,7 +27,9 @@ File = Annotated[
 Set = Annotated[
     list[str] | None,
     typer.Option(
-        "--set", metavar="FLAG=A,B", help="Give a flag these values in place of its own. Repeatable."
+        "--set",
+        metavar="FLAG=A,B",
+        help="Give a flag these values, such as 8,48 or 8,16,32,...256, in place of its own. Repeatable.",
     ),
 ]
 Size = Annotated[list[str] | None, typer.Option(metavar="NAME=N,...", help="The problem's sizes.")]

@@ -16,6 +16,7 @@ MAX_VALUES = 50_000
 MAX_CHARACTERS = 1000  # of an expression
 
 THOUSANDS = re.compile(r"\b[1-9][0-9]{0,2},0[0-9]{2}\b")
+DOTS = re.compile(r"(\.{2,}|\. \. \.|\u2026|\u22ef)")  # in a series of values
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")

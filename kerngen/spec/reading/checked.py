@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from kerngen.cache_folder import parsed_once
 from kerngen.spec import document
-from kerngen.spec.document import THOUSANDS, Node, Place, read_text
+from kerngen.spec.document import DOTS, THOUSANDS, Node, Place, read_text
 
 Kind = Literal["matrix", "family", "algorithm"]  # what a file holds
 
@@ -17,8 +17,15 @@ _MAKERS = [
 
 def read_checked(file: Path, kind: Kind, outer: tuple[Path, ...] = ()) -> Node:
     """`outer` has the files that include it."""
-    text = read_text(file)
+    root = _parsed(text := read_text(file), file, kind, outer)
+    if not DOTS.search(text):
+        return root
+    from kerngen.spec.reading.series import FileSeries
 
+    return FileSeries().in_matrix(root) if kind == "matrix" else FileSeries().in_holder(root)
+
+
+def _parsed(text: str, file: Path, kind: Kind, outer: tuple[Path, ...]) -> Node:
     def parse() -> Node:
         # Importing PyYAML and jsonschema takes longer than all else that a first call reads.
         from kerngen.spec.reading.schema import validate

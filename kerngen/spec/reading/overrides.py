@@ -2,13 +2,14 @@
 
 import math
 import numbers
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from kerngen.errors import VariantError, suggest
+from kerngen.errors import KerngenWarning, VariantError, suggest
 from kerngen.spec.diagnostics.typography import odd_character
-from kerngen.spec.document import MAX_VALUES, Node, read_scalar
+from kerngen.spec.document import DOTS, MAX_VALUES, Node, read_scalar
 from kerngen.spec.dtypes import DTYPES, dtype_name, suggest_name
 from kerngen.spec.flags import Flag, Value, distinct, is_number, read_size, spell
 from kerngen.spec.reading.extend import flags_of
@@ -42,7 +43,21 @@ def _listed(name: str, given: Any) -> list[Any]:
         raise VariantError(f"{name} must be set to one or more numbers, words or booleans, not {given!r}.")
     if len(values) > MAX_VALUES:
         raise VariantError(f"The values for {name} are over the limit of {MAX_VALUES:,}. Give fewer.")
-    return values
+    return _written_out(name, values)
+
+
+def _written_out(name: str, values: list[Any]) -> list[Any]:
+    """With numbers in place of any dots."""
+    if not any(value is ... or (isinstance(value, str) and DOTS.search(value)) for value in values):
+        return values
+    from kerngen.spec.reading.series import SeriesError, written_series
+
+    read = [read_scalar(str(value).strip()) for value in values]
+    given = [number if is_number(number) else value for number, value in zip(read, values, strict=True)]
+    try:
+        return written_series(given, lambda slip: warnings.warn(f"{name} {slip}", KerngenWarning, 1))
+    except SeriesError as error:
+        raise VariantError(f"{name} {error}") from None
 
 
 def _value(flag: Flag, given: Any) -> Value:
