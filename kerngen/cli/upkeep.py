@@ -50,6 +50,7 @@ def doctor(file: File = None, as_json: Json = False) -> None:
         ("cache", False, _cache),
         ("driver", False, _driver),
         ("PyCUDA compiler", False, partial(_cuda_compiler, "pycuda")),
+        ("nvcc", False, partial(_cuda_compiler, "nvcc")),
         ("NVRTC", False, partial(_cuda_compiler, "nvrtc")),
         *((f"GPU {ordinal}", False, partial(_gpu, ordinal)) for ordinal in range(gpus)),
         ("C++ compiler", False, _host_compiler),
@@ -99,22 +100,41 @@ def _driver() -> str:
 
 def _cuda_compiler(name: str) -> str:
     from kerngen.backends.cuda.versions import driver_version
-    from kerngen.compiler.cuda import Nvrtc, PyCuda, pycuda_obstacle, require_suitable
+    from kerngen.compiler.compatibility import version_of
+    from kerngen.compiler.cuda import Nvcc, Nvrtc, PyCuda, pycuda_obstacle, require_suitable
+    from kerngen.compiler.toolkit import header_folders
+    from kerngen.compiler.unit import Unit
 
     if name == "pycuda" and (obstacle := pycuda_obstacle()):
         raise BackendError(obstacle)
-    toolchain = (PyCuda if name == "pycuda" else Nvrtc)("sm_80", "cubin")
+    toolchain = (
+        Nvrtc("sm_80", "cubin")
+        if name == "nvrtc"
+        else (PyCuda if name == "pycuda" else Nvcc)("sm_80", "cubin")
+    )
+    if name == "nvcc":  # it needs a host compiler, of a release that it knows
+        toolchain.compile(Unit(""))
     require_suitable(toolchain, driver_version())
-    return f"{toolchain.release}, for sm_{min(toolchain.capabilities)} to sm_{max(toolchain.capabilities)}"
+    facts = f"{toolchain.release}, for sm_{min(toolchain.capabilities)} to sm_{max(toolchain.capabilities)}"
+    if isinstance(toolchain, Nvcc):
+        return f"{facts}, at {toolchain.program}"
+    folders = header_folders(version_of(toolchain.release).major)
+    return f"{facts}, with the headers in {folders[0]}" if folders else f"{facts}, without CUDA's headers"
 
 
 def _gpu(ordinal: int) -> str:
     from kerngen.backends import toolchain_for
     from kerngen.backends.cuda.driver import name_and_capability
+    from kerngen.backends.cuda.versions import driver_version
+    from kerngen.compiler.cuda import cuda_release
 
     name, capability = name_and_capability(ordinal)
     device = nominal_device(f"sm_{capability}")._replace(name=name)
-    return f"{name} (sm_{capability}), with {toolchain_for(device, None).release}"
+    release = toolchain_for(device, None).release
+    for_files = cuda_release(device.arch, None, driver_version(), prefers_nvcc=True)
+    return f"{name} (sm_{capability}), with {release}" + f", and {for_files} for existing files" * (
+        for_files != release
+    )
 
 
 def _host_compiler() -> str:

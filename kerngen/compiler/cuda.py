@@ -1,18 +1,19 @@
 """The CUDA compilers, nvcc (as a rule through PyCUDA) and NVRTC, behind one interface."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from kerngen import settings
+from kerngen.c_text import includes
 from kerngen.compiler.compatibility import (
     NVCC,
     NVRTC,
@@ -22,9 +23,17 @@ from kerngen.compiler.compatibility import (
     require_target,
     version_of,
 )
-from kerngen.compiler.headers import NVRTC_OPENING, NVRTC_OPTIONS, digest, nvrtc_headers
+from kerngen.compiler.fingerprint import headers_of
 from kerngen.compiler.outline import without_host_code
 from kerngen.compiler.pycuda_log import caught_log
+from kerngen.compiler.toolkit import (
+    C_HEADERS,
+    ask_nvcc,
+    header_folders,
+    header_versions,
+    in_packages,
+    nvcc_programs,
+)
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
 from kerngen.device import capability_of
 from kerngen.errors import BackendError
@@ -35,28 +44,65 @@ INSTALL_PYCUDA = "Install kerngen's gpu extra: pip install '.[gpu]' in its check
 
 _OPTIONS = ("-std=c++17", "--ptxas-options=-v")
 _HOST_CODE = (
-    "NVRTC has few headers, and takes little host code. Put nvcc on the PATH, and name no compiler. "
-    "kerngen doctor says whether that nvcc can be used."
+    "NVRTC has few headers, and takes little host code. Name no compiler, so that nvcc is used. "
+    "kerngen doctor says whether it can be."
 )
+_FOR_THE_HOST_TOO = re.compile(r"cub/cub\.cuh|cub/device/|thrust/")
+
+# What nvcc gives every file unasked. Some releases of NVRTC define the macro themselves.
+_NVRTC_OPENING = """#ifndef CUDART_VERSION
+#define CUDART_VERSION (__CUDACC_VER_MAJOR__*1000+__CUDACC_VER_MINOR__*10)
+#endif
+typedef unsigned uint; typedef unsigned short ushort;
+#line 1
+"""
 
 
 def cuda_toolchain(
-    arch: str, compiler: str | None = None, output: Output = "cubin", driver: Version | None = None
+    arch: str,
+    compiler: str | None = None,
+    output: Output = "cubin",
+    driver: Version | None = None,
+    prefers_nvcc: bool = False,
 ) -> "Nvcc | Nvrtc":
-    """The named compiler, or else PyCUDA's, or else NVRTC. It must suit the card, and the driver if given."""
-    return _first_suitable(_installed(arch, compiler, output), driver)
+    """The named compiler, or else PyCUDA's, or else NVRTC. It must suit the card, and the driver if given.
+
+    With `prefers_nvcc`, any nvcc comes before NVRTC, even where PyCUDA cannot be had.
+    """
+    return _first_suitable(_installed(arch, compiler, output, prefers_nvcc), driver)
 
 
 def offline_toolchain(arch: str, compiler: str | None, output: Output, prefers_nvcc: bool) -> "Nvcc | Nvrtc":
-    """The same, but it may be nvcc even where PyCUDA cannot be had, for lack of a driver."""
-    if prefers_nvcc and not settings.compiler(compiler) and shutil.which("nvcc") and pycuda_obstacle():
-        return _first_suitable([Nvcc(arch, output), Nvrtc(arch, output)], None)
-    return cuda_toolchain(arch, compiler, output)
+    """The same, whatever this machine's driver."""
+    return cuda_toolchain(arch, compiler, output, None, prefers_nvcc)
 
 
-def cuda_release(arch: str, compiler: str | None, driver: Version | None) -> str:
+def find_nvcc() -> Path | None:
+    """The nvcc on the PATH, or else that of NVIDIA's Python package."""
+    return next(iter(nvcc_programs()), None)
+
+
+def needs_nvcc(unit: Unit) -> bool:
+    """Whether it may have host code, or includes what NVRTC lacks or refuses."""
+    if unit.has_host_code:
+        return True
+    own = headers_of(unit)[0]
+    texts = [unit.source, *(header.file.read_text("utf-8", "replace") for header in own)]
+    names = {each.name for text in texts for each in includes(text)} - {header.name for header in own}
+    return any(_FOR_THE_HOST_TOO.match(name) or not _nvrtc_has(name) for name in names - C_HEADERS.keys())
+
+
+def _nvrtc_has(header: str) -> bool:
+    try:
+        folders = header_folders(version_of(nvrtc_version()).major)
+    except BackendError:
+        return False
+    return any((folder / header).is_file() for folder in folders)
+
+
+def cuda_release(arch: str, compiler: str | None, driver: Version | None, prefers_nvcc: bool = False) -> str:
     """Of the compiler that `cuda_toolchain` gives. If none suits, of the one that it would prefer."""
-    toolchains = _installed(arch, compiler, "cubin")
+    toolchains = _installed(arch, compiler, "cubin", prefers_nvcc)
     try:
         return _first_suitable(toolchains, driver).release
     except BackendError:  # a stored winner may be for a card that this machine cannot serve
@@ -70,14 +116,16 @@ def require_suitable(toolchain: "Nvcc | Nvrtc", driver: Version | None) -> None:
         require_driver_for(toolchain.release, driver, toolchain.product.to_cuda_12)
 
 
-def _installed(arch: str, compiler: str | None, output: Output) -> "list[Nvcc | Nvrtc]":
+def _installed(arch: str, compiler: str | None, output: Output, prefers_nvcc: bool) -> "list[Nvcc | Nvrtc]":
     """In the order of preference."""
     compiler = settings.compiler(compiler)
     if compiler == "nvrtc":
         return [Nvrtc(arch, output)]
     obstacle = pycuda_obstacle()
     if compiler is None:
-        return [Nvrtc(arch, output)] if obstacle else [PyCuda(arch, output), Nvrtc(arch, output)]
+        first = [] if obstacle else [PyCuda(arch, output)]
+        others = nvcc_programs()[len(first) :] if prefers_nvcc else []
+        return [*first, *(Nvcc(arch, output, program) for program in others), Nvrtc(arch, output)]
     if obstacle:
         raise BackendError(f"PyCUDA's compiler cannot run: {obstacle} Or choose the compiler 'nvrtc'.")
     return [PyCuda(arch, output)]
@@ -105,15 +153,6 @@ def pycuda_obstacle() -> str | None:
 
 
 @cache
-def _ask_nvcc(nvcc: str | None, option: str) -> str:
-    return subprocess.run([str(nvcc), option], capture_output=True, text=True, check=False).stdout
-
-
-def nvcc_version() -> str:
-    return _ask_nvcc(shutil.which("nvcc"), "--version")
-
-
-@cache
 def nvrtc_version() -> str:
     _, major, minor = _nvrtc().nvrtcVersion()
     from cuda.pathfinder import load_nvidia_dynamic_lib
@@ -127,27 +166,30 @@ def nvrtc_version() -> str:
 class Nvcc:
     arch: str
     output: Output
+    program: Path | None = field(default_factory=find_nvcc, repr=False)
     product = NVCC
 
     @property
     def identity(self) -> str:
-        return f"{self} {_OPTIONS} {nvcc_version()}"
+        return f"{self} {_OPTIONS} {ask_nvcc(self.program, '--version')}"
 
     @cached_property
     def release(self) -> str:
-        return " ".join(["nvcc", *re.findall(r"release (\d+\.\d+)", nvcc_version())])
+        return " ".join(["nvcc", *re.findall(r"release (\d+\.\d+)", ask_nvcc(self.program, "--version"))])
 
     @property
     def capabilities(self) -> list[int]:
-        listing = _ask_nvcc(shutil.which("nvcc"), "--list-gpu-arch")
+        listing = ask_nvcc(self.program, "--list-gpu-arch")
         return [int(number) for number in re.findall(r"compute_(\d+)", listing)]
 
     def compile(self, unit: Unit) -> Binary:
+        if self.program is None:
+            raise BackendError("There is no nvcc. Run pip install nvidia-cuda-nvcc, or put one on the PATH.")
         with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
             Path(folder, SOURCE_NAME).write_text(unit.source, encoding="utf-8")
             options = [*_OPTIONS, *unit.options, *(f"-I{path}" for path in unit.include_dirs)]
             command = [
-                "nvcc",
+                str(self.program),
                 f"--{self.output}",
                 f"-arch={self.arch}",
                 *options,
@@ -208,7 +250,7 @@ class Nvrtc:
 
     @property
     def identity(self) -> str:
-        return f"{self} {_OPTIONS} {nvrtc_version()} {digest(nvrtc_headers())}"
+        return f"{self} {_OPTIONS} {nvrtc_version()} {header_versions(version_of(self.release).major)}"
 
     @property
     def release(self) -> str:
@@ -220,24 +262,28 @@ class Nvrtc:
 
     def compile(self, unit: Unit) -> Binary:
         nvrtc = _nvrtc()
-        includes = [f"-I{folder}" for folder in unit.include_dirs]
-
-        # Without the first, NVRTC would look for headers in the working directory, unseen by the cache.
-        own = ["--no-source-include", f"--gpu-architecture={self.arch}"]
+        folders = [*unit.include_dirs, *header_folders(version_of(self.release).major)]
+        own = [f"--gpu-architecture={self.arch}"]
         # From 12.9 on, NVRTC uses the driver's cache, whose hits have no log.
         if version_of(self.release) >= (12, 9):
             own.append("--no-cache")
         source = unit.source
         if unit.has_host_code:
-            source, own = NVRTC_OPENING + without_host_code(source), [*own, *NVRTC_OPTIONS]
-        options = [option.encode() for option in (*own, *_OPTIONS, *includes, *unit.options)]
+            source = _NVRTC_OPENING + without_host_code(source)
+        if unit.has_host_code or any(each.name == "cuda.h" for each in includes(source)):
+            own.append("-default-device")  # or it refuses even the declaration of a host function
+        options = [
+            option.encode() for option in (*own, *_OPTIONS, *(f"-I{each}" for each in folders), *unit.options)
+        ]
         headers = {
             name.encode(): text.encode()
-            for name, text in nvrtc_headers().items()
+            for name, text in C_HEADERS.items()
             if not any((folder / name).is_file() for folder in unit.include_dirs)
         }
+        # NVRTC looks for headers beside the source. In the working directory, the cache would not see them.
+        name, source = f"{os.devnull}/{SOURCE_NAME}", f'#line 1 "{SOURCE_NAME}"\n{source}'
         _, program = nvrtc.nvrtcCreateProgram(
-            source.encode(), SOURCE_NAME.encode(), len(headers), list(headers.values()), list(headers)
+            source.encode(), name.encode(), len(headers), list(headers.values()), list(headers)
         )
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
@@ -276,8 +322,7 @@ def _preload_nvrtc(major: int) -> None:
 
     After a move to CUDA 12, that would be a leftover of CUDA 13, whose code the driver may not load.
     """
-    wheels = (file for folder in sys.path for file in Path(folder).glob(f"nvidia/*/lib/libnvrtc.so.{major}"))
-    if library := next(wheels, None):
+    for library in in_packages(f"*/lib/libnvrtc.so.{major}")[:1]:
         # NVRTC 13.0 does not look beside itself for its built-ins.
         for file in *library.parent.glob(f"libnvrtc-builtins.so.{major}.*"), library:
             ctypes.CDLL(str(file))

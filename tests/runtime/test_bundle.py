@@ -22,7 +22,7 @@ SAMPLE = ROOT / "tests/samples/bundle-1.zip"
 
 NO_COMPILER = """
     import kerngen.compiler.cuda, kerngen.compiler.host, numpy as np, subprocess
-    kerngen.compiler.cuda._nvrtc = kerngen.compiler.cuda.nvcc_version = subprocess.run = None
+    kerngen.compiler.cuda._nvrtc = kerngen.compiler.cuda.ask_nvcc = subprocess.run = None
 """
 
 

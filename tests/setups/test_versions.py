@@ -102,6 +102,19 @@ def test_code_for_another_machine_is_not_held_to_this_ones_driver(install, monke
     assert cuda.offline_toolchain("sm_70", None, "cubin", prefers_nvcc=True).release == "nvrtc 12.9"
 
 
+@pytest.mark.parametrize(
+    ("driver", "nvcc", "chosen"),
+    [("13.0", "12.6", "nvcc 12.6"), ("13.0", "11.8", "nvcc 13"), ("12.8", "13.0", "nvrtc")],
+)
+def test_a_source_that_needs_nvcc_gets_one_that_suits_without_pycuda(
+    install, monkeypatch, driver, nvcc, chosen
+):
+    install(driver, nvcc, "12.9")
+    monkeypatch.setattr(cuda, "pycuda_obstacle", lambda: "No module named 'pycuda'.")
+    toolchain = cuda.cuda_toolchain("sm_90a", driver=version_of(driver), prefers_nvcc=True)
+    assert toolchain.release.startswith(chosen)
+
+
 def doctor(**variables):
     run = command("doctor", "--json", **variables)
     assert run.stdout, run.stderr
