@@ -53,12 +53,12 @@ class Files:
             self._lines[file] = list(_read(file))
         return self._lines[file]
 
-    def usage(self, file: Path, folders: Sequence[Path]) -> Usage:
+    def usage(self, files: Sequence[Path], folders: Sequence[Path]) -> Usage:
         read: set[str] = set()
         tested: set[str] = set()
         defined: set[str] = set()
         defaults: set[str] = set()
-        is_complete, seen, pending = True, {file}, [file]
+        is_complete, seen, pending = True, set(files), list(files)
         while pending:
             lines = [line for line in self.lines(pending.pop()) if line.code.strip()]
             for line, following in zip(lines, [*lines[1:], None], strict=False):
@@ -86,10 +86,11 @@ class Files:
                 tested.update(set(tests) - set(names))
         return Usage(read, tested, defined, defaults, is_complete)
 
-    def resolve(self, file: Path, folders: Sequence[Path], macros: Macros) -> list[Line]:
+    def resolve(self, files: Sequence[Path], folders: Sequence[Path], macros: Macros) -> list[Line]:
         """The lines that may be compiled, with the user's headers in place. An undecided `#if` stays."""
         resolver = _Resolver(self, folders, dict(macros))
-        resolver.walk((file,), is_certain=True)
+        for file in files:
+            resolver.walk((file,), is_certain=True)
         return resolver.kept
 
 
@@ -113,6 +114,8 @@ class _Resolver:
     def walk(self, path: tuple[Path, ...], is_certain: bool) -> None:
         """`path` ends in the file, and starts with those that include it."""
         chains: list[_Chain] = []
+        if path[-1] in self._once:
+            return
         for line in self._files.lines(path[-1]):
             self._count += 1
             if self._count > MAX_LINES or len(path) > 50:
@@ -148,7 +151,7 @@ class _Resolver:
     def _keep(self, line: Line, path: tuple[Path, ...]) -> None:
         header = _header(line, self._folders) if line.directive == "include" else None
         if header and (line.is_certain or not wide_encoding_of(header)):
-            if header not in self._once and header not in path:
+            if header not in path:
                 self.walk((*path, header), line.is_certain)
             return
         if line.directive == "pragma" and line.rest.split() == ["once"]:

@@ -7,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kerngen.c_text import Include
 from kerngen.errors import suggest
 from kerngen.spec.diagnostics.textures import refuse_texture_references
-from kerngen.spec.document import Place
+from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DType
-from kerngen.spec.existing.preprocess import Files, Line
+from kerngen.spec.existing.preprocess import Files, Line, Usage
 from kerngen.spec.expression import Expression, Scope
 
 _OPTION = re.compile(r"(?:^|\s)-([DU])\s*(\w+)(?:=(\S*))?")
@@ -26,11 +27,16 @@ class Existing:
     scope: Scope
     options: Sequence[str]
     header: str  # the comment on top
+    headers: Sequence[Node] = ()  # to include before the file, as `common.h` or `<cuda_fp16.h>`
+
+    @cached_property
+    def usage(self) -> Usage:
+        return self.files.usage(self._own_files, self.include_dirs)
 
     @cached_property
     def macros(self) -> dict[str, str | None]:
         """Each one's text. One that is off stays undefined where `#ifdef` would take 0 for on."""
-        usage, macros = self.files.usage(self.file, self.include_dirs), {}
+        usage, macros = self.usage, {}
         for name, expression in self.defines.items():
             if usage.is_complete and name not in usage.read | usage.tested:
                 capitals = [word for word in usage.read | usage.tested if word.isupper()]
@@ -49,9 +55,9 @@ class Existing:
     @cached_property
     def lines(self) -> list[Line]:
         """With the branches resolved. Raises if the file cannot be what the YAML says."""
-        usage = self.files.usage(self.file, self.include_dirs)
+        usage = self.usage
         own = dict.fromkeys(usage.defaults | {name for name in usage.defined if name[0] != "_"})
-        lines = self.files.resolve(self.file, self.include_dirs, {**own, **self._given, **self.macros})
+        lines = self.files.resolve(self._own_files, self.include_dirs, {**own, **self._given, **self.macros})
         for line in lines:
             name = "".join(re.findall(r"\w+", line.rest)[:1])
             if line.is_certain and line.directive in ("define", "undef") and name in self.macros:
@@ -66,12 +72,12 @@ class Existing:
 
     def source(self, resolved: bool = False) -> str:
         lines = self.lines  # for its checks
-        return self._opening + "".join(
+        return self._opening(resolved) + "".join(
             line.text for line in (lines if resolved else self.files.lines(self.file))
         )
 
     def origin(self, line: int) -> Place | None:
-        line -= self._opening.count("\n")
+        line -= self._opening().count("\n")
         return Place(self.file, line) if line > 0 else None
 
     @property
@@ -79,12 +85,31 @@ class Existing:
         found = _OPTION.findall(" ".join(self.options))
         return {name: (value or "1") if action == "D" else None for action, name, value in found}
 
+    @cached_property
+    def _header_files(self) -> dict[str, Path | None]:
+        """By the name as `#include` takes it. One that only the compiler has is None."""
+        found = {}
+        for node in self.headers:
+            include = Include(node.value.strip("<>"), is_quoted=not node.value.startswith("<"))
+            file = next((file.resolve() for _, file in include.files(self.include_dirs)), None)
+            if include.is_quoted and not file:
+                raise node.place.error(
+                    f"there is no header {include.name} beside the file, or under 'include_dirs'. "
+                    f"If it is one of the compiler's own, write <{include.name}>."
+                )
+            found[f'"{include.name}"' if include.is_quoted else node.value] = file
+        return found
+
     @property
-    def _opening(self) -> str:
+    def _own_files(self) -> list[Path]:
+        return [*filter(None, self._header_files.values()), self.file]
+
+    def _opening(self, resolved: bool = False) -> str:
         lines = [
             f"// {name} is not defined." if text is None else f"#define {name} {text}"
             for name, text in self.macros.items()
         ]
+        lines += [f"#include {name}" for name, file in self._header_files.items() if not (resolved and file)]
         return "\n".join([self.header, *lines, *([""] if lines else []), ""])
 
 
