@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kerngen.arrays.capsules import Bits, labelled, passes_as_bits
 from kerngen.arrays.streams import LEGACY_STREAM
 from kerngen.arrays.views import (
     Layout,
@@ -16,6 +18,7 @@ from kerngen.arrays.views import (
     axes_in,
     dense_strides,
     describe_dtype,
+    numpy_dtype,
     strided_view,
 )
 from kerngen.backends.protocol import Context
@@ -42,7 +45,9 @@ def is_on_host(name: str, array: Any) -> bool:
 def read(name: str, array: Any) -> tuple[View, Any]:
     """A view, and the export, which holds its memory."""
     if is_on_host(name, array):
-        shared: NDArray[Any] = np.from_dlpack(array)
+        with Bits(array) as bits:
+            shared: NDArray[Any] = np.from_dlpack(bits)
+        shared = shared.view(numpy_dtype(bits.dtype)) if bits.dtype else shared
         view = strided_view(shared.ctypes.data, shared, on_host=True, writable=shared.flags.writeable)
         return view._replace(owner=array), shared
 
@@ -51,8 +56,9 @@ def read(name: str, array: Any) -> tuple[View, Any]:
     # The call's stream is not known yet. DLPack has -1 for that, but JAX takes it for a handle.
     capsule = _export(array, LEGACY_STREAM)
     tells_if_writable = "dltensor_versioned" in repr(capsule)
-    seen = StridedMemoryView.from_dlpack(_Capsule(capsule, array.__dlpack_device__()), LEGACY_STREAM)
-    (dtype, size, _), shape = describe_dtype(seen.dtype), tuple(seen.shape)
+    with Bits(_Capsule(capsule, array.__dlpack_device__())) as bits:
+        seen = StridedMemoryView.from_dlpack(bits, LEGACY_STREAM)
+        (dtype, size, _), shape = describe_dtype(bits.dtype or seen.dtype), tuple(seen.shape)
     steps = seen.strides or dense_strides(shape, 1, axes_in("C", len(shape)))
     layout = Layout(dtype, size, shape, tuple([size * step for step in steps]), alignment_of(seen.ptr), False)
     return View(seen.ptr, layout, array, tells_if_writable and not seen.readonly), seen
@@ -76,7 +82,36 @@ def importer(like: Any) -> Callable[[Any], Any] | None:
     homes = [like.__array_namespace__()] if hasattr(like, "__array_namespace__") else []
     packages = (kind.__module__.partition(".")[0] for kind in type(like).__mro__)
     homes += [sys.modules.get(package) for package in packages if package != "__main__"]
-    return next((home.from_dlpack for home in homes if hasattr(home, "from_dlpack")), None)
+    convert = next((home.from_dlpack for home in homes if hasattr(home, "from_dlpack")), None)
+    return convert and partial(_imported, convert)
+
+
+def _imported(convert: Callable[[Any], Any], result: Any) -> Any:
+    if not passes_as_bits(dtype := describe_dtype(result.dtype)[0]):
+        return convert(result)
+    try:
+        return convert(_NarrowOnHost(result) if isinstance(result, np.ndarray) else result)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise no_such_type("The arrays' library", dtype) from error
+
+
+def no_such_type(library: str, dtype: str) -> ArgumentError:
+    return ArgumentError(
+        f"{library} cannot hold a {dtype} result. Pass an output of one that can, such as PyTorch."
+    )
+
+
+class _NarrowOnHost:
+    """A NumPy array that NumPy would not export."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._bits, self._dtype = array.view(f"u{array.itemsize}"), array.dtype.name
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CPU, 0
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return labelled(self._bits.__dlpack__(**options), self._dtype)
 
 
 class Handover:
@@ -100,8 +135,13 @@ class Handover:
 
         from cuda.core.utils import StridedMemoryView
 
+        array, (dtype, size, _) = self._array, describe_dtype(self.dtype)
+        if passes_as_bits(dtype):
+            interface = array.__cuda_array_interface__ | {"typestr": f"<u{size}"}
+            array = SimpleNamespace(__cuda_array_interface__=interface, owner=array)
         with self._context.current():
-            return StridedMemoryView.from_cuda_array_interface(self._array, -1).__dlpack__(**options)
+            capsule = StridedMemoryView.from_cuda_array_interface(array, -1).__dlpack__(**options)
+        return labelled(capsule, dtype) if passes_as_bits(dtype) else capsule
 
 
 def _export(array: Any, stream: int) -> Any:

@@ -113,20 +113,23 @@ class View(NamedTuple):
 
     def as_numpy(self) -> Any:
         """The stored values of a view of host memory, without a copy."""
-        dtype = np.dtype(self.layout.dtype)
+        dtype = numpy_dtype(self.layout.dtype)
+        is_added = dtype.isbuiltin == 2  # by another package, so that the interface cannot name it
+        dtype = dtype.newbyteorder() if self.layout.swapped else dtype
         interface = {
             "data": (self.address, not self.writable),
-            "typestr": (dtype.newbyteorder() if self.layout.swapped else dtype).str,
+            "typestr": f"|V{dtype.itemsize}" if is_added else dtype.str,
             "shape": self.layout.shape,
             "strides": self.layout.strides,
             "version": 3,
         }
-        return np.asarray(_Exported(interface, self.owner))
+        stored = np.asarray(_Exported(interface, self.owner))
+        return stored.view(dtype) if is_added else stored
 
     def values(self) -> Any:
         """Those that a view of host memory means. They are a copy only if they differ from those stored."""
         if not self.layout.size:
-            return np.empty(self.layout.shape, self.layout.dtype)
+            return np.empty(self.layout.shape, numpy_dtype(self.layout.dtype))
         values = np.conjugate(self.as_numpy()) if self.layout.conjugated else self.as_numpy()
         return np.asarray(np.negative(values) if self.layout.negated else values)
 
@@ -152,10 +155,17 @@ def strided_view(address: int, array: Any, on_host: bool, writable: bool = True)
     return View(address, layout, array, writable)
 
 
+def numpy_dtype(dtype: Any) -> np.dtype[Any]:
+    """As `numpy.dtype`, which knows the names of bfloat16 and the 8-bit floats from then on."""
+    if isinstance(dtype, str) and dtype.startswith(("bfloat16", "float8_")):
+        import ml_dtypes  # noqa: F401
+    return np.dtype(dtype)  # type: ignore[no-any-return]
+
+
 @cache
 def describe_dtype(dtype: Any) -> tuple[str, int, bool]:
     """The name, the size and whether it is byte-swapped. NumPy takes microseconds to tell a name."""
-    dtype = np.dtype(dtype)
+    dtype = numpy_dtype(dtype)
     return dtype.name, dtype.itemsize, not dtype.isnative
 
 

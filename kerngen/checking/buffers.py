@@ -1,13 +1,13 @@
 """An array inside poisoned guard zones, and what a run has done to them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.arrays.views import Layout, View
+from kerngen.arrays.views import Layout, View, numpy_dtype
 from kerngen.backends.protocol import Bounds, Queue
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.spec.arithmetic import round_up
@@ -18,9 +18,16 @@ _GUARD_BYTES = 4096
 _MAX_GUARD_BYTES = 1 << 20
 _MAX_JOINED_BYTES = 1 << 20
 
-# Signalling NaNs, which any arithmetic changes. Each array adds its number, so that a copy shows too.
-_FLOAT_POISON = {4: 0x7FA5_A500, 8: 0x7FF5_A5A5_A5A5_A500}
-_INTEGER_POISON = 0xA5A5_A5A5_A5A5_A5A5
+# Signalling NaNs, which any arithmetic changes. Arrays take them in turn, so that a copy shows too.
+_FLOAT_POISON: dict[str, Sequence[int]] = {
+    "float8_e4m3fn": (0x7F, 0xFF),  # its only NaNs
+    "float8_e5m2": (0x7D, 0xFD),
+    "float16": range(0x7DA5, 0x7DE5),
+    "bfloat16": range(0x7F81, 0x7FC0),
+    "float32": range(0x7FA5_A500, 0x7FA5_A540),
+    "float64": range(0x7FF5_A5A5_A5A5_A500, 0x7FF5_A5A5_A5A5_A540),
+}
+_INTEGER_POISON = range(0xA5A5_A5A5_A5A5_A5A5, 0xA5A5_A5A5_A5A5_A5E5)
 
 
 class Buffer:
@@ -33,10 +40,9 @@ class Buffer:
         low, high = layout.reach
         self._origin = guard - low + (layout.alignment + low) % MAX_ARRAY_ALIGNMENT
 
-        dtype = DTYPES[layout.dtype]
-        word = dtype.real.size
-        is_float = not (dtype.is_integer or dtype.name == "bool")
-        poison = (_FLOAT_POISON[word] if is_float else _INTEGER_POISON) + number % 64
+        real = DTYPES[layout.dtype].real
+        word, poisons = real.size, _FLOAT_POISON.get(real.name, _INTEGER_POISON)
+        poison = poisons[number % len(poisons)]
         size = (
             round_up(self._origin + high + guard, 16)
             if guarded
@@ -109,7 +115,7 @@ class Buffer:
 
     def _array(self, memory: NDArray[Any], dtype: str, shrink: int = 1) -> NDArray[Any]:
         strides = [stride // shrink for stride in self.layout.strides]
-        return np.ndarray(self.layout.shape, dtype, memory, self._origin // shrink, strides)
+        return np.ndarray(self.layout.shape, numpy_dtype(dtype), memory, self._origin // shrink, strides)
 
 
 def make_buffers(

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.arrays.views import Shape
+from kerngen.arrays.views import Shape, numpy_dtype
 from kerngen.runtime.scalars import pack_scalar
-from kerngen.spec.dtypes import DType
+from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.variant import Variant
 
 
@@ -26,6 +26,8 @@ def draw_array(rng: np.random.Generator, dtype: DType, shape: Shape, sign: int =
         low, high = max(limits.min, -255), min(limits.max, 255)
         low, high = (1, high) if sign > 0 else (low, -1) if sign < 0 and low else (low, high)
         return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype.name)
+    if dtype.is_narrow:
+        return draw_array(rng, DTYPES["float32"], shape, sign).astype(numpy_dtype(dtype.name))
     real: Any = dtype.real.name
     parts: NDArray[Any] = rng.random((*shape, 2 if dtype.is_complex else 1), real) - 0.5
     parts *= 3
@@ -36,6 +38,8 @@ def draw_array(rng: np.random.Generator, dtype: DType, shape: Shape, sign: int =
 def rounded(name: str, value: Any, dtype: DType) -> Any:
     """The scalar as a kernel will get it. Raises `ArgumentError` if it does not fit."""
     parts = pack_scalar(name, value, dtype)
+    if dtype.is_narrow:
+        return np.array(parts[0], dtype.code).view(numpy_dtype(dtype.name)).item()
     return np.array(complex(*parts) if dtype.is_complex else parts[0], dtype.name).item()
 
 

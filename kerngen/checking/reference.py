@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.arrays.views import Shape
+from kerngen.arrays.libraries import host_values
+from kerngen.arrays.narrow import is_narrow
+from kerngen.arrays.views import Shape, numpy_dtype
 from kerngen.checking.data import rounded
 from kerngen.checking.expectation import Arguments
 from kerngen.checking.layouts import shapes_of
@@ -33,7 +35,8 @@ def expected_outputs(variant: Variant, arguments: Arguments) -> dict[str, NDArra
     roles, shapes = variant.definition.array_roles, shapes_of(variant, arguments)
     outputs = [name for name, role in roles.items() if role != "in"]
     answer = _call(node, variant, arguments)
-    if len(outputs) == 1 and isinstance(answer, np.ndarray | np.generic | int | float | complex):
+    is_array = isinstance(answer, np.generic | int | float | complex) or hasattr(answer, "__dlpack__")
+    if len(outputs) == 1 and is_array:
         answer = {outputs[0]: answer}
     if not isinstance(answer, Mapping) or set(answer) != set(outputs):
         raise _returned(node, f"{_shown(answer)}, not a dict of the outputs {outputs}.")
@@ -55,7 +58,7 @@ def made_inputs(node: Node, variant: Variant, arguments: Arguments, rng: np.rand
     for name, shape in shapes_of(variant, made).items():
         if name in made:
             values = np.asarray(_array(node, variant, name, made[name], shape))
-            made[name] = values.astype(variant.interface.arrays[name].dtype.name)
+            made[name] = values.astype(numpy_dtype(variant.interface.arrays[name].dtype.name))
     return made
 
 
@@ -68,9 +71,9 @@ def _call(node: Node, variant: Variant, arguments: Arguments) -> Any:
 
 def _array(node: Node, variant: Variant, name: str, value: Any, shape: Shape) -> NDArray[Any]:
     with _functions.blamed(node, f"returned no array for {name}"):
-        array = value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+        array = value if isinstance(value, np.ma.MaskedArray) else np.asarray(host_values(name, value))
     dtype = variant.interface.arrays[name].dtype
-    if array.dtype.kind not in ("biufc" if dtype.is_complex else "biuf"):
+    if array.dtype.kind not in ("biufc" if dtype.is_complex else "biuf") and not is_narrow(array):
         raise _returned(node, f"{name} as {array.dtype}, but it is {dtype.name}.")
     if array.shape != shape:
         raise _returned(node, f"{name} with the shape {array.shape}, not {shape}.")

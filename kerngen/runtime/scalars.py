@@ -1,19 +1,19 @@
 """Read the numbers that callers give, and hold them to their declared types."""
 
 import numbers
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from kerngen.arrays.libraries import host_values
+from kerngen.arrays.narrow import float_info
+from kerngen.arrays.views import numpy_dtype
 from kerngen.errors import ArgumentError
 from kerngen.spec.dtypes import DType
 from kerngen.symbolic import SymbolicInt
 
 PLAIN_NUMBERS = frozenset([int, float, complex, bool, SymbolicInt])
-
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # rounds to infinity
-_FLOAT32_UNDERFLOW = 2.0**-150  # rounds to zero
 
 
 class Scalar:
@@ -56,11 +56,17 @@ def read_number(name: str, value: Any) -> Any:
 
 
 def pack_scalar(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
-    """The one or two numbers to pack for this type. A value that the type would change is refused."""
+    """The one or two numbers to pack for this type. A value that the type would change is refused.
+
+    The struct module does not know most narrow floats, so each gives its bits.
+    """
     if dtype.blas:
         if type(value) in (int, float) and (not value or 1e-30 < abs(value) < 1e30):  # most are
             return (value, 0) if dtype.blas in "cz" else (value,)
         return _pack_inexact(name, read_number(name, value), dtype)
+    if dtype.is_narrow:
+        (real,) = _pack_inexact(name, read_number(name, value), dtype)
+        return (np.array(float(real), numpy_dtype(dtype.name)).view(dtype.code).item(),)
     if type(value) is not int:
         value = read_number(name, value)
     if isinstance(value, int) and dtype.range[0] <= value <= dtype.range[-1]:
@@ -73,9 +79,16 @@ def _pack_inexact(name: str, value: Any, dtype: DType) -> tuple[Any, ...]:
     if value.imag and not dtype.is_complex:
         raise ArgumentError(f"{name}={value!r} is complex, which does not fit {dtype.name}.")
     parts = (value.real, value.imag) if dtype.is_complex else (value.real,)
-    overflow, underflow = (
-        (_FLOAT32_OVERFLOW, _FLOAT32_UNDERFLOW) if dtype.real.size == 4 else (2**1024 - 2**970, 0)
-    )
-    if any(overflow <= abs(part) < np.inf for part in parts) or 0 < max(map(abs, parts)) <= underflow:
+    underflow, overflow = _limits(dtype.real.name)
+    too_large = [part for part in map(abs, parts) if part >= overflow]
+    has_infinity = dtype.name != "float8_e4m3fn"
+    if any(part < np.inf or not has_infinity for part in too_large) or 0 < max(map(abs, parts)) <= underflow:
         raise ArgumentError(f"{name}={value!r} does not fit the range of {dtype.name}.")
     return parts
+
+
+@cache
+def _limits(dtype: str) -> tuple[float, int]:
+    """The magnitudes up to which a number rounds to zero, and from which it rounds past the largest."""
+    info = float_info(dtype)
+    return float(info.smallest_subnormal) / 2, int(float(info.max)) + 2 ** (info.maxexp - info.nmant - 2)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from kerngen.errors import MatrixError, suggest
 from kerngen.spec.diagnostics.traps import unmarked
 from kerngen.spec.document import Node, Place
-from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES
+from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
 from kerngen.spec.existing.preprocess import Files
 from kerngen.spec.expression import FUNCTIONS, Scope
 from kerngen.spec.flags import Value, spell
@@ -148,11 +148,13 @@ def _render(environment: "Environment", subject: Subject) -> str:
         body = unmarked(body)
         if constants := constant_definitions(subject.interface.arrays.values()):
             body = f"{constants}\n{body}"
-        used = set(re.findall(r"\w+", re.sub(r"//.*", "", body)))
+        used = set(re.findall(r"\w+", code := re.sub(r"//.*", "", body)))
         textures = [dtype for name, dtype in DTYPES.items() if f"texture_{name}" in used]
         fetched = {dtype.name for dtype in textures}
         complexes = [dtype for dtype in DTYPES.values() if dtype.is_complex and dtype.name in used | fetched]
-        types = environment.get_template("lib/types.cu.j2").render(complexes=complexes, textures=textures)
+        types = environment.get_template("lib/types.cu.j2").render(
+            headers=_missing_headers(code, textures), complexes=complexes, textures=textures
+        )
 
     for name in subject.interface.entries:
         if name not in helpers.emitted:
@@ -160,6 +162,18 @@ def _render(environment: "Environment", subject: Subject) -> str:
             raise subject.template.place.error(f"{subject.template.value} emits no kernel '{name}'. {advice}")
 
     return "\n".join([subject.header, unmarked(types), body])
+
+
+def _missing_headers(code: str, textures: list[DType]) -> list[str]:
+    """Those of the types that the code names, alone or as in `__half2`, before it includes them itself."""
+
+    def is_missing(dtype: DType) -> bool:
+        first = (
+            re.search(rf'([<"]{dtype.header}[>"])|\b{dtype.c_type}', code) if dtype.c_type in code else None
+        )
+        return dtype in textures or bool(first and not first[1])
+
+    return sorted({dtype.header for dtype in DTYPES.values() if dtype.header and is_missing(dtype)})
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerngen.checking.data import draw_scalars
-from kerngen.checking.expectation import Arrays, Expectation, relative_tolerance
+from kerngen.checking.expectation import Arrays, Expectation
 from kerngen.checking.layouts import shapes_of
 from kerngen.checking.problems import CheckProblem
 from kerngen.checking.reference import expected_outputs, named_parameters
+from kerngen.checking.tolerance import relative_tolerance
 from kerngen.checking.trial import draw_arguments
 from kerngen.device import Device
 from kerngen.runtime.call import Problem

@@ -5,7 +5,8 @@ import pytest
 
 import kerngen
 from kerngen.checking.data import draw_array, generator
-from kerngen.checking.expectation import Expectation, relative_tolerance
+from kerngen.checking.expectation import Expectation
+from kerngen.checking.tolerance import Tolerance, relative_tolerance
 from kerngen.device import nominal_device
 from kerngen.spec.dtypes import DTYPES
 from tests.support import EXAMPLES
@@ -82,7 +83,7 @@ def test_inf_and_nan_must_be_where_the_reference_has_them():
 
 
 def test_integers_are_exact_and_wrap():
-    expectation = Expectation(lambda _: {"y": np.array([2**62, 300])}, {}, 0.1)
+    expectation = Expectation(lambda _: {"y": np.array([2**62, 300])}, {}, Tolerance(0.1))
     assert expectation.mismatch("y", np.array([2**62, 300]), None) is None
     assert expectation.mismatch("y", np.array([2**62 + 1, 300]), None).startswith("y[0] is")
     assert expectation.mismatch("y", np.array([0, 44], "uint8"), None) is None
@@ -90,4 +91,4 @@ def test_integers_are_exact_and_wrap():
 
 def test_terms_tighten_the_tolerance():
     variant, big = kerngen.load()["sgemm_nn_tile32_hw"], np.zeros(10_000)
-    assert relative_tolerance(variant, DEVICE, {"k": 9, "a": big}) == 28 * 2.0**-23
+    assert relative_tolerance(variant, DEVICE, {"k": 9, "a": big}).relative == 28 * 2.0**-23

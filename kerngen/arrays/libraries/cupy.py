@@ -7,10 +7,10 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
+from kerngen.arrays.dlpack import no_such_type
 from kerngen.arrays.libraries.base import Keeper, Library, Maker
-from kerngen.arrays.views import Allocation, View, strided_view
+from kerngen.arrays.narrow import NARROW
+from kerngen.arrays.views import Allocation, View, numpy_dtype, strided_view
 from kerngen.backends.protocol import Backend, Context
 from kerngen.device import TEXTURE_ALIGNMENT
 
@@ -45,7 +45,9 @@ class CuPy(Library):
 
     def maker(self, like: View, allocation: Allocation, context: Context) -> Maker:
         shape, dtype, order = allocation
-        empty = partial(sys.modules["cupy"].ndarray, shape, np.dtype(dtype), order=order)
+        if dtype in NARROW and not _has_type(dtype):
+            raise no_such_type("This CuPy", dtype)
+        empty = partial(sys.modules["cupy"].ndarray, shape, numpy_dtype(dtype), order=order)
 
         def make(like: Any, stream: int, named: Any) -> Any:
             if named is None:
@@ -54,6 +56,15 @@ class CuPy(Library):
                 return empty()
 
         return make
+
+
+def _has_type(dtype: str) -> bool:
+    """CuPy 14 has bfloat16, but no 8-bit floats."""
+    try:
+        sys.modules["cupy"].ndarray((0,), numpy_dtype(dtype))
+    except ValueError:
+        return False
+    return True
 
 
 @lru_cache(256)

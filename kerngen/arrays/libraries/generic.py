@@ -9,6 +9,7 @@ from kerngen.arrays.drafts import Draft
 from kerngen.arrays.libraries.base import Keeper, Library, Maker, Notifier
 from kerngen.arrays.libraries.numpy import host_empty
 from kerngen.arrays.libraries.pycuda import device_empty
+from kerngen.arrays.narrow import NARROW
 from kerngen.arrays.streams import LEGACY_STREAM
 from kerngen.arrays.views import (
     Allocation,
@@ -21,6 +22,10 @@ from kerngen.arrays.views import (
 )
 from kerngen.backends.protocol import Context
 from kerngen.errors import ArgumentError
+from kerngen.spec.dtypes import dtype_name
+
+# The interface has no words for narrow floats. PyTorch and ml_dtypes write these, and "<V1" for many types.
+_MAKESHIFT_TYPES = {"<V2": "bfloat16", "<f1": "float8_e5m2"}
 
 
 class Generic(Library):
@@ -124,7 +129,14 @@ def _read_interface(name: str, array: Any, interface: dict[str, Any]) -> View:
     if interface.get("mask") is not None:
         raise ArgumentError(f"{name} is masked, and kernels know no masks. Pass its data.")
     (address, read_only), shape = interface["data"], tuple(map(int, interface["shape"]))
-    dtype, size, swapped = describe_dtype(interface["typestr"])
+    dtype, size, swapped = describe_dtype(_dtype_of(array, interface["typestr"]))
     strides = tuple(interface.get("strides") or dense_strides(shape, size, axes_in("C", len(shape))))
     layout = Layout(dtype, size, shape, strides, alignment_of(address), False, swapped)
     return View(address, layout, array, not read_only)
+
+
+def _dtype_of(array: Any, typestr: str) -> str:
+    if typestr[1:] not in ("V1", "V2", "f1"):
+        return typestr
+    own = dtype_name(getattr(array, "dtype", None))
+    return own if own in NARROW else _MAKESHIFT_TYPES.get(typestr, typestr)

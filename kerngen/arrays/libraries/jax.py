@@ -76,7 +76,8 @@ class Jax(Generic):
                     )
                     return result.T if is_transposed else result
 
-            address = array.__cuda_array_interface__["data"][0]
+            interface = getattr(array, "__cuda_array_interface__", None)  # bfloat16 and fp8 have none
+            address = interface["data"][0] if interface else array.unsafe_buffer_pointer()
             return Draft(address, layout, publish, True, prepare)
 
         return make
