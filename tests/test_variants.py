@@ -36,3 +36,9 @@ def test_macros(variant, backend, check_variant):
 @pytest.mark.kerngen(file=EXAMPLES / "classic", cover="pairs")
 def test_classic(variant, backend, check_variant):
     check_variant(variant, backend=backend)
+
+
+# Each variant parses CUDA's bfloat16 header. These take every branch of the template.
+@pytest.mark.kerngen(file=EXAMPLES / "rmsnorm", where={"threads": [32, 128], "loads": 4})
+def test_rmsnorm(variant, backend, check_variant):
+    check_variant(variant, backend=backend)

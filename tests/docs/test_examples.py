@@ -33,3 +33,9 @@ def test_the_network_runs_and_draws_its_maps(tmp_path):
     assert run.returncode == 0, run.stderr
     assert "sharpened (1, 8, 64, 64)" in run.stdout
     assert (tmp_path / "maps.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_rmsnorm_is_swept_and_agrees_with_pytorch(torch):
+    run = python(EXAMPLES / "rmsnorm", 3, 1000)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "agrees with PyTorch on 3 x 1000" in run.stdout
