@@ -12,6 +12,9 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED = 48 * 1024
 TEXTURE_ALIGNMENT = 512
 
+# The back end's name, which may go on to name a card and its multiprocessors, and the name of its device.
+EMULATOR, EMULATOR_DEVICE = "emulator", "CPU emulator"
+
 
 class Device(NamedTuple):
     name: str
@@ -90,3 +93,20 @@ def nominal_device(arch: str) -> Device:
     capability = capability_of(arch)
     limits = MULTIPROCESSORS.get(capability) or max(MULTIPROCESSORS.values(), key=lambda each: each.shared)
     return Device(arch, capability, 4, limits.shared_per_block, 2**27)
+
+
+def emulated_device(backend: str) -> Device:
+    """Of a back end such as 'emulator', 'emulator:sm_80' or 'emulator:sm_80x108'."""
+    if not (found := re.fullmatch(rf"{EMULATOR}(?::((sm_[0-9]+a?)(?:x([1-9][0-9]{{0,2}}))?))?", backend)):
+        raise BackendError(
+            f"Unknown back end {backend!r}. To pose as a card, write emulator:sm_80, "
+            "or emulator:sm_80x108 for one with 108 multiprocessors."
+        )
+    card, arch, count = found.groups()
+    device = nominal_device(arch or "sm_90")
+    name = f"{EMULATOR_DEVICE} as {card}" if card else EMULATOR_DEVICE
+    return device._replace(name=name, multiprocessors=int(count or device.multiprocessors), emulated=True)
+
+
+def backend_of(device: Device) -> str:
+    return device.name.replace(EMULATOR_DEVICE, EMULATOR).replace(" as ", ":") if device.emulated else "cuda"

@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+from kerngen.device import EMULATOR, emulated_device
 from kerngen.errors import BackendError, suggest
 
 _INCLUDE_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH")
@@ -18,7 +19,11 @@ _COMPILER_VARIABLES = (
 
 def backend(requested: str | None = None) -> str | None:
     """The back end that the caller or else the environment names, if either does."""
-    return _choice("back end", requested, "KERNGEN_BACKEND", ("cuda", "emulator"))
+    name = requested or os.environ.get("KERNGEN_BACKEND", "").strip().lower()
+    if name.startswith(f"{EMULATOR}:"):
+        emulated_device(name)
+        return name
+    return _choice("back end", requested, "KERNGEN_BACKEND", ("cuda", EMULATOR))
 
 
 def compiler(requested: str | None = None) -> str | None:

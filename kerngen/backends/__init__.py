@@ -34,7 +34,7 @@ def open_backend(name: str | None) -> Backend:
         return CudaBackend()
     from kerngen.backends.emulator.backend import Emulator
 
-    return Emulator()
+    return Emulator(name)
 
 
 def compile_unit(
@@ -42,20 +42,21 @@ def compile_unit(
 ) -> Binary:
     """What a context on this device can load, by way of the cache. Touches no GPU."""
     if device.emulated:
-        from kerngen.backends.emulator.program import build_library
+        from kerngen.backends.emulator.images import build_ptx
 
-        return build_library(unit, exports, checked)
+        return build_ptx(unit, exports, device.arch, compiler, checked)
     from kerngen.compiler.cache import build
+    from kerngen.compiler.cuda import needs_nvcc
 
-    return build(unit, toolchain_for(device, compiler))
+    return build(unit, toolchain_for(device, compiler, needs_nvcc(unit)))
 
 
-def toolchain_for(device: Device, compiler: str | None) -> "Nvcc | Nvrtc":
+def toolchain_for(device: Device, compiler: str | None, prefers_nvcc: bool = False) -> "Nvcc | Nvrtc":
     """A compiler whose code this GPU can run, under this machine's driver."""
     from kerngen.compiler.cuda import cuda_toolchain
 
     try:
-        return cuda_toolchain(device.arch, compiler, driver=driver_version())
+        return cuda_toolchain(device.arch, compiler, driver=driver_version(), prefers_nvcc=prefers_nvcc)
     except BackendError as error:
         raise BackendError(f"kerngen cannot compile for {device.name}.\n{error}") from None
 

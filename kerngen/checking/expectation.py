@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from kerngen.arrays.narrow import is_narrow, widened
 from kerngen.checking.tolerance import Measure, Tolerance, magnitude, sample, typical
-from kerngen.checking.tolerance import relative_tolerance as relative_tolerance
 from kerngen.checking.verdict import CheckError
 
 Arguments = Mapping[str, Any]

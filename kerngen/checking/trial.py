@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from kerngen.arrays.views import Layout
+from kerngen.backends.emulator.passes import Passes
 from kerngen.backends.protocol import Context, KernelFault, Program
 from kerngen.checking.buffers import Buffer, make_buffers, on_device
 from kerngen.checking.data import draw_array, generator
-from kerngen.checking.expectation import Arguments, Arrays, Expectation, relative_tolerance
+from kerngen.checking.expectation import Arguments, Arrays, Expectation
 from kerngen.checking.layouts import LaidOutProblem, lay_out, repeated_axes, shapes_of
 from kerngen.checking.problems import CheckProblem
 from kerngen.checking.reference import expected_outputs, made_inputs
+from kerngen.checking.tolerance import relative_tolerance
 from kerngen.checking.tracing import trace_fault, trace_findings
 from kerngen.checking.verdict import Phase, ProblemLabel, Verdict
 from kerngen.errors import BackendError, NotAcceptedError
@@ -38,11 +40,14 @@ class Trial:
     is_guarded: bool  # whether arrays lie inside guard zones
     announce: Callable[[Phase, ProblemLabel | None], None]  # before anything that may hang or crash
     findings: Callable[[], str | None]  # of compute-sanitizer
+    passes: Passes | None  # of a checking emulator
 
     def run(self, problems: Sequence[CheckProblem], refusals: list[str]) -> Verdict:
         """Raises what the family's YAML or Python raises. The latest announcement says where."""
         device = self.context.device
         right, has_content = 0, False
+        if self.passes:
+            self.passes.start_variant()
         for problem in problems:
             self.announce("reference", self._label(problem, problem.scalars))
             arguments = self._arguments(problem)
@@ -61,7 +66,14 @@ class Trial:
             )
             for laid_out in layouts:
                 label = self._label(problem, scalars, laid_out)
-                if complaint := self._attempt(laid_out, arguments, expectation, label):
+                attempt = partial(self._attempt, laid_out, arguments, expectation, label)
+                try:
+                    complaint = (
+                        self.passes.examine(attempt, laid_out is layouts[0]) if self.passes else attempt()
+                    )
+                except KernelFault as fault:
+                    complaint = trace_fault(self.variant, fault)
+                if complaint:
                     return Verdict("failed", complaint, label=label, problems=right)
             right += 1
             has_content |= not problem.is_empty and any(
@@ -84,7 +96,7 @@ class Trial:
     def _attempt(
         self, laid_out: LaidOutProblem, arguments: Arguments, expectation: Expectation, label: ProblemLabel
     ) -> str | None:
-        """One run on fresh memory, and what was wrong with it."""
+        """One run on fresh memory, and what was wrong with it. Raises the emulator's faults."""
         self.announce("set-up", label)
         code = self.variant, self.program, laid_out.plan
         record = record_problem(self.selector, self.context, *code, laid_out.problem, arguments)
@@ -95,8 +107,6 @@ class Trial:
         self.announce("kernel", label)
         try:
             self._run_once(record, laid_out, buffers)
-        except KernelFault as fault:
-            return trace_fault(self.variant, fault)
         except BackendError:
             if not self.findings():
                 raise

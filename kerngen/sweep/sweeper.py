@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kerngen.checking.problems import require_sizes
 from kerngen.checking.verdict import HARMLESS, Verdict
-from kerngen.device import Device
+from kerngen.device import Device, backend_of
 from kerngen.runtime.target import Target
 from kerngen.spec.flags import spell
 from kerngen.spec.matrix import Matrix
@@ -96,7 +96,7 @@ class Sweeper(AbstractContextManager["Sweeper"]):
         for option, value, default in (
             ("--size", ",".join(f"{name}={size}" for name, size in sizes.items()), ""),
             ("--scheduler", options.scheduler, None),
-            ("--backend", "emulator" if device.emulated else "cuda", None),
+            ("--backend", backend_of(device), None),
             ("--device", target.ordinal, None),
             ("--compiler", target.compiler, None),
             ("--seed", options.seed, 0),

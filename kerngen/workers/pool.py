@@ -69,7 +69,7 @@ class Pool(AbstractContextManager["Pool"]):
         self._busy: dict[Process, Job] = {}
 
         host = _Lane(False, None, options.cores)
-        if target.backend.name == "emulator":
+        if target.backend.name != "cuda":
             self._stages = [host, host]
         elif options.sanitizes(emulated=False):
             find_sanitizer()

@@ -79,7 +79,7 @@ class _Noting(Compiling):
 class _Worker:
     def __init__(self, connection: Connection, setup: WorkerSetup, watch: Watch) -> None:
         self._connection, self._setup, self._watch = connection, setup, watch
-        self._emulated = setup.target.backend_name == "emulator"
+        self._emulated = setup.target.backend_name != "cuda"
         self._sanitizes = setup.options.sanitizes(self._emulated)
         self._compiler = setup.target.compiler
         self._label: ProblemLabel | None = None
@@ -105,7 +105,7 @@ class _Worker:
                 except NotAcceptedError as error:
                     return Verdict("skipped", str(error))
                 except NeedsGpuError as error:
-                    return Verdict("skipped", str(error).splitlines()[-1])
+                    return Verdict("skipped", str(error))
                 except (CompileError, MatrixError, VariantError) as error:
                     return Verdict("compile_error", str(error))
             case Run() | Measure():
@@ -142,8 +142,9 @@ class _Worker:
 
     @cached_property
     def _context(self) -> Context:
-        backend = Emulator(checked=self._sanitizes) if self._emulated else self._setup.target.backend
-        return backend.context(self._setup.target.ordinal)
+        target = self._setup.target
+        backend = Emulator(target.backend.name, self._sanitizes) if self._emulated else target.backend
+        return backend.context(target.ordinal)
 
     def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
         require_device(variant, device)
@@ -173,8 +174,9 @@ class _Worker:
         problems = CheckProblems(variant, context.device, seed, self._setup.options.sizes)
         # compute-sanitizer knows only whole allocations, so guard zones would blind it.
         is_guarded = self._emulated or not self._sanitizes
+        passes = context.passes if isinstance(context, Emulator) and self._sanitizes else None
         trial = Trial(
-            variant, program, self._swept, context, seed, is_guarded, self._announce, self._findings
+            variant, program, self._swept, context, seed, is_guarded, self._announce, self._findings, passes
         )
         return trial.run(problems.accepted, problems.refusals)
 

@@ -32,14 +32,10 @@ classes:
     - groups
 
 prefers:
-  # The emulator is done with a small problem sooner than its compiler is with a new filter.
-  - when: device.emulated and batch * out_height * out_width * w.size < 2**20
-    use: {algorithm: direct}
   # Gathering pays where many maps share each window, or where few results have long sums.
   - when: >
-      not device.emulated and (
-        maps > 16 * groups and w.size >= 48 * maps and batch * out_height * out_width * w.size >= 2**25
-        or w.size >= 384 * maps and (maps > 12 * groups or maps >= 8 * groups and y.size < 2**19))
+      maps > 16 * groups and w.size >= 48 * maps and batch * out_height * out_width * w.size >= 2**25
+      or w.size >= 384 * maps and (maps > 12 * groups or maps >= 8 * groups and y.size < 2**19)
     use: {algorithm: implicit}
   - use: {algorithm: [blocked, implicit, tiled]}
 

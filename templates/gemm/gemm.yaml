@@ -35,7 +35,7 @@ classes:
 prefers:
   # Packing pays once there is enough work to cover three launches, and each entry is used often enough.
   - when: >
-      not device.emulated and device.capability == 90 and (
+      device.capability == 90 and (
         min(m, n) >= 48 and k >= 32 and m * n * k >= 9 * 2**23 if dtype == complex64 else
         dtype == float32 and m * n * k > (96 if m * n * k >= 2**31 else 140) * (m * n + (m + n) * k))
     use: {algorithm: split, stages: 4}
@@ -45,14 +45,14 @@ prefers:
 
   # Slices fill the GPU where tiles cannot.
   - when: >
-      not device.emulated and k >= 512 and m * n <= 4096 * device.multiprocessors
+      k >= 512 and m * n <= 4096 * device.multiprocessors
       and min(m, n) > 32 and m * n * k >= 2**26
     use: {algorithm: sliced, square: 64}
   - when: >
-      not device.emulated and k >= 512 and m * n <= 2048 * device.multiprocessors
+      k >= 512 and m * n <= 2048 * device.multiprocessors
       and (min(m, n) > 16 or max(m, n) <= 32)
     use: {algorithm: sliced, square: 32}
-  - when: not device.emulated and k >= 256 and m * n <= (1024 if k >= 512 else 128) * device.multiprocessors
+  - when: k >= 256 and m * n <= (1024 if k >= 512 else 128) * device.multiprocessors
     use: {algorithm: sliced, square: 16}
 
   # Complex64 gains from a tile of 128 only in full waves.

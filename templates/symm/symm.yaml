@@ -26,11 +26,11 @@ classes:
 # As for gemm. The rules of tiles.yaml come after these.
 prefers:
   - when: >
-      not device.emulated and device.capability == 90 and dtype.real == float32
+      device.capability == 90 and dtype.real == float32
       and min(m, n) >= (48 if dtype.is_complex else 160)
       and m * n * (m if side == 'left' else n) >= 9 * 2**23
     use: {algorithm: split, stages: 4}
-  - when: not device.emulated and (m if side == 'left' else n) >= 512 and m * n <= 2048 * device.multiprocessors
+  - when: (m if side == 'left' else n) >= 512 and m * n <= 2048 * device.multiprocessors
     use: {algorithm: sliced}
   - when: min(m, n) <= 16
     use: {square: 16}

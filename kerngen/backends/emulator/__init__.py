@@ -1,1 +1,1 @@
-"""The CPU: the emitted source, built by the host's C++ compiler, with threads as fibers."""
+"""The CPU: an interpreter of the PTX that NVIDIA's compiler makes of a source."""

@@ -9,23 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.backends.emulator.program import Function, load_program
-from kerngen.backends.protocol import Bounds, Constant, Exported, Extents, Program
+from kerngen.backends.emulator.images import images_of
+from kerngen.backends.emulator.memory import Reach, aligned
+from kerngen.backends.emulator.passes import Function, Passes
+from kerngen.backends.emulator.program import Kernel, load_variables
+from kerngen.backends.protocol import Bounds, Constant, Exported, Extents, Image, Program
 from kerngen.compiler.unit import Binary, Exports
-from kerngen.device import TEXTURE_ALIGNMENT, nominal_device
+from kerngen.device import EMULATOR, emulated_device
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
 
 
 class Emulator:
-    name = "emulator"
     ordinal = 0
-    serial = "emulator"
+    serial = EMULATOR
     reads_host_memory = True
-    device = nominal_device("sm_90")._replace(name="CPU emulator", emulated=True)
+    device = emulated_device(EMULATOR)
 
-    def __init__(self, checked: bool = False) -> None:
-        """A checked one stops a kernel at its first fault, and serves one host thread."""
-        self._checked = checked
+    def __init__(self, name: str = EMULATOR, checked: bool = False) -> None:
+        """Its name may say which card it poses as. A checked one serves one host thread."""
+        self.name, self.passes = name, Passes(checked)
+        if name != EMULATOR:
+            self.device = emulated_device(name)
 
     def context(self, ordinal: int | None) -> "Emulator":
         if ordinal:
@@ -41,12 +45,21 @@ class Emulator:
         )
 
     def load(self, binary: Binary, exports: Exports) -> Program:
-        program = load_program(binary.code, exports)
-        if not self._checked:
-            return program
-        from kerngen.backends.emulator.checker import with_checks
+        optimised, *others = images_of(binary, exports, self.passes.is_checked)
+        variables = load_variables(optimised, {})
+        filled = {name: variables[name] for name in exports.constants}
+        modules = [(optimised, variables), *((each, load_variables(each, filled)) for each in others)]
 
-        return with_checks(program, binary.code, self.device)
+        def function(symbol: str) -> Function:
+            is_cooperative = symbol in exports.cooperative
+            kernels = [
+                Kernel(symbol, each.kernels[symbol], own, self.device, is_cooperative)
+                for each, own in modules
+            ]
+            return Function(kernels, self.passes)
+
+        constants = {name: Constant(data.ctypes.data) for name, data in filled.items()}
+        return Program(variables, {symbol: function(symbol) for symbol in optimised.kernels}, constants)
 
     def allocate(self, size: int) -> "_InPlace":
         return _InPlace(np.empty(size, np.uint8))
@@ -68,12 +81,14 @@ class Emulator:
             yield _Queue(held)
 
     def launcher(self, function: Function, grid: Extents, block: Extents, shared: int) -> Callable[..., None]:
-        return lambda stream, arguments, watched=(): function(grid, block, shared, arguments, watched)
+        return lambda stream, arguments, reach=None: function(
+            grid, block, shared, arguments, reach or Reach()
+        )
 
     def bound_launcher(
         self, function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes
     ) -> Callable[[int], None]:
-        return lambda stream: function(grid, block, shared, arguments, ())
+        return lambda stream: function(grid, block, shared, arguments, Reach())
 
     def is_capturing(self, stream: int) -> bool:
         return False
@@ -103,16 +118,16 @@ class _Queue:
     def __init__(self, locks: ExitStack) -> None:
         self._locks = locks
         self._held: list[NDArray[Any]] = []
-        self._watched: list[Bounds] = []
+        self._reach = Reach()
 
     def allocate(self, size: int) -> int:
         try:
             # All ones is NaN, so that reading what was never written shows.
-            self._held.append(np.full(size + TEXTURE_ALIGNMENT, 0xFF, np.uint8))
+            self._held.append(aligned(size, 0xFF))
         except (MemoryError, ValueError):
             raise DeviceMemoryError(f"The emulator has no room for {size:,} bytes of scratch.") from None
-        address = self._held[-1].ctypes.data
-        return address + -address % TEXTURE_ALIGNMENT
+        self.admit(address := self._held[-1].ctypes.data, size)
+        return address
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         ctypes.memset(address, byte, size)
@@ -127,8 +142,17 @@ class _Queue:
         ctypes.memmove(data.ctypes.data, address, data.nbytes)
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
-        self._held.append(np.array([address, elements], np.uint64))  # emulator::Texture
-        return self._held[-1].ctypes.data
+        return self._reach.add_texture(address, elements, dtype)
+
+    def image(self, address: int, image: Image, dtype: np.dtype[Any]) -> int:
+        return self._reach.add_image(address, image, dtype)
+
+    def write(self, address: int, data: bytes, count: int = 1) -> None:
+        ctypes.memmove(address, data * count, len(data) * count)
+
+    def assign(self, constant: Constant, data: bytes) -> None:
+        self._locks.enter_context(constant.lock)
+        self.write(constant.address, data)
 
     def fill(self, constant: Constant, address: int, size: int) -> None:
         self._locks.enter_context(constant.lock)
@@ -140,10 +164,10 @@ class _Queue:
         return time.perf_counter() - start
 
     def admit(self, address: int, size: int) -> None:
-        pass
+        self._reach.admit(address, size)
 
     def watch(self, bounds: Bounds) -> None:
-        self._watched.append(bounds)
+        self._reach.watched.append(bounds)
 
     def launch(self, launcher: Callable[..., None], arguments: bytes) -> None:
-        launcher(0, arguments, self._watched)
+        launcher(0, arguments, self._reach)

@@ -1,152 +1,149 @@
-"""Build a CUDA source as a shared library, and call its kernels."""
+"""Load lowered kernels into the interpreter, and launch them."""
 
 import ctypes
-import mmap
-import re
-import tempfile
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+import math
+import weakref
+from array import array
+from collections.abc import Mapping
 from typing import Any
 
-from kerngen import settings
-from kerngen.backends.emulator.source import host_source
-from kerngen.backends.emulator.translate import Translator, needs_gpu
-from kerngen.backends.protocol import Bounds, Constant, Extents, KernelFault, Program
-from kerngen.compiler.cache import build
-from kerngen.compiler.host import HostCompiler
-from kerngen.compiler.unit import Binary, Diagnostics, Exports, Unit
-from kerngen.device import MAX_THREADS
-from kerngen.errors import BackendError
+import numpy as np
+from numpy.typing import NDArray
 
-HEADERS = Path(__file__).with_name("include")
+from kerngen.backends.emulator.core import REGION, REQUEST, Report, interpreter
+from kerngen.backends.emulator.faults import Scene, kernel_fault
+from kerngen.backends.emulator.image import RESERVED_SHARED, SHARED_ARRAYS, Image, Storage
+from kerngen.backends.emulator.images import Images
+from kerngen.backends.emulator.memory import Reach, aligned
+from kerngen.backends.protocol import Extents, KernelFault
+from kerngen.device import MAX_STATIC_SHARED, Device
 
-# CUDA allows a thread 512 KiB of local memory. Pages that are never touched cost nothing.
-_STACK_BYTES = 640 * 1024
+Variables = dict[str, NDArray[np.uint8]]
 
-# Optimising would drop some accesses and move others. runtime/hooks.h has what these options call.
-_CHECKS = (
-    *("-O0", "-fsanitize=thread,alignment,bounds", "-DKERNGEN_CHECKED"),
-    *("-fno-threadsafe-statics", "-fno-builtin-memcpy", "-fno-builtin-memmove", "-fno-builtin-memset"),
-    "-U_FORTIFY_SOURCE",
-    *("-gdwarf-4", "-g1"),  # addr2line 2.40 mixes up the files of version 5
-)
-_GCC_CHECKS = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
-_CLANG_CHECKS = (
-    "-fno-sanitize-thread-func-entry-exit",
-    *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
-)
-_POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
-
-# The headers and names of CUDA that the emulator is known to lack.
-_LACKING = re.compile(
-    r"\b(?:(?:cuda_(?:fp|bf|pipeline|awbarrier)\w*|mma|cooperative_groups[\w/]*|cu(?:rand|blas|fft|sparse)\w*)\.h"
-    r"|(?:cub|thrust|cuda|cute|cutlass)/[\w/.]+|tex(?:1D|2D|3D|Cubemap)(?!fetch)\w*|surf[123]D\w+|clock64"
-    r"|erfc?invf?|normcdfinvf?|__(?:\w+_r[zud]|dp[24]a\w*|v[a-z]+[24]|cvta_\w+|match_all_sync|trap|brkpt))\b"
-)
-_LIMITED = (
-    "The emulator supplies only part of CUDA. To see whether the GPU's compiler agrees, run kerngen inspect."
-)
-_STUCK = (
-    "its threads wait for each other for ever. Look for a barrier or warp operation that only some reach."
-)
-
-_per_thread = threading.local()
+_PAST_LIMITS = "Launch past the device's limits:"
+_GRID_WORKSPACE_BYTES = 64  # where cooperative groups count the blocks that have reached a grid's barrier
 
 
-@dataclass(frozen=True)
-class Function:
-    symbol: str
-    entry_point: Any
-
-    def __call__(
-        self, grid: Extents, block: Extents, shared: int, arguments: bytes, watched: Sequence[Bounds]
-    ) -> None:
-        if not self.finishes(grid, block, arguments):
-            raise KernelFault(f"{self.symbol} cannot finish: {_STUCK}")
-
-    def finishes(self, grid: Extents, block: Extents, arguments: Any) -> bool:
-        extents = (ctypes.c_uint * 6)(*grid, *block)
-        return bool(self.entry_point(extents, arguments, _stacks(), ctypes.c_size_t(_STACK_BYTES)))
-
-
-def build_library(unit: Unit, exports: Exports, checked: bool) -> Binary:
-    command = settings.host_compiler()
-    options = _check_options(HostCompiler(command)) if checked else ()
-    wrapped = Unit(host_source(unit, exports), options, (HEADERS, *unit.include_dirs))
-
-    def attempt(inlined: bool) -> Binary:
-        translator = Translator(checked, inlined, unit.has_host_code)
-        return build(wrapped, HostCompiler(command, _runtime(command, checked), translator))
-
-    try:
-        try:
-            # GCC reports no access to a struct that is passed by value, unless the callee is inlined.
-            return attempt(inlined=checked)
-        except Diagnostics as diagnostics:
-            if not (checked and "always_inline" in str(diagnostics)):
-                raise
-            return attempt(inlined=False)  # a recursive function cannot be
-    except Diagnostics as diagnostics:
-        raise _explained(diagnostics) from None
-
-
-def load_program(code: bytes, exports: Exports) -> Program:
-    # A private copy of the verified bytes: the cache's file could change while it is mapped.
-    with library_file(code) as file:
-        try:
-            library = ctypes.CDLL(file)
-        except OSError as error:
-            raise BackendError(f"The emulator cannot load the kernel: {error}") from None
-    functions = {symbol: Function(symbol, library[f"run_{symbol}"]) for symbol in exports.dynamic_shared}
-    addresses = ctypes.CFUNCTYPE(ctypes.c_void_p)
-    constants = {
-        name: Constant(addresses((f"kerngen_constant_{name}", library))()) for name in exports.constants
+def load_variables(images: Images, shared: Mapping[str, NDArray[np.uint8]]) -> Variables:
+    """A module's, in global and constant memory. Those under `shared` are there already."""
+    storages = {
+        name: Storage(*each) for image in images.kernels.values() for name, each in image.variables.items()
     }
-    return Program(library, functions, constants)
+    storages = {
+        name: each for name, each in (storages | dict(images.constants)).items() if name not in shared
+    }
+    variables = {name: aligned(each.size, 0) for name, each in storages.items()} | dict(shared)
+    for name, each in storages.items():
+        variables[name][: len(each.data)] = np.frombuffer(each.data, np.uint8)
+        for at, skipped, size, target, displacement in each.pointers:
+            address = variables[target].ctypes.data + displacement if target in variables else 0
+            variables[name][at : at + size] = [*address.to_bytes(16, "little")[skipped : skipped + size]]
+    return variables
 
 
-@contextmanager
-def library_file(code: bytes) -> Iterator[str]:
-    with tempfile.NamedTemporaryFile(prefix="kerngen-", suffix=".so") as file:
-        file.write(code)
-        file.flush()
-        yield file.name
+class Kernel:
+    """One image, loaded."""
+
+    def __init__(
+        self, symbol: str, image: Image, variables: Variables, device: Device, is_cooperative: bool
+    ) -> None:
+        self.symbol, self.image, self._device, self._is_cooperative = symbol, image, device, is_cooperative
+        self._variables = {name: variables[name] for name in image.variables}
+        self._regions = b"".join(
+            REGION.pack(data.ctypes.data, data.size, 0, image.variables[name][0] == "global")
+            for name, data in self._variables.items()
+        )
+        self._cluster = (*image.directives.get("reqnctapercluster", ()), 1, 1, 1)[:3]
+        self._library = library = interpreter()
+
+        constants = np.frombuffer(image.constants, np.uint32).reshape(-1, 32).copy()
+        for plane, name, displacement, word in image.relocations:
+            constants[plane] = variables[name].ctypes.data + displacement >> 32 * word & 0xFFFF_FFFF
+        handlers = array("Q", [library.kerngen_operation(name.encode()) for name in image.operations])
+        tables = image.code, len(image.code) // 4, constants.tobytes(), len(constants)
+        functions = image.functions, len(image.functions) // 8, image.stack_planes
+        self._handle = ctypes.c_void_p(library.kerngen_load(handlers.tobytes(), *tables, *functions))
+        weakref.finalize(self, library.kerngen_unload, self._handle).atexit = False
+
+    @property
+    def static_shared(self) -> int:
+        return max([offset + size for _, _, offset, size in self.image.shared], default=0) - RESERVED_SHARED
+
+    def require_limits(self, grid: Extents, block: Extents, shared: int) -> None:
+        """What a GPU would refuse to launch."""
+        limit = min(MAX_STATIC_SHARED, self._device.shared_per_block - shared)
+        if self.static_shared > limit:
+            raise KernelFault(
+                f"{_PAST_LIMITS} {self.symbol} declares {self.static_shared:,} bytes of shared memory, "
+                f"and the limit is {limit:,}. Declare its arrays under 'shared', which allows more."
+            )
+        threads, directives = math.prod(block), self.image.directives
+        if threads > (most := math.prod(directives.get("maxntid", (threads,)))):
+            raise KernelFault(
+                f"{_PAST_LIMITS} {self.symbol} has a block of {threads} threads, "
+                f"and its __launch_bounds__ allow {most}."
+            )
+        if (*directives.get("reqntid", block), 1, 1)[:3] != block:
+            raise KernelFault(f"{_PAST_LIMITS} {self.symbol} needs a block of {directives['reqntid']}.")
+        if any(extent % size for extent, size in zip(grid, self._cluster, strict=True)):
+            raise KernelFault(
+                f"{_PAST_LIMITS} the grid {grid} of {self.symbol} "
+                f"is not made of whole clusters of {self._cluster}."
+            )
+
+    def run(
+        self,
+        grid: Extents,
+        block: Extents,
+        shared: int,
+        arguments: bytes,
+        reach: Reach,
+        is_checked: bool,
+        prints: bool,
+    ) -> int:
+        """Returns the number of instructions that its warps ran. Raises `KernelFault`."""
+        image = self.image
+        # The grid's workspace comes first, and the arguments follow it. They are read in whole words.
+        memory = aligned(_GRID_WORKSPACE_BYTES + max(image.parameter_bytes, len(arguments)) + 4, 0)
+        memory.data[_GRID_WORKSPACE_BYTES : _GRID_WORKSPACE_BYTES + len(arguments)] = arguments
+        workspace = memory.ctypes.data
+        start = workspace + _GRID_WORKSPACE_BYTES
+        regions = (
+            reach.packed(is_checked) + self._regions + REGION.pack(start, image.parameter_bytes, 0, False)
+        )
+        regions += REGION.pack(workspace, _GRID_WORKSPACE_BYTES, 0, True)
+        textures, end = b"".join(reach.textures), image.dynamic_start + shared
+
+        arrays = array("I", [image.dynamic_start, end, *[end, 0] * (SHARED_ARRAYS - 1)])
+        for _, number, offset, size in image.shared:
+            arrays[2 * number] = min(arrays[2 * number], offset)
+            arrays[2 * number + 1] = max(arrays[2 * number + 1], offset + size)
+        words = (*divmod(workspace * self._is_cooperative, 1 << 32)[::-1], *divmod(start, 1 << 32)[::-1])
+        request = REQUEST.pack(
+            *(
+                *grid,
+                *block,
+                *self._cluster,
+                is_checked,
+                prints,
+                end,
+                len(regions) // REGION.size,
+                len(reach.textures),
+            ),
+            *(0, 0, 0, 0, *block, *grid, shared, self._device.multiprocessors, *words),
+            *(arrays.tobytes(), start, _address_of(regions), _address_of(textures)),
+        )
+        self._library.kerngen_launch(self._handle, request, ctypes.byref(report := Report()))
+        if report.kind:
+            scene = Scene(
+                self.symbol, image, grid, block, shared, reach.watched, self._variables, self._is_cooperative
+            )
+            raise kernel_fault(report, scene, self._excuse)
+        return int(report.steps)
+
+    def _excuse(self, instruction: int) -> None:
+        self._library.kerngen_excuse(self._handle, instruction)
 
 
-def _explained(diagnostics: Diagnostics) -> Diagnostics:
-    log = str(diagnostics)
-    if lacking := _LACKING.search("".join(re.findall(r"error: .*", log)[:1])):
-        return needs_gpu(log, lacking[0])
-    if re.search(r"undefined (reference|symbol).*shared_memory", log):
-        diagnostics.advice = "An extern __shared__ array needs its bytes under the kernel's 'dynamic_shared'."
-    diagnostics.advice = diagnostics.advice or _LIMITED
-    return diagnostics
-
-
-def _check_options(compiler: HostCompiler) -> tuple[str, ...]:
-    if compiler.number("__clang__"):
-        return (*_CHECKS, *_CLANG_CHECKS, _POISON_LOCALS)
-    return (*_CHECKS, *_GCC_CHECKS, *([_POISON_LOCALS] if compiler.number("__GNUC__") >= 12 else []))
-
-
-@cache
-def _runtime(command: str, checked: bool) -> bytes:
-    """The scheduler and the checks, which are optimised even if the kernel is not."""
-    options = ("-DKERNGEN_CHECKED",) if checked else ()
-    unit = Unit('#include "hopper.h"\n', options, (HEADERS.with_name("runtime"), HEADERS))
-    try:
-        return build(unit, HostCompiler(command)).code
-    except Diagnostics as diagnostics:
-        advice = "Name a g++ or clang++ with C++17 in CXX."
-        raise BackendError(f"'{command}' cannot build the emulator. {advice}\n{diagnostics}") from None
-
-
-def _stacks() -> Any:
-    if not hasattr(_per_thread, "stacks"):
-        memory = mmap.mmap(-1, MAX_THREADS * _STACK_BYTES, flags=mmap.MAP_PRIVATE)
-        _per_thread.stacks = (ctypes.c_char * len(memory)).from_buffer(memory)
-    return _per_thread.stacks
+def _address_of(data: bytes) -> Any:
+    return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value

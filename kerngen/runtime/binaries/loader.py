@@ -107,7 +107,7 @@ class Compiling(Loader):
     def code(self, variant: Variant, device: Device) -> tuple[Binary, Exports]:
         with traced_errors(variant):
             unit, exports = unit_of(variant), exports_of(variant)
-            if self._checked:
+            if self._checked and not device.emulated:
                 unit = replace(unit, options=(*unit.options, "-lineinfo"))
             return compile_unit(unit, exports, device, self._compiler, self._checked), exports
 

@@ -14,7 +14,7 @@ def device_obstacle(variant: Variant, device: Device) -> str | None:
     for entry in variant.interface.entries.values():
         if not entry.block_fits:
             return f"a block of {entry.block} is past the limit of {MAX_THREADS} threads, and 64 along z"
-        if entry.cluster > 1 and (device.emulated or device.capability < 90):
+        if entry.cluster > 1 and device.capability < 90:
             return "a cluster of blocks needs a GPU of compute capability 9.0 or later"
         if entry.shared_bytes > device.shared_per_block:
             limit = device.shared_per_block

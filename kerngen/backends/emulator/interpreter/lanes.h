@@ -1,0 +1,81 @@
+// Turns a function of one lane's numbers into an instruction, as a loop that the compiler vectorises.
+#pragma once
+
+#include <utility>
+
+#include "state.h"
+
+template <class T, bool = sizeof(T) == 8>
+struct Operand {
+    const Plane& plane;
+    Operand(const Step& step, int number) : plane(step.operand(number)) {}
+    T operator[](int lane) const { return bits_as<T>(plane[lane]); }
+};
+
+template <class T>
+struct Operand<T, true> {
+    const Plane &low, &high;
+    Operand(const Step& step, int number) : low(step.operand(number)), high(step.operand(number + 1)) {}
+    T operator[](int lane) const { return bits_as<T>(u64(high[lane]) << 32 | low[lane]); }
+};
+
+template <class... Types>
+constexpr int planes_before(int number)
+{
+    const int planes[] = {int(sizeof(Types) / 4)...};
+    int total = 0;
+    for (int i = 0; i < number; ++i) total += planes[i];
+    return total;
+}
+
+template <auto function, class Result, class... Operands>
+static inline void compute(Step& step, Operands... operands)
+{
+    const u32 mode = step.instruction->mode;
+    Plane low, high;
+    EVERY_LANE(lane) {
+        const Result result = function(mode, operands[lane]...);
+        if constexpr (sizeof(Result) == 4) low[lane] = bits_as<u32>(result);
+        else low[lane] = bits_as<u64>(result), high[lane] = bits_as<u64>(result) >> 32;
+    }
+    step.put(0, low);
+    if constexpr (sizeof(Result) == 8) step.put(1, high);
+}
+
+template <auto function, class Result, class... Types, size_t... numbers>
+static inline void compute(Step& step, Result (*)(u32, Types...), std::index_sequence<numbers...>)
+{
+    compute<function, Result>(step, Operand<Types>(step, planes_before<Result, Types...>(numbers + 1))...);
+}
+
+template <class Result, class... Types>
+constexpr auto numbers_of(Result (*)(u32, Types...)) { return std::index_sequence_for<Types...>(); }
+
+// Defines both the function of one lane, which takes the instruction's mode first, and the instruction.
+#define LANEWISE(Result, name, ...)                                     \
+    static inline Result name(u32 mode, __VA_ARGS__);                   \
+    OPERATION(name) { compute<name>(step, name, numbers_of(name)); }    \
+    static inline Result name(u32 mode, __VA_ARGS__)
+
+// A comparison's mode has a bit for each outcome that makes it true.
+template <class T>
+static inline u32 compare(u32 mode, T a, T b)
+{
+    const u32 outcome = a < b ? 1 : a == b ? 2 : a > b ? 4 : 8;
+    return mode & outcome ? ~0u : 0;
+}
+
+OPERATION(move)
+{
+    for (int number = 0; number < step.instruction->results; ++number) step.put(number, step.source(number));
+}
+
+// Unset local memory: `mode` planes from `offset` on.
+OPERATION(poison)
+{
+    Plane poison;
+    EVERY_LANE(lane) poison[lane] = POISON;
+    for (u32 i = 0; i < step.instruction->mode; ++i) step.assign(step.planes[step.instruction->offset + i], poison);
+}
+
+LANEWISE(u32, choose, u32 a, u32 b, u32 condition) { return condition ? a : b; }

@@ -1,0 +1,103 @@
+// Operations of the lanes in a mask, which wait for one another even if they come by different instructions.
+#pragma once
+
+#include "order.h"
+
+// lowering/warps.py mirrors these.
+enum Collective : u32 {
+    SYNC, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX, BALLOT, MATCH,
+    SUM, AND, OR, XOR, LEAST, MOST,
+};
+
+// Each lane has offered its value, and its `b` and `c` in one word. A lane that is absent gives poison.
+static inline void shuffle(Warp& warp, Collective kind, u32 lanes)
+{
+    EACH_LANE(lane, lanes) {
+        const u32 word = warp.offered[1][lane], b = word >> 16 & 31, segment = word >> 8 & 31;
+        const int first = lane & segment, last = first | (word & 31 & ~segment);
+        const int wanted = kind == SHUFFLE_UP ? lane - b : kind == SHUFFLE_DOWN ? lane + b
+                         : kind == SHUFFLE_BUTTERFLY ? lane ^ b : first | (b & ~segment);
+        const bool is_in_range = kind == SHUFFLE_UP ? wanted >= last : wanted <= last;
+        const int source = is_in_range ? wanted : lane;
+        warp.results[0][lane] = lanes >> source & 1 ? warp.offered[0][source] : POISON;
+        warp.results[1][lane] = -u32(is_in_range);
+    }
+}
+
+static void complete(Step& step, Collective kind, u32 lanes)
+{
+    Warp& warp = step.warp;
+    const Plane &a = warp.offered[0], &b = warp.offered[1];
+    if (kind == SYNC) {
+        if (is_checked(step)) order_lanes(step.cluster, warp, lanes);
+        return;
+    }
+    if (kind <= SHUFFLE_INDEX) return shuffle(warp, kind, lanes);
+
+    u32 total = kind == AND || kind == LEAST ? ~0u : 0;
+    EACH_LANE(lane, lanes) {
+        const u32 value = a[lane];
+        total = kind == SUM ? total + value : kind == AND ? total & value : kind == OR ? total | value
+              : kind == XOR ? total ^ value : kind == LEAST ? least(total, value) : kind == MOST ? most(total, value)
+              : total | (value & 1u << lane);
+    }
+    EACH_LANE(lane, lanes) {
+        if (kind == MATCH) {
+            total = 0;
+            EACH_LANE(other, lanes) total |= u32(a[other] == a[lane] && b[other] == b[lane]) << other;
+        }
+        warp.results[0][lane] = total;
+        warp.results[1][lane] = lanes;
+    }
+}
+
+// An operation takes place once all lanes of its mask that have not exited wait for it, with the same mask.
+static void hold_meetings(Step& step)
+{
+    Warp& warp = step.warp;
+    const Plane &masks = warp.offered[2], &kinds = warp.offered[3];
+    for (u32 rest = warp.meeting; rest;) {
+        const u32 mask = masks[first_lane(rest)], kind = kinds[first_lane(rest)];
+        Plane agrees;
+        EVERY_LANE(lane) agrees[lane] = (masks[lane] ^ mask) | (kinds[lane] ^ kind) ? 0 : ~0u;
+        const u32 lanes = lanes_where(agrees) & rest;
+        rest &= ~lanes;
+        if (mask & warp.live & ~lanes) continue;
+        complete(step, Collective(kind), lanes);
+        warp.meeting &= ~lanes;
+        warp.parked &= ~lanes;
+    }
+}
+
+// The sources are two values and the mask. `collect` then gives the outcome.
+OPERATION(meet)
+{
+    Warp& warp = step.warp;
+    if (const u32 left_out = step.mask & ~lanes_where(step.source(2))) throw Fault{NOT_IN_MASK, step.party(first_lane(left_out))};
+    Plane kind;
+    EVERY_LANE(lane) kind[lane] = step.instruction->mode;
+    for (int number = 0; number < 3; ++number) step.assign(warp.offered[number], step.source(number));
+    step.assign(warp.offered[3], kind);
+
+    const u32 parked = warp.parked;
+    warp.meeting |= step.mask;
+    warp.parked |= step.mask;
+    hold_meetings(step);
+    if (warp.parked != parked) step.stop = 0;
+}
+
+OPERATION(collect) { step.put(0, step.warp.results[0]), step.put(1, step.warp.results[1]); }
+
+static inline void require_whole_warp(Step& step)
+{
+    if (step.mask != ALL_LANES) throw Fault{PARTIAL_WARP, step.party(first_lane(step.mask))};
+}
+
+// Each lane reads the first source in the lane that the second names.
+OPERATION(gather)
+{
+    require_whole_warp(step);
+    Plane result;
+    EVERY_LANE(lane) result[lane] = step.source(0)[step.source(1)[lane] % LANES];
+    step.put(0, result);
+}

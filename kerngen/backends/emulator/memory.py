@@ -1,0 +1,60 @@
+"""The memory that a launch may touch."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerngen.backends.emulator.core import ADDRESSING, REGION, TEXTURE
+from kerngen.backends.protocol import Bounds, Image
+from kerngen.device import TEXTURE_ALIGNMENT
+
+
+def aligned(size: int, byte: int) -> NDArray[np.uint8]:
+    """As a device's allocation is."""
+    memory = (
+        np.full(size + TEXTURE_ALIGNMENT, byte, np.uint8)
+        if byte
+        else np.zeros(size + TEXTURE_ALIGNMENT, np.uint8)
+    )
+    return np.ndarray((size,), np.uint8, memory, -memory.ctypes.data % TEXTURE_ALIGNMENT)
+
+
+@dataclass
+class Reach:
+    """What one queue's kernels can reach, packed as the interpreter reads it."""
+
+    watched: list[Bounds] = field(default_factory=list)
+    regions: list[bytes] = field(default_factory=list)
+    textures: list[bytes] = field(default_factory=list)
+
+    def admit(self, address: int, size: int) -> None:
+        """A GPU lets a kernel read a little beyond an array, and the host's page has room for that."""
+        if size > 0:
+            start, end = (
+                address - address % TEXTURE_ALIGNMENT,
+                address + size + -(address + size) % TEXTURE_ALIGNMENT,
+            )
+            self.regions += [REGION.pack(address, size, 0, True), REGION.pack(start, end - start, 0, False)]
+
+    def packed(self, is_checked: bool) -> bytes:
+        if not (is_checked and self.watched):
+            return b"".join(self.regions)
+        return b"".join(
+            REGION.pack(b.address, b.inside.size, b.inside.ctypes.data, b.writable) for b in self.watched
+        )
+
+    def add_texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
+        """Wide elements are several channels of 32 bits."""
+        size = min(dtype.itemsize, 4)
+        texel = dtype.itemsize // size, size, dtype.kind == "i", dtype == np.float16
+        self.textures.append(TEXTURE.pack(address, elements, 0, 0, *texel, 0, 0, 0, 0))
+        return len(self.textures)
+
+    def add_image(self, address: int, image: Image, dtype: np.dtype[Any]) -> int:
+        size = min(dtype.itemsize, 4)
+        texel = image.channels * dtype.itemsize // size, size, dtype.kind == "i", dtype == np.float16
+        sampling = image.filter == "linear", ADDRESSING.index(image.address), image.normalized, image.as_float
+        self.textures.append(TEXTURE.pack(address, image.width, image.height, image.pitch, *texel, *sampling))
+        return len(self.textures)

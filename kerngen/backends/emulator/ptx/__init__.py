@@ -1,0 +1,1 @@
+"""Read PTX text."""
