@@ -39,6 +39,6 @@ def test_classic(variant, backend, check_variant):
 
 
 # Each variant parses CUDA's bfloat16 header. These take every branch of the template.
-@pytest.mark.kerngen(file=EXAMPLES / "rmsnorm", where={"threads": [32, 128], "loads": 4})
+@pytest.mark.kerngen("rmsnorm_threads[13]*_loads4_*", file=EXAMPLES / "rmsnorm")
 def test_rmsnorm(variant, backend, check_variant):
     check_variant(variant, backend=backend)
