@@ -21,7 +21,7 @@ SourceLine = tuple[str, int]  # a file and a line in it
 
 @dataclass(eq=False)
 class Constant:
-    """A module's `__constant__` array. All calls share it, so they take turns."""
+    """A module's `__constant__` variable. All calls share it, so they take turns."""
 
     address: int
     last_use: Any = None  # the back end's event
@@ -59,6 +59,8 @@ class Image(NamedTuple):
     filter: str  # point or linear
     address: str  # clamp, wrap, mirror or border
     normalized: bool  # whether coordinates run from 0 to 1
+    channels: int = 1  # the elements in a texel
+    as_float: bool = False  # whether integers are read as fractions of their type's greatest value
 
 
 class Kept(Protocol):
@@ -83,6 +85,9 @@ class Queue(Protocol):
 
     def clear(self, address: int, size: int, byte: int = 0) -> None: ...
 
+    def write(self, address: int, data: bytes, count: int = 1) -> None:
+        """This many copies of the data, end to end. Unlike `upload`, it can be captured and does not wait."""
+
     def copy(self, target: int, source: int, size: int) -> None: ...
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None: ...
@@ -93,10 +98,13 @@ class Queue(Protocol):
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int: ...
 
     def image(self, address: int, image: Image, dtype: np.dtype[Any]) -> int:
-        """A 2-D texture object."""
+        """A 2-D texture object. The address is a multiple of 512, and the pitch is one of 32."""
 
     def fill(self, constant: Constant, address: int, size: int) -> None:
         """Copies an array there, where it stays until this queue's work has ended."""
+
+    def assign(self, constant: Constant, data: bytes) -> None:
+        """As `fill`, with these bytes."""
 
     def time(self, work: Callable[[], object]) -> float:
         """The seconds that the device spends on what `work` puts on this queue's stream. Waits for it."""

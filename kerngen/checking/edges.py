@@ -12,6 +12,7 @@ from kerngen.spec.variant import Variant
 Scalars = dict[str, Any]
 
 _MAX_DOUBLINGS = 16
+_WARP = 32
 
 
 def edge_problems(
@@ -38,11 +39,16 @@ def _steps(variant: Variant) -> list[int]:
     """The tunables' values, and the constants that launches divide sizes by. Or else the block's."""
     algorithm, scope, entries = variant.algorithm, variant.scope, variant.interface.entries.values()
     values = [scope[name] for name in algorithm.tunables]
-    for expression in *algorithm.let.values(), *algorithm.accepts.values(), *(each.grid for each in entries):
-        for divisor in expression.divisors():
-            if divisor.names <= scope.keys():
-                with suppress(MatrixError):  # in a branch that this variant never takes
-                    values.append(divisor(scope))
+    blocks = [entry.declaration.block for entry in entries if not entry.block]
+    expressions = [*algorithm.let.values(), *algorithm.accepts.values(), *(each.grid for each in entries)]
+    constants = [divisor for expression in (*expressions, *blocks) for divisor in expression.divisors()]
+    if blocks:  # which change with a size up to a cap, and may end in part of a warp
+        values.append(_WARP)
+        constants += [cap for expression in (*algorithm.let.values(), *blocks) for cap in expression.caps()]
+    for constant in constants:
+        if constant.names <= scope.keys():
+            with suppress(MatrixError):  # in a branch that this variant never takes
+                values.append(constant(scope))
     steps = {value for value in values if isinstance(value, int) and value > 1}
     return sorted(steps or {2, *(entry.threads for entry in entries)})
 

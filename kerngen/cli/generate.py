@@ -46,6 +46,7 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
             "layout": [name or 1 for name in array.declaration.strides or ()] or array.declaration.order,
             "align": array.align,
             "zero": array.declaration.zero,
+            "fill": array.declaration.fill and array.declaration.fill.text,
             "constant": array.symbol if array.constant else None,
         }
         for name, array in interface.arrays.items()
@@ -58,7 +59,9 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
             "signature": entry.signature.replace(
                 entry.symbol, variant.functions.get(entry.symbol, entry.symbol)
             ),
-            "block": entry.block,
+            "block": entry.block or entry.declaration.block.text,
+            "cooperative": entry.is_cooperative,
+            "constants": {symbol: each.declared for symbol, each in entry.variables.items()},
             "grid": entry.grid.text,
             "when": entry.when.text,
             "dynamic_shared_bytes": entry.extern_shared.text

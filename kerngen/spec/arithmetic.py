@@ -58,6 +58,11 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def ceil_log2(value: int) -> int:
+    """The least power, from 0 up, to which 2 must be raised to reach it."""
+    return max(value - 1, 0).bit_length()
+
+
 def _items(sequence: Any) -> int:
     """With those of the lists within, which comparing or printing it would visit."""
     if isinstance(sequence, str | bytes):

@@ -1,6 +1,7 @@
 """A small subset of Python, checked and compiled once."""
 
 import ast
+import math
 import numbers
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -20,12 +21,17 @@ Scope = Mapping[str, Any]
 FUNCTIONS: dict[str, Any] = {
     "ceil_div": arithmetic.ceil_div,
     "round_up": arithmetic.round_up,
+    "ceil_log2": arithmetic.ceil_log2,
     "min": min,
     "max": max,
     "abs": abs,
     "int": int,
 }
 CONSTANTS: dict[str, Any] = {"true": True, "false": False, **DTYPES}
+
+# A family may take these names for itself.
+_NOT_FINITE = {"inf": math.inf, "INFINITY": math.inf, "nan": math.nan, "NAN": math.nan}
+_YAML_NOT_FINITE = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
 _SEQUENCES = list, tuple
 _TOO_DEEP = "the expression is nested past the limit. Split it."
@@ -41,7 +47,7 @@ _GLOBALS = {"__builtins__": {}, **FUNCTIONS, **CONSTANTS, **{f"_{f.__name__}": f
 _GLOBALS["_bounded"] = arithmetic.bounded
 # These would branch, or need real numbers.
 _TRACED_GLOBALS = _GLOBALS | {
-    name: opaque(_GLOBALS[name]) for name in ("min", "max", "int", "_power", "_shift_left")
+    name: opaque(_GLOBALS[name]) for name in ("ceil_log2", "min", "max", "int", "_power", "_shift_left")
 }
 # A constant factor cannot make a size grow past all bounds, so that needs no guard.
 _TRACED_GLOBALS["_multiply"] = lambda left, right: (
@@ -131,6 +137,12 @@ class Expression:
                 trees += node.args[1:]
         return [compile_tree(ast.unparse(tree), self.place, tree) for tree in trees]
 
+    def caps(self) -> list["Expression"]:
+        """All that this takes the least or the greatest of."""
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        trees = [tree for call in calls if ast.unparse(call.func) in ("min", "max") for tree in call.args]
+        return [compile_tree(ast.unparse(tree), self.place, tree) for tree in trees]
+
     def whole(self, value: Any, scope: Scope) -> int:
         if not isinstance(value, int):
             advice = (
@@ -160,8 +172,11 @@ def parse_expression(node: Node, names: Names) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise node.place.error(f"the expression is over the limit of {MAX_CHARACTERS} characters.")
     try:
-        body = ast.parse(text, mode="eval").body
-        _check(parts := _parts(body), names, node.place)
+        body = ast.parse(text := _YAML_NOT_FINITE.get(text.lower(), text), mode="eval").body
+        parts = _parts(body)
+        if any(type(part) is ast.Name and part.id in _NOT_FINITE for part in parts):
+            parts = _parts(body := _NotFinite(names).visit(body))
+        _check(parts, names, node.place)
         for slip in expression_slips(text, parts, names.flags):
             node.place.warn(f"in '{text}', {slip}")
         return compile_tree(text, node.place, body, parts)
@@ -182,6 +197,22 @@ def parse_named(node: Node, names: Names) -> Expression:
 
 def parse_optional(node: Node, names: Names) -> Expression | None:
     return None if node.value is None else parse_expression(node, names)
+
+
+def name_alone(name: str, place: Place) -> Expression:
+    return compile_tree(name, place, ast.Name(name, ast.Load()))
+
+
+def is_constant(name: str) -> bool:
+    return name in CONSTANTS or name in _NOT_FINITE
+
+
+class _NotFinite(ast.NodeTransformer):
+    def __init__(self, names: Names) -> None:
+        self._free = _NOT_FINITE.keys() - {*names.attributes, *names.later}
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.copy_location(ast.Constant(_NOT_FINITE[node.id]), node) if node.id in self._free else node
 
 
 def _parts(tree: ast.expr) -> list[ast.expr]:

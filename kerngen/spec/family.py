@@ -1,19 +1,17 @@
 """A family as its YAML declares it: checked, with expressions compiled but not evaluated."""
 
-import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from kerngen.errors import VariantError, suggest
 from kerngen.spec.batch import Batch
+from kerngen.spec.declared import ArrayDeclaration, AutoMacro, KernelDeclaration, Role
 from kerngen.spec.document import Node, Place
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.flags import Flag, Value, distinct, read_size, spell
 from kerngen.spec.specialise import Specialisation
-
-Role = Literal["in", "out", "inout", "scratch"]
 
 
 class ArrayFacts(NamedTuple):
@@ -22,61 +20,6 @@ class ArrayFacts(NamedTuple):
     size: int
     span: int
     alignment: int
-
-
-@dataclass(frozen=True)
-class ArrayDeclaration:
-    role: Role
-    dtype: Expression
-    shape: Expression
-    order: str = "C"
-    strides: tuple[str | None, ...] | None = None  # None within: a unit stride
-    texture: Expression | None = None
-    constant: Expression | None = None  # the elements of __constant__ memory, or 0
-    align: Expression | None = None
-    zero: bool = False
-    in_place: str | None = None  # an input that this output may be
-    optional: bool = False
-
-    @property
-    def stride_names(self) -> list[str]:
-        return [name for name in self.strides or () if name]
-
-    @property
-    def may_be_unused(self) -> bool:
-        """An input pointer whose shape, in some branch, has a plain 0."""
-        return self.role == "in" and not (self.texture or self.constant) and _has_zero(self.shape.tree)
-
-
-def _has_zero(shape: ast.expr) -> bool:
-    if isinstance(shape, ast.IfExp):
-        return _has_zero(shape.body) or _has_zero(shape.orelse)
-    if isinstance(shape, ast.List | ast.Tuple):
-        return any(map(_has_zero, shape.elts))
-    return isinstance(shape, ast.Constant) and shape.value == 0
-
-
-@dataclass(frozen=True)
-class SharedDeclaration:
-    dtype: Expression
-    shape: Expression
-    align: Expression
-
-
-@dataclass(frozen=True)
-class KernelDeclaration:
-    place: Place
-    args: tuple[str | tuple[str, ...], ...]  # a tuple within is a struct
-    inferred: frozenset[str]  # those of them that it takes only if its body uses them
-    types: Mapping[str, Expression]  # of the strides and `let` values that are not int64
-    entry: Node  # in an existing file, the function's name
-    block: Expression
-    grid: Expression
-    when: Expression
-    min_blocks: Expression | None
-    cluster: Expression | None
-    shared: Mapping[str, SharedDeclaration]
-    dynamic_shared: Expression | None  # bytes, for `extern __shared__`
 
 
 @dataclass(frozen=True)
@@ -109,6 +52,8 @@ class Algorithm:
     pinned_only: Expression  # where it holds
     template: Node  # or the existing file
     defines: Mapping[str, Expression] | None  # None for a template
+    auto_macros: tuple[AutoMacro, ...]
+    headers: tuple[Node, ...]  # that an existing file needs before it
     options: tuple[Node, ...]
     include_dirs: tuple[Node, ...]
     tunables: Mapping[str, Flag]
@@ -134,10 +79,9 @@ class Algorithm:
     def planning_names(self) -> frozenset[str]:
         """The names on which its plans can depend."""
         expressions = [self.pinned_only, *self.let.values(), *self.accepts.values()]
-        expressions += [array.shape for array in self.arrays.values()]
-        for kernel in self.kernels.values():
-            expressions += filter(None, [kernel.grid, kernel.when, kernel.dynamic_shared])
-        return frozenset(self.scalars if self.plan else ()).union(*(each.names for each in expressions))
+        expressions += [part for array in self.arrays.values() for part in (array.shape, array.fill) if part]
+        names = [each.names for each in expressions] + [each.planning_names for each in self.kernels.values()]
+        return frozenset(self.scalars if self.plan else ()).union(*names)
 
     def names_behind(self, names: Iterable[str]) -> set[str]:
         """These names, and all that their values depend on."""

@@ -5,17 +5,18 @@ The emitted source and the host's argument packing both come from here, so they 
 
 import math
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from kerngen.device import MAX_BLOCK, MAX_STATIC_SHARED, MAX_THREADS
 from kerngen.spec.arithmetic import round_up
-from kerngen.spec.document import Place
+from kerngen.spec.declared import ArrayDeclaration, KernelDeclaration, flattened
 from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.expression import Expression, Scope
-from kerngen.spec.family import Algorithm, ArrayDeclaration, KernelDeclaration
+from kerngen.spec.family import Algorithm
+from kerngen.spec.parameters import Parameter, Resolver, Struct, packer_of, parameters_in
+from kerngen.spec.sampling import Sampling, resolve_sampling
 
 MAX_ARRAY_ALIGNMENT = 256
 MAX_CONSTANT_BYTES = 64 * 1024
@@ -26,66 +27,13 @@ class Array:
     declaration: ArrayDeclaration
     dtype: DType
     texture: bool
-    starts_texture: bool  # an existing kernel takes the texture alone, with no offset into it
+    starts_texture: bool  # a kernel takes the texture alone, with no offset into it
+    sampling: Sampling | None  # if the texture has two dimensions
     constant: int  # the elements of __constant__ memory that stand for it, or 0
     symbol: str  # of that memory
     align: int
     sizes: tuple[str | None, ...]  # for each dimension, the scalar that it alone determines
     is_optional: bool  # it is declared so, or this variant's flags leave it no elements
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    kind: Literal["scalar", "input", "output", "texture", "object"]
-    dtype: DType
-    may_alias: bool = False
-
-    @property
-    def c_type(self) -> str:
-        promise = "" if self.may_alias else " __restrict__"
-        return {
-            "scalar": f"{self.dtype}",
-            "input": f"const {self.dtype}*{promise}",
-            "output": f"{self.dtype}*{promise}",
-            "texture": f"texture_{self.dtype.name}",
-            "object": "cudaTextureObject_t",
-        }[self.kind]
-
-    @property
-    def code(self) -> str:
-        """For the struct module. A complex number and a texture take two values each."""
-        return {"scalar": self.dtype.code, "texture": "Qq"}.get(self.kind, "Q")
-
-    @property
-    def align(self) -> int:
-        return self.dtype.size if self.kind == "scalar" else 8
-
-
-@dataclass(frozen=True)
-class Struct:
-    members: tuple[Parameter, ...]
-
-    @property
-    def code(self) -> str:
-        code = _laid_out(self.members)
-        return code + "x" * (-struct.calcsize(f"={code}") % self.align)
-
-    @property
-    def align(self) -> int:
-        return max((member.align for member in self.members), default=1)
-
-    @property
-    def size(self) -> int:
-        return struct.calcsize(f"={self.code}")
-
-
-def _laid_out(items: Iterable[Parameter | Struct]) -> str:
-    """As C does."""
-    code = ""
-    for item in items:
-        code += "x" * (-struct.calcsize(f"={code}") % item.align) + item.code
-    return code
 
 
 @dataclass(frozen=True)
@@ -103,15 +51,16 @@ class Entry:
 
     name: str
     symbol: str
-    place: Place
+    declaration: KernelDeclaration
     offered: tuple[Parameter | Struct, ...]
-    inferred: frozenset[str]  # those of them that it takes only if its body uses them
     emitted_names: Callable[[str], Collection[str]]  # of the parameters that a symbol has in the source
     constants: tuple[str, ...]  # the arrays that reach it in __constant__ memory instead
+    variables: Mapping[str, Parameter | Struct]  # of __constant__ memory, by symbol, to set before a launch
     fixed: Mapping[Parameter, int]  # the specialised sizes, which a template's kernel has as constants
-    block: tuple[int, ...]
+    block: tuple[int, ...] | None  # None if it depends on the problem
     min_blocks: int | None
     cluster: int  # blocks, along x
+    is_cooperative: bool
     shared: tuple[SharedArray, ...]
     shared_bytes: int
     grid: Expression
@@ -120,23 +69,36 @@ class Entry:
 
     def taking(self, used: Collection[str]) -> tuple[Parameter | Struct, ...]:
         """The arguments, for a body that uses these names."""
-        unused = self.inferred.difference(used)
+        unused = self.declaration.inferred.difference(used)
         return tuple(each for each in self.offered if isinstance(each, Struct) or each.name not in unused)
 
     @cached_property
     def arguments(self) -> tuple[Parameter | Struct, ...]:
         """Inferred ones are read from the source, so the first use of this may render it."""
-        return self.taking(self.emitted_names(self.symbol)) if self.inferred else self.offered
+        return self.taking(self.emitted_names(self.symbol)) if self.declaration.inferred else self.offered
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         """With each struct's members in its place."""
-        groups = (each.members if isinstance(each, Struct) else (each,) for each in self.arguments)
-        return tuple(parameter for group in groups for parameter in group)
+        return tuple(parameters_in(self.arguments))
+
+    @cached_property
+    def given(self) -> tuple[Parameter, ...]:
+        """Its parameters, and what its variables are set to."""
+        return (*self.parameters, *parameters_in(self.variables.values()))
+
+    @cached_property
+    def computed(self) -> tuple[Parameter, ...]:
+        return tuple(each for each in self.given if each.value)
+
+    @cached_property
+    def tables(self) -> tuple[Parameter, ...]:
+        return tuple(dict.fromkeys(each for each in self.given if each.is_table))
 
     @property
     def threads(self) -> int:
-        return math.prod(self.block)
+        """The most that a block has."""
+        return math.prod(self.block) if self.block else MAX_THREADS
 
     @cached_property
     def dynamic_shared_bytes(self) -> int:
@@ -146,21 +108,11 @@ class Entry:
 
     @property
     def signature(self) -> str:
-        def declared(each: Parameter | Struct) -> str:
-            if isinstance(each, Parameter):
-                return f"{each.c_type} {each.name}"
-            return f"struct {{ {''.join(f'{declared(member)}; ' for member in each.members)}}}"
-
-        return f"void {self.symbol}({', '.join(map(declared, self.arguments))})"
-
-    @property
-    def block_fits(self) -> bool:
-        within = all(extent <= limit for extent, limit in zip(self.block, MAX_BLOCK, strict=True))
-        return within and self.threads <= MAX_THREADS
+        return f"void {self.symbol}({', '.join(each.declared for each in self.arguments)})"
 
     @cached_property
     def packer(self) -> struct.Struct:
-        return struct.Struct(f"={_laid_out(self.arguments)}")
+        return packer_of(self.arguments)
 
 
 @dataclass(frozen=True)
@@ -192,15 +144,22 @@ def resolve_interface(
             key, "input" if array.declaration.role == "in" else "output", array.dtype, may_alias
         )
         if array.texture:
-            parameters[key] = Parameter(key, "object" if is_existing else "texture", array.dtype)
+            parameters[key] = Parameter(key, "object" if array.starts_texture else "texture", array.dtype)
 
     fixed = {} if is_existing else {parameters[key]: scope[key] for key in algorithm.specialisation.sizes}
+    dropped = {key for key, array in arrays.items() if array.constant} | {size.name for size in fixed}
+    resolver = Resolver(parameters, scalars, frozenset(dropped), scope)
     entries = {
-        key: _entry(key, f"{name}_{key}", kernel, parameters, arrays, fixed, scope, emitted_names)
+        key: _entry(key, f"{name}_{key}", kernel, resolver, arrays, fixed, is_existing, emitted_names)
         for key, kernel in algorithm.kernels.items()
         if not kernel.when.names <= scope.keys() or kernel.when.holds(scope)
     }
     return Interface(scalars, arrays, parameters, entries, frozenset(algorithm.kernels.keys() - entries))
+
+
+def block_fits(block: tuple[int, ...]) -> bool:
+    within = all(extent <= limit for extent, limit in zip(block, MAX_BLOCK, strict=True))
+    return within and math.prod(block) <= MAX_THREADS
 
 
 def three_dimensions(extents: Expression, scope: Scope) -> tuple[int, ...]:
@@ -221,6 +180,7 @@ def _array(
         branch.text == "0" for extent in extents for branch in extent.items(scope) or ()
     )
     texture = declared.texture is not None and declared.texture.holds(scope)
+    sampling = resolve_sampling(declared.sampling, dtype, scope) if texture and declared.sampling else None
     constant = 0
     if declared.constant:
         constant, most = declared.constant.integer(scope), MAX_CONSTANT_BYTES // dtype.size
@@ -231,7 +191,8 @@ def _array(
         declared,
         dtype,
         texture,
-        texture and is_existing,
+        texture and (is_existing or bool(sampling)),
+        sampling,
         constant,
         symbol,
         max(align, dtype.size),
@@ -257,21 +218,20 @@ def _entry(
     name: str,
     symbol: str,
     kernel: KernelDeclaration,
-    parameters: Mapping[str, Parameter],
+    resolver: Resolver,
     arrays: Mapping[str, Array],
     fixed: Mapping[Parameter, int],
-    scope: Scope,
+    is_existing: bool,
     emitted_names: Callable[[str], Collection[str]],
 ) -> Entry:
-    names = [key for each in kernel.args for key in ([each] if isinstance(each, str) else each)]
+    scope, has_one_block = resolver.scope, kernel.block.names <= resolver.scope.keys()
+    names = [each.name for each in flattened([*kernel.args, *kernel.constants.values()])]
     constants = tuple(key for key in names if key in arrays and arrays[key].constant)
-    passed = {key: parameters[key] for key in names if key not in constants}
-    passed |= {key: replace(passed[key], dtype=dtype.dtype(scope)) for key, dtype in kernel.types.items()}
-    arguments = tuple(
-        passed[each] if isinstance(each, str) else Struct(tuple(passed[key] for key in each if key in passed))
-        for each in kernel.args
-        if each not in constants and (isinstance(each, tuple) or passed[each] not in fixed)
-    )
+    variables = {
+        key if is_existing else f"{symbol}_{key}": resolver.item(each)
+        for key, each in kernel.constants.items()
+        if not resolver.is_dropped(each)
+    }
 
     shared, end = [], 0
     for key, declared in kernel.shared.items():
@@ -282,15 +242,16 @@ def _entry(
     return Entry(
         name=name,
         symbol=symbol,
-        place=kernel.place,
-        offered=arguments,
-        inferred=kernel.inferred,
+        declaration=kernel,
+        offered=resolver.items(kernel.args),
         emitted_names=emitted_names,
         constants=constants,
+        variables=variables,
         fixed=fixed,
-        block=_positive(kernel.block, three_dimensions(kernel.block, scope)),
+        block=_positive(kernel.block, three_dimensions(kernel.block, scope)) if has_one_block else None,
         min_blocks=kernel.min_blocks.integer(scope) if kernel.min_blocks else None,
         cluster=_positive(kernel.cluster, (kernel.cluster.integer(scope),))[0] if kernel.cluster else 1,
+        is_cooperative=kernel.cooperative is not None and kernel.cooperative.holds(scope),
         shared=tuple(shared),
         shared_bytes=end,
         grid=kernel.grid,

@@ -11,8 +11,9 @@ from typing import Any
 
 from kerngen.c_text import includes, without_text
 from kerngen.errors import VariantError, suggest
+from kerngen.spec.declared import macros_read
 from kerngen.spec.diagnostics.textures import has_texture_reference, refuse_texture_references
-from kerngen.spec.document import Place
+from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.existing.signature import Requirement, requirements
 from kerngen.spec.existing.source import Existing, c_type
@@ -107,7 +108,7 @@ class Variant:
     def unused_scalars(self) -> frozenset[str]:
         """Those that neither a launch nor any code reads, so that a call may leave them out."""
         entries = self.interface.entries.values()
-        taken = Counter(parameter.name for entry in entries for parameter in entry.parameters)
+        taken = Counter(parameter.name for entry in entries for parameter in entry.given)
         unread = set()
         # A header, an option or a pasting macro could use a name that the text does not show.
         if self.algorithm.defines is None and not self.options and not any(includes(self.source)):
@@ -213,7 +214,21 @@ class Variant:
         if (defines := self.algorithm.defines) is None or self.renderer.stored_source:
             return None
         files, header = self._renderer.files, self._subject().header
-        return Existing(self.file, files, self.include_dirs, defines, self.scope, self.options, header)
+        parts = self.file, files, self.include_dirs, defines, self.scope, self.options, header
+        existing = Existing(*parts, headers=(*self._type_headers(defines), *self.algorithm.headers))
+        if not self.algorithm.auto_macros:
+            return existing
+        names = existing.usage.read | existing.usage.tested
+        return replace(existing, defines={**macros_read(self.algorithm.auto_macros, names), **defines})
+
+    def _type_headers(self, defines: Mapping[str, Expression]) -> list[Node]:
+        """For the types that the file is given, as macros or as a kernel's template arguments."""
+        entries = " ".join(str(kernel.entry.value) for kernel in self.algorithm.kernels.values())
+        values = [each(self.scope) for each in defines.values()]
+        values += [self.scope[each.value.text] for each in self.algorithm.auto_macros]
+        values += [self.scope.get(word) for word in re.findall(r"\w+", entries)]
+        names = sorted({value.header for value in values if isinstance(value, DType) and value.header})
+        return [Node(f"<{name}>", self.algorithm.template.place) for name in names]
 
     def _parameter_names(self, symbol: str) -> list[str]:
         try:

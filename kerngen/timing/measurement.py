@@ -1,5 +1,6 @@
 """What timing a variant on a problem gives, and its stored record."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -45,7 +46,7 @@ class Measurement:
             return self
         by_name, names = resources(code[0]), binary_symbols(*code)
         launches = [
-            (by_name[names[entry.symbol]], entry.threads, shared) for entry, _, shared, *_ in plan.launches
+            (by_name[names[step.entry.symbol]], math.prod(step.block), step.shared) for step in plan.launches
         ]
         used, threads, shared = max(launches, key=lambda launch: launch[0].registers)
         limits = MULTIPROCESSORS.get(device.capability)

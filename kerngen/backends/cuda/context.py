@@ -20,6 +20,7 @@ from kerngen.backends.cuda.queue import CudaQueue, Resources
 from kerngen.backends.cuda.scratch import PlainScratch, PoolScratch
 from kerngen.backends.cuda.stack import ContextStack
 from kerngen.backends.cuda.textures import Textures
+from kerngen.backends.cuda.writing import Writer
 from kerngen.backends.protocol import Constant, Exported, Program
 from kerngen.compiler.symbols import binary_symbols
 from kerngen.compiler.unit import Binary, Exports
@@ -45,7 +46,8 @@ class CudaContext(ContextStack):
             memory = checked(driver.cuDeviceTotalMem(self.ordinal))
             kept, has_pools = int(memory * _KEPT_SHARE), _attribute(self.ordinal, "MEMORY_POOLS_SUPPORTED")
             scratch = PoolScratch(self.ordinal, kept) if has_pools else PlainScratch(self, kept)
-            self.resources = Resources(self, scratch, Textures(), Pending(self, int(memory * _HELD_SHARE)))
+            pending = Pending(self, int(memory * _HELD_SHARE))
+            self.resources = Resources(self, scratch, Textures(), pending, Writer())
 
     def load(self, binary: Binary, exports: Exports) -> Program:
         symbols, code = binary_symbols(binary, exports), binary.code
@@ -54,8 +56,8 @@ class CudaContext(ContextStack):
                 self._modules[code] = pycuda.module_from_buffer(code), {}
             module, constants = self._modules[code]
             functions = {symbol: module.get_function(name) for symbol, name in symbols.items()}
-            for function in functions.values():
-                make_launchable(function)
+            for symbol, function in functions.items():
+                make_launchable(function, is_cooperative=symbol in exports.cooperative)
             for symbol, size in exports.dynamic_shared.items():
                 if size:
                     room = self.device.shared_per_block - functions[symbol].shared_size_bytes

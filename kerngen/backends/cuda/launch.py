@@ -1,6 +1,7 @@
 """Launch PyCUDA's functions on any stream. Its own launch takes only the streams that it has made."""
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -9,10 +10,12 @@ from typing import Any
 import pycuda
 from cuda.bindings import driver
 
+from kerngen.backends.cuda.driver import checked
 from kerngen.backends.protocol import Extents, Launcher
 from kerngen.errors import BackendError
 
 _MAX_ARGUMENT_BYTES = 32768
+_TOO_LARGE = "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "CUDA_ERROR_INVALID_VALUE"
 _HEADER_WORDS = 6
 _HEADER_BYTES = 8 * _HEADER_WORDS
 
@@ -42,14 +45,14 @@ _thread = _Thread()
 
 def launcher(function: Any, grid: Extents, block: Extents, shared: int) -> Launcher:
     """For a function that has been through `make_launchable`."""
-    start = partial(driver.cuLaunchKernel, function.driver_handle, *grid, *block, shared)
+    start = _starter(function, grid, block, shared)
 
     def launch(stream: int, arguments: bytes) -> None:
         extra, words, data = _thread.buffer
         words[_HEADER_WORDS - 1] = size = len(arguments)
         data[:size] = arguments
         if status := start(stream, 0, extra)[0]:
-            raise _failure(grid, block, status)
+            raise _failure(function, grid, block, shared, status)
 
     return launch
 
@@ -58,22 +61,54 @@ def bound_launcher(
     function: Any, grid: Extents, block: Extents, shared: int, arguments: bytes
 ) -> Callable[[int], None]:
     """The same, for arguments that stay."""
-    start = partial(driver.cuLaunchKernel, function.driver_handle, *grid, *block, shared)
+    start = _starter(function, grid, block, shared)
     buffer = _argument_buffer(len(arguments))
     buffer[2][: len(arguments)] = arguments
 
     def launch(stream: int) -> None:
         if status := start(stream, 0, buffer[0])[0]:
-            raise _failure(grid, block, status)
+            raise _failure(function, grid, block, shared, status)
 
     return launch
 
 
-def _failure(grid: Extents, block: Extents, status: Any) -> BackendError:
-    return BackendError(f"The launch with grid {grid} and block {block} failed: {status.name}")
+def _starter(function: Any, grid: Extents, block: Extents, shared: int) -> Callable[[int, int, int], Any]:
+    """It takes the last three arguments of cuLaunchKernel."""
+    if not function.is_cooperative:
+        return partial(driver.cuLaunchKernel, function.driver_handle, *grid, *block, shared)
+    cooperative = driver.CUlaunchAttribute()
+    cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    cooperative.value.cooperative = 1
+
+    def start(stream: int, parameters: int, extra: int) -> Any:
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = block
+        config.sharedMemBytes, config.hStream = shared, stream
+        config.attrs, config.numAttrs = [cooperative], 1
+        return driver.cuLaunchKernelEx(config, function.driver_handle, parameters, extra)
+
+    return start
 
 
-def make_launchable(function: Any) -> None:
+def _failure(function: Any, grid: Extents, block: Extents, shared: int, status: Any) -> BackendError:
+    advice = ""
+    if status.name == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
+        ask = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        most = checked(ask(function.driver_handle, math.prod(block), shared))
+        advice = (
+            f". All blocks of a cooperative grid must run at once, and a multiprocessor has room for {most} "
+            f"of this kernel's. Keep the grid within {most} * device.multiprocessors."
+        )
+    elif status.name in _TOO_LARGE and math.prod(block) > function.max_threads_per_block:
+        advice = (
+            f". The kernel's registers or __launch_bounds__ allow {function.max_threads_per_block} threads "
+            "in a block. Use no more."
+        )
+    return BackendError(f"The launch with grid {grid} and block {block} failed: {status.name}{advice}")
+
+
+def make_launchable(function: Any, is_cooperative: bool = False) -> None:
     """Gives PyCUDA's function the driver's handle for it, which PyCUDA holds but does not show.
 
     A launch that is captured in a graph would tell it too. But while any stream captures, even for
@@ -86,7 +121,7 @@ def make_launchable(function: Any) -> None:
         _, link, address = (ctypes.c_uint64 * 3).from_address(holder)
         handle, registers = driver.CUfunction(address), driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
         if not link and driver.cuFuncGetAttribute(registers, handle) == (0, function.num_regs):
-            function.driver_handle = handle
+            function.driver_handle, function.is_cooperative = handle, is_cooperative
             return
     raise BackendError(
         f"kerngen cannot launch the functions of this build of PyCUDA {pycuda.VERSION_TEXT}. "

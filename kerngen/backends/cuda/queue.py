@@ -13,8 +13,9 @@ from kerngen.backends.cuda.pending import Pending
 from kerngen.backends.cuda.scratch import PlainScratch, PoolScratch
 from kerngen.backends.cuda.stack import ContextStack
 from kerngen.backends.cuda.streams import is_capturing, new_event, order
-from kerngen.backends.cuda.textures import Textures
-from kerngen.backends.protocol import Bounds, Constant, Launcher
+from kerngen.backends.cuda.textures import Textures, image_texture, linear_texture
+from kerngen.backends.cuda.writing import Writer
+from kerngen.backends.protocol import Bounds, Constant, Image, Launcher
 from kerngen.errors import ArgumentError, DeviceMemoryError
 
 
@@ -25,11 +26,12 @@ class Resources(NamedTuple):
     scratch: PoolScratch | PlainScratch
     textures: Textures
     pending: Pending
+    writer: Writer
 
 
 class CudaQueue:
     def __init__(self, resources: Resources, streams: Sequence[int]) -> None:
-        self._stack, self._scratch, self._all_textures, self._pending = resources
+        self._stack, self._scratch, self._all_textures, self._pending, self._writer = resources
         self._handle, self._others = streams[0], streams[1:]
         self._allocations: list[int] = []
         self._textures: list[int] = []
@@ -74,6 +76,9 @@ class CudaQueue:
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         checked(driver.cuMemsetD8Async(address, byte, size, self._handle))
 
+    def write(self, address: int, data: bytes, count: int = 1) -> None:
+        self._writer.write(self._handle, address, data, count)
+
     def copy(self, target: int, source: int, size: int) -> None:
         checked(driver.cuMemcpyDtoDAsync(target, source, size, self._handle))
 
@@ -88,19 +93,18 @@ class CudaQueue:
         checked(driver.cuStreamSynchronize(self._handle))
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
-        if is_capturing(self._handle):
-            return self._all_textures.for_graph(address, elements, dtype)
-        self._textures.append(self._all_textures.create(address, elements, dtype))
-        return self._textures[-1]
+        return self._texture(linear_texture, address, elements, dtype)
+
+    def image(self, address: int, image: Image, dtype: np.dtype[Any]) -> int:
+        return self._texture(image_texture, address, image, dtype)
 
     def fill(self, constant: Constant, address: int, size: int) -> None:
-        constant.lock.acquire()
-        self._constants.append(constant)
-        if not is_capturing(self._handle):  # a graph cannot wait for work outside it
-            if constant.last_use is None:
-                constant.last_use = new_event()
-            checked(driver.cuStreamWaitEvent(self._handle, constant.last_use, 0))
+        self._take_turn(constant)
         self.copy(constant.address, address, size)
+
+    def assign(self, constant: Constant, data: bytes) -> None:
+        self._take_turn(constant)
+        self.write(constant.address, data)
 
     def time(self, work: Callable[[], object]) -> float:
         before, after = (checked(driver.cuEventCreate(0)) for _ in range(2))
@@ -122,6 +126,20 @@ class CudaQueue:
 
     def launch(self, launcher: Launcher, arguments: bytes) -> None:
         launcher(self._handle, arguments)
+
+    def _texture(self, create: Callable[..., int], *description: Any) -> int:
+        if is_capturing(self._handle):
+            return self._all_textures.for_graph(create, *description)
+        self._textures.append(create(*description))
+        return self._textures[-1]
+
+    def _take_turn(self, constant: Constant) -> None:
+        constant.lock.acquire()
+        self._constants.append(constant)
+        if not is_capturing(self._handle):  # a graph cannot wait for work outside it
+            if constant.last_use is None:
+                constant.last_use = new_event()
+            checked(driver.cuStreamWaitEvent(self._handle, constant.last_use, 0))
 
     def _before_host_copy(self) -> None:
         if is_capturing(self._handle):

@@ -24,13 +24,17 @@ def unit_of(variant: Variant) -> Unit:
 
 def exports_of(variant: Variant) -> Exports:
     entries, arrays = variant.interface.entries.values(), variant.interface.arrays.values()
+    constants = [array.symbol for array in arrays if array.constant]
+    constants += [symbol for entry in entries for symbol in entry.variables]
+    constants += [requirement.defines for requirement in variant.requirements if requirement.defines]
     return Exports(
         {
             entry.symbol: _MOST_SHARED if entry.extern_shared else entry.dynamic_shared_bytes
             for entry in entries
         },
         variant.functions,
-        tuple(array.symbol for array in arrays if array.constant),
+        tuple(dict.fromkeys(constants)),
+        tuple(entry.symbol for entry in entries if entry.is_cooperative),
     )
 
 
@@ -48,9 +52,10 @@ def traced_errors(variant: Variant) -> Iterator[None]:
     except Diagnostics as diagnostics:
         source, line = variant.source.split("\n"), diagnostics.line
         if line and 0 <= line - len(source) < len(variant.requirements):
-            _, place, complaint = variant.requirements[line - len(source)]
-            said = next(text for text in str(diagnostics).splitlines() if "error" in text)
-            raise place.error(f"in {variant.name}, {complaint}\nThe compiler says: {said}") from None
+            requirement = variant.requirements[line - len(source)]
+            raise requirement.place.error(
+                f"in {variant.name}, {requirement.explain(str(diagnostics))}"
+            ) from None
 
         report = [f"{variant.name} does not compile."]
         if line and line <= len(source):

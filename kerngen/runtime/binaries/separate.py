@@ -41,5 +41,6 @@ def separate_binaries(variant: Variant, symbols: Sequence[str], toolchain: Toolc
 def _is_worth_it(variant: Variant) -> bool:
     is_template, interface = variant.algorithm.defines is None, variant.interface
     has_constants = any(array.constant for array in interface.arrays.values())
+    is_plain = not any(entry.variables or entry.is_cooperative for entry in interface.entries.values())
     is_large = is_template and len(interface.entries) > 1 and len(variant.source) >= _LEAST_SOURCE
-    return is_large and not has_constants and (os.cpu_count() or 1) > 1
+    return is_large and is_plain and not has_constants and (os.cpu_count() or 1) > 1

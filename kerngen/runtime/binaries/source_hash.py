@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from kerngen.compiler.fingerprint import included
@@ -25,6 +26,9 @@ def source_hash(variant: Variant) -> str:
         *algorithm.let.values(),
         *(array.shape for array in algorithm.arrays.values()),
         *(part for entry in entries for part in (entry.grid, entry.when, entry.extern_shared) if part),
+        *(entry.declaration.block for entry in entries if not entry.block),
+        *(each.value for entry in entries for each in entry.computed if each.value),
+        *(array.fill for array in algorithm.arrays.values() if array.fill and not array.zero),
     ]
     fixed = {name for each in expressions for name in each.names} & variant.scope.keys()
     launches = [
@@ -32,10 +36,23 @@ def source_hash(variant: Variant) -> str:
         {name: repr(variant.scope[name]) for name in sorted(fixed)},
         [(entry.signature, entry.block) for entry in entries],
         [(array.align, array.declaration.zero) for array in variant.interface.arrays.values()],
+        *_rare_facts(variant),
         *([_plan_facts(variant, algorithm.plan)] if algorithm.plan else []),
     ]
     everything = [source, variant.options, variant.functions, headers, launches]
     return hashlib.sha256(json.dumps(everything).encode()).hexdigest()[:16]
+
+
+def _rare_facts(variant: Variant) -> Iterator[object]:
+    """Nothing, for a variant that has none of these."""
+    for entry in variant.interface.entries.values():
+        if entry.is_cooperative or entry.variables:
+            yield (
+                entry.symbol,
+                entry.is_cooperative,
+                {key: each.declared for key, each in entry.variables.items()},
+            )
+    yield from (array.sampling for array in variant.interface.arrays.values() if array.sampling)
 
 
 def _plan_facts(variant: Variant, plan: Node) -> list[str]:

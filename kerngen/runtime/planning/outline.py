@@ -57,6 +57,11 @@ class Outline:
         self.scope, self.specialised = {**variant.scope, "device": device}, variant.specialised
         self.can_run = device_obstacle(variant, device) is None
         self.scratch = [item for item in interface.arrays.items() if item[1].declaration.role == "scratch"]
+        self.fills = [
+            (name, array.dtype, array.declaration.fill)
+            for name, array in interface.arrays.items()
+            if array.declaration.fill and not array.declaration.zero
+        ]
         self.entries = [interface.entries.get(name) for name in algorithm.kernels]  # None if it is omitted
         self.passed = [] if algorithm.plan else passed_scalars(interface.entries.values())
 
@@ -67,8 +72,9 @@ outline_of = lru_cache(_KEPT)(Outline)
 def passed_scalars(entries: Iterable[Entry]) -> list[Passed]:
     types: dict[str, list[DType]] = {}
     for entry in entries:
-        for parameter in entry.parameters:
-            if parameter.kind == "scalar" and parameter.dtype not in types.setdefault(parameter.name, []):
+        for parameter in entry.given:
+            is_passed = parameter.kind == "scalar" and not parameter.value
+            if is_passed and parameter.dtype not in types.setdefault(parameter.name, []):
                 types[parameter.name].append(parameter.dtype)
     return [Passed(name, dtypes, *_common_range(dtypes)) for name, dtypes in types.items()]
 

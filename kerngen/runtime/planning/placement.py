@@ -7,9 +7,10 @@ from kerngen.arrays.views import Allocation, Layout, Shape, axes_in, dense_strid
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Problem
+from kerngen.runtime.planning.images import pitched_strides
 from kerngen.runtime.planning.outline import formulas_of
+from kerngen.spec.declared import ArrayDeclaration
 from kerngen.spec.expression import Scope
-from kerngen.spec.family import ArrayDeclaration
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
@@ -104,7 +105,7 @@ def _fits(array: Array, layout: Layout) -> bool:
     named = array.declaration.strides
     if array.starts_texture and (layout.alignment < TEXTURE_ALIGNMENT or layout.reach[0] < 0):
         return False
-    if named is None or array.declaration.zero:
+    if named is None or array.declaration.fill:
         return layout.alignment >= array.align and layout.is_laid_out_as(_temporary(array, layout))
     is_aligned = gcd(layout.alignment, *layout.strides) >= array.align  # as most are, in every step
     if not layout.is_plain or not (is_aligned or layout.facts.alignment >= array.align):
@@ -123,6 +124,7 @@ def _temporary(array: Array, layout: Layout) -> Layout:
         axes.sort(key=lambda axis: (bool(named[axis]), abs(layout.strides[axis])))
         pitch = array.align
     strides = dense_strides(layout.shape, layout.item_size, axes, pitch)
+    strides = pitched_strides(array, layout) if array.sampling else strides
     return Layout(layout.dtype, layout.item_size, layout.shape, strides, MAX_ARRAY_ALIGNMENT, on_host=False)
 
 

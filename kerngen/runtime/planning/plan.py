@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,17 +12,18 @@ from kerngen.arrays.views import Allocation, Layout, Shape
 from kerngen.device import MAX_GRID, TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.planning.limits import require_device
-from kerngen.runtime.planning.outline import Passed, outline_of, passed_scalars
+from kerngen.runtime.planning.images import image_obstacle, image_of
+from kerngen.runtime.planning.limits import BLOCK_LIMIT, names_in, require_device, resident_blocks
+from kerngen.runtime.planning.outline import outline_of, passed_scalars
 from kerngen.runtime.planning.placement import infer_scalars, measure, see, temporary_for
 from kerngen.runtime.planning.steps import Delegation, planned_steps
-from kerngen.runtime.scalars import pack_scalar
+from kerngen.runtime.planning.values import computed_values, fill_element, packed_values
 from kerngen.spec.arithmetic import round_up
-from kerngen.spec.dtypes import DType
-from kerngen.spec.expression import Scope
-from kerngen.spec.interface import Entry, three_dimensions
+from kerngen.spec.dtypes import DTYPES, DType
+from kerngen.spec.expression import Expression, Scope
+from kerngen.spec.interface import Array, Entry, block_fits, three_dimensions
 from kerngen.spec.variant import Variant, describe
-from kerngen.symbolic import INTEGERS, example
+from kerngen.symbolic import example
 
 
 class Placement(NamedTuple):
@@ -51,6 +52,7 @@ class Step(NamedTuple):
     shared: int  # dynamic, in bytes
     values: Mapping[str, tuple[Any, ...]]  # that differ from the plan's
     parts: Mapping[str, ArrayPart]  # that stand in for arrays
+    block: Shape
 
 
 @dataclass(slots=True)
@@ -59,7 +61,8 @@ class Plan:
 
     values: Mapping[str, tuple[Any, ...]]  # sizes, strides and `let` values, ready to pack
     arrays: Mapping[str, Placement]
-    scratch: Mapping[str, Scratch]
+    scratch: Mapping[str, Scratch]  # with the tables of pointers
+    fills: Mapping[str, bytes]  # one element of each array that starts at another value than 0
     scratch_bytes: int
     workspace_bytes: int
     steps: Sequence[Step | Delegation]
@@ -91,18 +94,23 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     planner.work_out_values()
 
     scratch, scratch_bytes = planner.place_scratch()
-    arrays, workspace_bytes = {}, scratch_bytes
+    steps = planner.steps(layouts, scratch)
+    for name, count in planner.tables.items():
+        scratch[name] = Scratch(DTYPES["uint64"], (count,), 8 * count, scratch_bytes)
+        scratch_bytes += round_up(8 * count, TEXTURE_ALIGNMENT)
+    arrays, workspace_bytes, scope = {}, scratch_bytes, planner.scope
     for name, layout in layouts.items():
         arrays[name] = Placement(layout, workspace_bytes if name in staged else None)
         workspace_bytes += round_up(layout.reach[1], TEXTURE_ALIGNMENT) if name in staged else 0
     return Plan(
-        steps=planner.steps(layouts, scratch),
-        values=planner.packed_values(planner.outline.passed, planner.scope),
+        steps=steps,
+        values=packed_values(planner.outline.passed, algorithm.let, scope),
         arrays=arrays,
         scratch=scratch,
+        fills={name: fill_element(name, dtype, fill, scope) for name, dtype, fill in planner.outline.fills},
         scratch_bytes=scratch_bytes,
         workspace_bytes=workspace_bytes,
-        is_reserved=algorithm.pinned_only.holds(planner.scope),
+        is_reserved=algorithm.pinned_only.holds(scope),
     )
 
 
@@ -114,17 +122,18 @@ class _Planner:
         self.outline = outline_of(variant, problem.device)
         self._scalars = infer_scalars(variant, problem, self.outline.specialised)
         self.scope = self.outline.scope | self._scalars
+        self.tables: dict[str, int] = {}  # the most pointers that each holds at any step
 
     def lay_out(self) -> tuple[dict[str, Layout], set[str]]:
         """The arguments as kernels will see them, and the names of those that are temporaries."""
-        variant, problem, most = self._variant, self._problem, self._device.texture_elements
+        variant, problem = self._variant, self._problem
         for name, size in self.outline.specialised.items():
             if self._scalars[name] != size:
                 other = {key: n for key, n in self.outline.specialised.items() if self._scalars[key] != n}
                 raise self._refusal(f"it is specialised on {describe(other)}")
         for name in variant.definition.optional:
             if not variant.interface.arrays[name].is_optional and name not in dict(problem.layouts):
-                raise self._refusal(f"it needs the array '{name}'")
+                raise self._refusal(f"it needs the array '{name}'", self._names_of(name))
         layouts, staged = measure(variant, problem, self.scope), set()
         seen = variant.algorithm.planning_names
         if not self.outline.can_run:
@@ -135,13 +144,24 @@ class _Planner:
                 layouts[name] = layout = temporary
                 staged.add(name)
             see(self.scope, name, array.declaration, layout, name in seen)
-            if array.constant and array.constant < layout.size:
-                raise self._refusal(
-                    f"{name} has more than the {array.constant:,} elements of its __constant__ array"
-                )
-            if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > most:
-                raise self._refusal(f"{name} spans more than the {most:,} elements of a texture")
+            if (array.constant or array.texture) and (reason := self._misfit(name, array, layout)):
+                raise self._refusal(reason, self._names_of(name))
         return layouts, staged
+
+    def _misfit(self, name: str, array: Array, layout: Layout) -> str | None:
+        """Why an array does not fit its texture or its constant memory."""
+        if array.sampling:
+            obstacle = image_obstacle(image_of(array, array.sampling, layout))
+            return obstacle and f"{name} cannot be a texture, since {obstacle}"
+        if array.constant and array.constant < layout.size:
+            return f"{name} has more than the {array.constant:,} elements of its __constant__ array"
+        if array.texture and layout.facts.span + TEXTURE_ALIGNMENT > (most := self._device.texture_elements):
+            return f"{name} spans more than the {most:,} elements of a texture"
+        return None
+
+    def _names_of(self, name: str) -> frozenset[str]:
+        declared = self._variant.algorithm.arrays[name]
+        return names_in(declared.shape, declared.texture, declared.constant) | {name}
 
     def work_out_values(self) -> None:
         for values, tests in self.outline.formulas.stages:
@@ -166,58 +186,93 @@ class _Planner:
             end += round_up(size, TEXTURE_ALIGNMENT)
         return placed, end
 
-    def packed_values(self, passed: Iterable[Passed], scope: Scope) -> dict[str, tuple[Any, ...]]:
-        values: dict[str, tuple[Any, ...]] = {}
-        let = self._variant.algorithm.let
-        for name, dtypes, low, high in passed:
-            value: Any = scope.get(name)
-            if type(value) in INTEGERS and low <= value <= high:  # most are
-                values[name] = (value,)
-            elif name in scope:
-                value = let[name].whole(value, scope) if name in let else value
-                for dtype in dtypes:
-                    values[name] = pack_scalar(name, value, dtype)
-        return values
-
     def steps(self, layouts: Mapping[str, Layout], scratch: Mapping[str, Scratch]) -> list[Step | Delegation]:
         steps: list[Step | Delegation] = []
         variant = self._variant
         if not variant.algorithm.plan:
             launched = self.outline.formulas.launched.holds(self.scope)
             for entry in compress(self.outline.entries, launched):
-                if entry and (geometry := self._geometry(entry, self.scope)):
-                    steps.append(Step(entry, *geometry, {}, {}))
+                if entry and (launch := self._launch(entry, self.scope, {})):
+                    steps.append(launch)
+                    self._reserve_tables(launch, layouts, scratch)
             return steps
-        layouts = {**layouts, **{name: placed.layout for name, placed in scratch.items()}}
+        wholes = {**layouts, **{name: placed.layout for name, placed in scratch.items()}}
         parts = {
             name: ArrayPart(
                 name, layout._replace(on_host=False), 0, variant.algorithm.arrays[name].role != "in"
             )
-            for name, layout in layouts.items()
+            for name, layout in wholes.items()
         }
         for step in planned_steps(variant, self._problem, self.scope, parts):
             if isinstance(step, Delegation):
                 steps.append(step)
-            elif step.entry.when.holds(step.scope) and (geometry := self._geometry(step.entry, step.scope)):
-                values = self.packed_values(passed_scalars([step.entry]), step.scope)
-                steps.append(Step(step.entry, *geometry, values, step.parts))
+            elif step.entry.when.holds(step.scope) and (
+                own := self._launch(step.entry, step.scope, step.parts)
+            ):
+                values = packed_values(passed_scalars([step.entry]), variant.algorithm.let, step.scope)
+                steps.append(own._replace(values={**values, **own.values}))
+                self._reserve_tables(own, layouts, scratch)
         return steps
 
-    def _geometry(self, entry: Entry, scope: Scope) -> tuple[Shape, int] | None:
-        """The grid and the dynamic shared bytes, or None if the grid is empty."""
+    def _launch(self, entry: Entry, scope: Scope, parts: Mapping[str, ArrayPart]) -> Step | None:
+        """None if the grid or the block is empty."""
         x, y, z = grid = three_dimensions(entry.grid, scope)
         if x <= 0 or y <= 0 or z <= 0:
             return None
+        if (block := entry.block) is None:
+            block = three_dimensions(entry.declaration.block, scope)
+            if any(extent <= 0 for extent in block):
+                return None
+            if not block_fits(block):
+                raise self._launch_refusal(
+                    entry, f"a block of {block} is past {BLOCK_LIMIT}", LaunchLimitError
+                )
         if any(map(operator.gt, grid, MAX_GRID)):
             reason = f"a grid of {grid} is past the limit of {MAX_GRID}"
-            raise self._refusal(reason, entry.grid.names | entry.when.names, LaunchLimitError)
+            raise self._launch_refusal(entry, reason, LaunchLimitError)
         if grid[0] % entry.cluster:
-            raise self._refusal(f"a grid of {grid} is not whole clusters of {entry.cluster}")
+            reason = f"a grid of {grid} is not whole clusters of {entry.cluster}"
+            raise self._launch_refusal(entry, reason, causes=[entry.declaration.cluster])
         shared = entry.extern_shared.integer(scope) if entry.extern_shared else entry.dynamic_shared_bytes
         if entry.extern_shared and not 0 <= shared <= (limit := self._device.shared_per_block):
             reason = f"{shared:,} bytes of shared memory are past the limit of {limit:,}"
-            raise self._refusal(reason, entry.extern_shared.names | entry.when.names | entry.grid.names)
-        return grid, shared
+            raise self._launch_refusal(entry, reason, causes=[entry.extern_shared])
+        if entry.is_cooperative:
+            self._require_resident(entry, x * y * z, math.prod(block), max(shared, entry.shared_bytes))
+        return Step(
+            entry, grid, shared, computed_values(entry, scope) if entry.computed else {}, parts, block
+        )
+
+    def _require_resident(self, entry: Entry, blocks: int, threads: int, shared: int) -> None:
+        if (most := resident_blocks(self._device, threads, shared)) is not None and blocks > most:
+            reason = (
+                f"all {example(blocks):,} blocks of a cooperative grid must run at once, but "
+                f"{self._device.name} has room for {example(most):,} at most. "
+                "Size the grid by device.multiprocessors"
+            )
+            kernel = entry.declaration
+            causes = [kernel.block, kernel.cooperative, kernel.dynamic_shared, *kernel.shared_expressions]
+            raise self._launch_refusal(entry, reason, causes=causes)
+
+    def _reserve_tables(
+        self, step: Step, layouts: Mapping[str, Layout], scratch: Mapping[str, Scratch]
+    ) -> None:
+        for table in step.entry.tables:
+            name = table.name
+            shape = (step.parts[name] if name in step.parts else layouts.get(name) or scratch[name]).shape
+            if not shape:
+                raise step.entry.declaration.place.error(f"{name} has no axis along which to take pointers.")
+            self.tables[table.key] = max(self.tables.get(table.key, 0), shape[0])
+
+    def _launch_refusal(
+        self,
+        entry: Entry,
+        reason: str,
+        kind: type[NotAcceptedError] = NotAcceptedError,
+        causes: Sequence[Expression | None] = (),
+    ) -> NotAcceptedError:
+        block = None if entry.block else entry.declaration.block  # an empty one would have been skipped
+        return self._refusal(reason, names_in(entry.grid, entry.when, block, *causes), kind)
 
     def _refusal(
         self,

@@ -97,7 +97,7 @@ def _part_facts(
             )
         if not part.writable and array.declaration.role != "in":
             raise step_error(node, f"a part of the input {part.name} for {name}, which kernels may write")
-        plain = replace(array, declaration=replace(array.declaration, zero=False))
+        plain = replace(array, declaration=replace(array.declaration, fill=None))
         if part.layout.dtype != array.dtype.name or temporary_for(plain, part.layout, problem, aliased=False):
             raise step_error(node, f"a part of {part.name} for {name}, which declares another type or layout")
         see(facts, name, array.declaration, part.layout)
@@ -106,7 +106,7 @@ def _part_facts(
 
 def _check_room(variant: Variant, node: Node, step: OwnStep, arrays: Mapping[str, ArrayPart]) -> None:
     """Each of the kernel's arrays must be as large as its shape is at this step."""
-    for name in arrays.keys() & {parameter.name for parameter in step.entry.parameters}:
+    for name in arrays.keys() & {parameter.name for parameter in step.entry.given}:
         declared, part = variant.algorithm.arrays[name], step.parts.get(name, arrays[name])
         shape = declared.shape.integers(step.scope)
         needed = zip(shape, part.shape, strict=False) if declared.strides else [(math.prod(shape), part.size)]

@@ -1,7 +1,10 @@
 """Turn plans into a record. This is the one place where a kernel's arguments are laid out."""
 
-from collections.abc import Container, Mapping, Sequence
+import struct
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from kerngen.arrays.ordering import picker
 from kerngen.arrays.parts import ArrayPart
@@ -9,24 +12,32 @@ from kerngen.arrays.views import Layout
 from kerngen.backends.protocol import Context, Launcher, Program
 from kerngen.errors import ArgumentError, VariantError
 from kerngen.runtime.call import Call, Memory, Problem, read_call, split_pins
+from kerngen.runtime.planning.images import image_of
 from kerngen.runtime.planning.plan import Plan, Step
 from kerngen.runtime.planning.steps import Delegation, step_error
+from kerngen.runtime.records.defaults import default_bytes
 from kerngen.runtime.records.record import (
     CALLEES,
     Area,
+    BindImage,
     BindTexture,
     Clear,
     Command,
+    Fill,
     FillConstant,
     Launch,
     Record,
     Row,
+    SetVariable,
+    WritePointers,
 )
 from kerngen.runtime.records.transfer import transfer
 from kerngen.runtime.scalars import pack_scalar
 from kerngen.runtime.selection.selector import Selector
 from kerngen.spec.dtypes import DType
 from kerngen.spec.family import Family
+from kerngen.spec.interface import Array
+from kerngen.spec.parameters import Parameter, packer_of, parameters_in
 from kerngen.spec.variant import Variant
 from kerngen.symbolic import deferred
 
@@ -133,32 +144,32 @@ class RecordBuilder:
         arrays, copies_back = variant.interface.arrays, []
         for name, scratch in plan.scratch.items():
             slots[name] = (slot := self._area(name, scratch.offset, workspace),)
-            if arrays[name].declaration.zero and scratch.size:
-                self._commands.append(Clear(slot, scratch.size))
+            if name in arrays and arrays[name].declaration.fill and scratch.size:
+                self._fill(slot, scratch.size, plan.fills.get(name))
         for name, (layout, offset) in plan.arrays.items():
             array, part = arrays[name], call.parts.get(name)
             slot = self._address(part, outer) if part else self._slots((0,))[0]
             if part and offset is not None:
                 home, slot = slot, self._area(name, offset, workspace)
                 # Outputs too, so that what a kernel leaves unwritten stays as it was.
-                if not (array.declaration.zero or name in unwritten):
+                if not (array.declaration.fill or name in unwritten):
                     self._transfer(home, slot, part.layout, layout, layout)
                 if array.declaration.role != "in":
                     copies_back.append((slot, home, layout, part.layout, layout))
             slots[name] = (slot,)
-            if array.declaration.zero and layout.size:
-                self._commands.append(Clear(slot, layout.reach[1]))
+            if array.declaration.fill and layout.size:
+                self._fill(slot, layout.reach[1], plan.fills.get(name))
             if array.texture:
                 slots[name] = self._slots((0,) if array.starts_texture else (0, 0))
                 if layout.size:
-                    self._commands.append(BindTexture(slot, layout, slots[name]))
+                    self._commands.append(_texture(array, slot, layout, slots[name]))
             elif array.constant and layout.size:
                 self._commands.append(FillConstant(program.constants[array.symbol], slot, layout.reach[1]))
 
         callees, borrowed = None, 0
         for step in plan.steps:
             if isinstance(step, Step):
-                self._launch(step, program, slots)
+                self._launch(step, plan, program, slots)
                 continue
             callees = self._area(CALLEES, plan.workspace_bytes, workspace) if callees is None else callees
             borrowed = max(borrowed, self._delegate(step, slots, callees, depth))
@@ -166,14 +177,39 @@ class RecordBuilder:
             self._transfer(*copy)
         return plan.workspace_bytes + borrowed
 
-    def _launch(self, step: Step, program: Program, slots: Slots) -> None:
+    def _fill(self, slot: int, size: int, element: bytes | None) -> None:
+        self._commands.append(Clear(slot, size) if element is None else Fill(slot, size, element))
+
+    def _launch(self, step: Step, plan: Plan, program: Program, slots: Slots) -> None:
         entry = step.entry
         if step.values or step.parts:
             parts = {name: (self._address(part, slots),) for name, part in step.parts.items()}
             slots = {**slots, **self._valued(step.values), **parts}
-        pick = picker([slot for parameter in entry.parameters for slot in slots[parameter.name]])
-        geometry = program.functions[entry.symbol], step.grid, entry.block, step.shared
-        self._commands.append(Launch(_launcher(self._context, *geometry), entry.packer.pack, pick, geometry))
+        for table in entry.tables:
+            slots = {**slots, table.key: self._pointers(table, step, plan, slots)}
+        for symbol, variable in entry.variables.items():
+            pick = _picker(parameters_in([variable]), slots)
+            self._commands.append(SetVariable(program.constants[symbol], packer_of([variable]).pack, pick))
+
+        packer, more = entry.packer, range(0)
+        if program.constants and (defaults := default_bytes(entry, program, self._context)):
+            packer, more = struct.Struct(f"{packer.format}{len(defaults)}s"), self._slots((defaults,))
+        pick = _picker(entry.parameters, slots, *more)
+        geometry = program.functions[entry.symbol], step.grid, step.block, step.shared
+        self._commands.append(Launch(_launcher(self._context, *geometry), packer.pack, pick, geometry))
+
+    def _pointers(self, table: Parameter, step: Step, plan: Plan, slots: Slots) -> Sequence[int]:
+        """The slot of the table, which is null if it has no items."""
+        name = table.name
+        layout = (
+            step.parts[name] if name in step.parts else plan.arrays.get(name) or plan.scratch[name]
+        ).layout
+        if not layout.shape[0]:
+            return self._slots((0,))
+        self._commands.append(
+            WritePointers(slots[table.key][0], slots[name][0], layout.shape[0], layout.strides[0])
+        )
+        return slots[table.key]
 
     def _delegate(self, step: Delegation, slots: Slots, workspace: int, depth: int) -> int:
         if depth == MAX_DEPTH:
@@ -223,6 +259,19 @@ class RecordBuilder:
         self._areas.append((name, len(self._row), offset))
         self._row.append(0)
         return len(self._row) - 1
+
+
+def _picker(parameters: Iterable[Parameter], slots: Slots, *more: int) -> Callable[[Row], Sequence[Any]]:
+    return picker([*[slot for parameter in parameters for slot in slots[parameter.key]], *more])
+
+
+def _texture(array: Array, slot: int, layout: Layout, results: Sequence[int]) -> Command:
+    # A kernel that takes the bare object fetches float16 as floats. Other narrow types go as their bits.
+    is_bits = array.dtype.is_narrow and not (array.starts_texture and array.dtype.name == "float16")
+    dtype = np.dtype(f"u{array.dtype.size}" if is_bits else array.dtype.name)
+    if array.sampling:
+        return BindImage(slot, image_of(array, array.sampling, layout), dtype, results[0])
+    return BindTexture(slot, layout, dtype, results)
 
 
 @deferred

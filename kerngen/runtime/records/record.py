@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 
 from kerngen.arrays.views import Layout
-from kerngen.backends.protocol import Constant, Context, Extents, Launcher, Queue
+from kerngen.backends.protocol import Constant, Context, Extents, Image, Launcher, Queue
 from kerngen.device import TEXTURE_ALIGNMENT
 
 Row = list[Any]
@@ -40,6 +40,39 @@ class Clear(NamedTuple):
         queue.clear(row[self.slot], self.size)
 
 
+class Fill(NamedTuple):
+    slot: int
+    size: int
+    element: bytes
+
+    def enqueue(self, queue: Queue, row: Row) -> None:
+        queue.write(row[self.slot], self.element, self.size // len(self.element))
+
+
+class WritePointers(NamedTuple):
+    """To the items of an array along its first axis."""
+
+    table: int  # the slots of the two
+    array: int
+    extent: int
+    stride: int
+
+    def enqueue(self, queue: Queue, row: Row) -> None:
+        addresses = row[self.array] + self.stride * np.arange(self.extent, dtype=np.int64)
+        queue.write(row[self.table], addresses.tobytes())
+
+
+class SetVariable(NamedTuple):
+    """One in __constant__ memory."""
+
+    constant: Constant
+    pack: Callable[..., bytes]
+    pick: Callable[[Row], Sequence[Any]]
+
+    def enqueue(self, queue: Queue, row: Row) -> None:
+        queue.assign(self.constant, self.pack(*self.pick(row)))
+
+
 class FillConstant(NamedTuple):
     constant: Constant
     slot: int
@@ -54,14 +87,27 @@ class BindTexture(NamedTuple):
 
     slot: int
     layout: Layout
+    dtype: np.dtype[Any]  # of its texels
     results: Sequence[int]  # the slot of the texture, and that of the array's offset in it, if it has one
 
     def enqueue(self, queue: Queue, row: Row) -> None:
         address, (low, high), size = row[self.slot], self.layout.reach, self.layout.item_size
         base = (address + low) // TEXTURE_ALIGNMENT * TEXTURE_ALIGNMENT
-        texture = queue.texture(base, (address + high - base) // size, np.dtype(self.layout.dtype))
+        texture = queue.texture(base, (address + high - base) // size, self.dtype)
         for slot, value in zip(self.results, (texture, (address - base) // size), strict=False):
             row[slot] = value
+
+
+class BindImage(NamedTuple):
+    """Makes a 2-D texture."""
+
+    slot: int
+    image: Image
+    dtype: np.dtype[Any]
+    result: int
+
+    def enqueue(self, queue: Queue, row: Row) -> None:
+        row[self.result] = queue.image(row[self.slot], self.image, self.dtype)
 
 
 # Scratch or a temporary: its name, its slot, and its offset in the workspace.

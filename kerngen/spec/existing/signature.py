@@ -2,16 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from kerngen.spec.diagnostics.signatures import mismatch, type_in
 from kerngen.spec.document import Place
 from kerngen.spec.dtypes import DType
+from kerngen.spec.existing.prototypes import Prototype, prototypes
 from kerngen.spec.existing.source import Existing, c_type
 from kerngen.spec.expression import Scope
-from kerngen.spec.interface import Array, Entry, Interface, Parameter, Struct
+from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array, Entry, Interface
+from kerngen.spec.parameters import Parameter, Struct
+
+# As in signature.h. Any other dtype's is the first letter of its name.
+_NARROW_KINDS = {"float16": "H", "bfloat16": "B", "float8_e4m3fn": "4", "float8_e5m2": "5"}
 
 
 class Requirement(NamedTuple):
@@ -20,6 +26,19 @@ class Requirement(NamedTuple):
     code: str
     place: Place
     complaint: str
+    knowing: Callable[[str], str] | None = None  # a better one, from the type that the file has there
+    defines: str | None = None  # the __constant__ variable that it adds
+
+    def explain(self, log: str) -> str:
+        if self.knowing and (found := type_in(log)):
+            return self.knowing(found)
+        said = next(text for text in log.splitlines() if "error" in text)
+        return f"{self.complaint}\nThe compiler says: {said}"
+
+
+def default_symbol(entry: Entry, position: int) -> str:
+    """Of the variable that holds a parameter's default argument."""
+    return f"{entry.symbol}_default{position}"
 
 
 @cache
@@ -37,17 +56,19 @@ def requirements(existing: Existing, interface: Interface, functions: Mapping[st
         found.append(Requirement(test, existing.defines[name].place, f"the file redefines {name}."))
     for name, array in interface.arrays.items():
         found += _constant(name, array, existing.scope) if array.constant else []
-    code = "".join(line.code for line in existing.lines if not line.directive)
+    lines = [line for line in existing.lines if not line.directive]
+    text, code = "".join(line.text for line in lines), "".join(line.code for line in lines)
     for entry in interface.entries.values():
-        _check_order(code, entry, functions[entry.symbol])
-        found += _signature(entry, functions[entry.symbol], interface)
+        declared = list(prototypes(text, function := functions[entry.symbol]))
+        _check_order(code, entry, function, declared)
+        found += _Checks(entry, function, interface).all(declared)
     return found
 
 
 def _constant(name: str, array: Array, scope: Scope) -> Iterator[Requirement]:
     shape, item = array.declaration.shape, array.dtype.size
     fits = f"sizeof({name}) >= {array.constant * item}"
-    typed = _pointer(f"decltype(&{name})", array.dtype, 256, written=True)
+    typed = _pointer(f"decltype(&{name})", array.dtype, MAX_ARRAY_ALIGNMENT, written=True)
     wanted = f"__constant__ {c_type(array.dtype)} {name}[{array.constant}]"
     yield Requirement(f"static_assert({fits} && {typed});", shape.place, f"the file must declare {wanted}.")
 
@@ -62,70 +83,118 @@ def _constant(name: str, array: Array, scope: Scope) -> Iterator[Requirement]:
         )
 
 
-def _signature(entry: Entry, function: str, interface: Interface) -> Iterator[Requirement]:
-    def need(code: str, complaint: str = "") -> Requirement:
-        return Requirement(code, entry.place, complaint)
+class _Checks:
+    """The lines for one kernel."""
 
-    def typed(found: str, parameter: Parameter, subject: str) -> Requirement:
-        test, wanted = _expected(found, parameter, interface)
-        return need(
-            f"static_assert({test});",
-            f"{subject} is not {wanted}, as '{parameter.name}' needs.{_advice(parameter)}",
+    def __init__(self, entry: Entry, function: str, interface: Interface) -> None:
+        self._entry, self._function, self._interface = entry, function, interface
+        self._kernel = f"kerngen_check::kerngen_kernel<decltype(&{function})>"
+        self._structs = 0
+
+    def all(self, declared: Sequence[Prototype]) -> Iterator[Requirement]:
+        entry, function, kernel = self._entry, self._function, self._kernel
+        absent = f"the file has no single kernel {function}. Name it, with any <>, under 'entry'."
+        yield self._need(f"static_assert({kernel}::kerngen_count >= 0);", absent)
+
+        count, listed = len(entry.arguments), ", ".join(each.name for each in entry.arguments)
+        defaults = next(filter(None, (list(self._defaults(each)) for each in declared)), [])
+        complaint = f"{function} does not take {count} parameter(s): {listed}."
+        yield self._need(
+            _test(f"{kernel}::kerngen_count == {count + len(defaults)}", f"{kernel}::kerngen_type"),
+            complaint,
+            lambda found: f"{complaint} It takes {found.removeprefix('void ')}.",
         )
-
-    kernel = f"kerngen_check::kerngen_kernel<decltype(&{function})>"
-    absent = f"the file has no single kernel {function}. Name it, with any <>, under 'entry'."
-    yield need(f"static_assert({kernel}::kerngen_count >= 0);", absent)
-    listed = ", ".join("a struct" if isinstance(each, Struct) else each.name for each in entry.arguments)
-    count = len(entry.arguments)
-    yield need(
-        f"static_assert({kernel}::kerngen_count == {count});",
-        f"{function} does not take {count} parameter(s): {listed}.",
-    )
-
-    for index, argument in enumerate(entry.arguments):
-        found, subject = f"{kernel}::kerngen_at<{index}>", f"parameter {index + 1} of {function}"
-        if isinstance(argument, Parameter):
-            yield typed(found, argument, subject)
-            continue
-        members = [f"kerngen_member{number}" for number in range(len(argument.members))]
-        shape = f"{subject} is not a struct of {', '.join(each.name for each in argument.members)}"
-        yield need(
-            f"inline __device__ void {entry.symbol}_struct{index}({found}& kerngen_struct) {{", f"{shape}."
-        )
-        yield need(f"auto& [{', '.join(members)}] = kerngen_struct;", f"{shape}.")
-        for number, (member, parameter) in enumerate(zip(members, argument.members, strict=True)):
-            yield typed(
-                f"decltype({member})", parameter, f"member {number + 1} of the struct that is {subject}"
+        for index, argument in enumerate(entry.arguments):
+            yield from self._item(
+                f"{kernel}::kerngen_at<{index}>", argument, f"parameter {index + 1} of {function}"
             )
-        layout = f"sizeof({found}) == {argument.size} && alignof({found}) == {argument.align}"
-        yield need(
-            f"static_assert({layout}); }}",
-            f"{shape} with the usual padding, which has {argument.size} bytes.",
+        yield from defaults
+        for symbol, variable in entry.variables.items():
+            undeclared = f"the file declares no __constant__ variable {symbol}."
+            yield self._need(f"static_assert(sizeof({symbol}) > 0);", undeclared)
+            yield from self._item(f"decltype({symbol})", variable, f"the __constant__ variable {symbol}")
+
+        # This instantiates a template, and spells its mangled name out. Taking its address changes its code.
+        tag = f"__global__ void {entry.symbol}"
+        yield self._need(f"template <auto> {tag}() {{}} template {tag}<&{function}>();", absent)
+
+    def _item(
+        self, found: str, given: Parameter | Struct, subject: str, depth: int = 0
+    ) -> Iterator[Requirement]:
+        """`found` is the C++ for the type that the file has there."""
+        if isinstance(given, Struct) and not given.vector:
+            yield from self._struct(found, given, subject, depth)
+            return
+        yield self._need(
+            _test(_condition(found, given, self._interface), found),
+            f"{subject} does not match {given.declared}.",
+            lambda actual: f"{subject} is `{actual}`, but {mismatch(given, self._interface, actual)}",
         )
 
-    # This instantiates a template, and spells its mangled name out. Taking its address would change its code.
-    tag = f"__global__ void {entry.symbol}"
-    yield need(f"template <auto> {tag}() {{}} template {tag}<&{function}>();", absent)
+    def _struct(self, found: str, given: Struct, subject: str, depth: int) -> Iterator[Requirement]:
+        """Only a function can take a struct apart."""
+        self._structs += 1
+        members = [f"kerngen_member{self._structs}_{number}" for number in range(len(given.members))]
+        shape = f"{subject} is not a struct of {', '.join(each.name for each in given.members)}"
+        opening = "{" if depth else f"inline __device__ void {self._entry.symbol}_struct{self._structs}() {{"
+        whole = f"kerngen_check::kerngen_any<{found}>()"
+        yield self._need(f"{opening} auto& [{', '.join(members)}] = {whole};", f"{shape}.")
+        for number, (member, each) in enumerate(zip(members, given.members, strict=True), 1):
+            within = f"member {number} of the struct that is {subject}"
+            yield from self._item(f"decltype({member})", each, within, depth + 1)
+        layout = f"sizeof({found}) == {given.size} && alignof({found}) == {given.align}"
+        yield self._need(
+            f"static_assert({layout}); }}", f"{shape} with the usual padding, which has {given.size} bytes."
+        )
+
+    def _defaults(self, declared: Prototype) -> Iterator[Requirement]:
+        """The compiler works out each default that 'args' leaves out, under the kernel's own template."""
+        omitted = list(enumerate(declared.parameters))[len(self._entry.arguments) :]
+        if not all(each.default for _, each in omitted):
+            return
+        name, bracket, rest = self._function.partition("<")
+        spaces = name.split("::")[:-1]
+        using = "".join(
+            f"using namespace {'::'.join(spaces[:n])}; " for n, each in enumerate(spaces, 1) if each
+        )
+        for at, each in omitted:
+            symbol, kind = default_symbol(self._entry, at), f"{self._kernel}::kerngen_at<{at}>"
+            value = (
+                f"constexpr __host__ __device__ {kind} {symbol}_value() {{ {using}return {each.default}; }}"
+            )
+            variable = f"__constant__ kerngen_check::kerngen_default<{kind}> {symbol}"
+            yield Requirement(
+                f"{declared.template} {value} {variable}({symbol}_value{bracket}{rest}());",
+                self._entry.declaration.place,
+                f"the default of parameter {at + 1} of {self._function}, {each.default}, is not known when "
+                "compiling. List its value in 'args'.",
+                defines=symbol,
+            )
+
+    def _need(self, code: str, complaint: str, knowing: Callable[[str], str] | None = None) -> Requirement:
+        return Requirement(code, self._entry.declaration.place, complaint, knowing)
 
 
-def _expected(found: str, parameter: Parameter, interface: Interface) -> tuple[str, str]:
-    """A C++ condition on the type that was found, and the type in words."""
-    dtype = parameter.dtype
-    if parameter.kind == "scalar":
-        return f"kerngen_check::kerngen_scalar<{found}, '{_kind(dtype)}', {dtype.size}>", dtype.name
-    if parameter.kind == "object":
-        return f"kerngen_check::kerngen_scalar<{found}, 'u', 8>", "a cudaTextureObject_t"
-    array, written = interface.arrays[parameter.name], parameter.kind == "output"
-    align = 256 if array.declaration.role == "scratch" else array.align
-    wanted = f"a {'writable ' if written else ''}pointer to {dtype.name} at an alignment of {align}"
-    return _pointer(found, dtype, align, written), wanted
+def _test(condition: str, found: str) -> str:
+    return f"static_assert(kerngen_check::kerngen_found<({condition}), {found}>::kerngen_fits);"
 
 
-def _advice(parameter: Parameter) -> str:
-    if parameter.kind == "scalar" and parameter.dtype.name == "int64":
-        return f" To retype a stride or a 'let' value, list it as '{parameter.name}: int32'."
-    return ""
+def _condition(found: str, given: Parameter | Struct, interface: Interface) -> str:
+    """In C++, on the type that was found."""
+    if isinstance(given, Struct):
+        dtype = next(member.dtype for member in given.members if isinstance(member, Parameter))
+        facts = f"'{_kind(dtype)}', {dtype.size}, {given.size}, {given.align}"
+        return f"kerngen_check::kerngen_vector<{found}, {facts}>"
+    if given.kind == "scalar":
+        return f"kerngen_check::kerngen_scalar<{found}, '{_kind(given.dtype)}', {given.dtype.size}>"
+    if given.kind == "object":
+        return f"kerngen_check::kerngen_scalar<{found}, 'u', 8>"
+    if given.kind == "null":
+        return f"kerngen_check::kerngen_nullable<{found}>"
+    array = interface.arrays[given.name]
+    align = MAX_ARRAY_ALIGNMENT if array.declaration.role == "scratch" else array.align
+    pointer = f"kerngen_check::kerngen_pointee<{found}>" if given.is_table else found
+    return _pointer(pointer, given.dtype, align, written=given.kind == "output")
 
 
 def _pointer(found: str, dtype: DType, align: int, written: bool) -> str:
@@ -133,19 +202,22 @@ def _pointer(found: str, dtype: DType, align: int, written: bool) -> str:
 
 
 def _kind(dtype: DType) -> str:
-    return dtype.name[0]
+    return _NARROW_KINDS.get(dtype.name, dtype.name[0])
 
 
-def _check_order(code: str, entry: Entry, function: str) -> None:
+def _check_order(code: str, entry: Entry, function: str, declared: Sequence[Prototype]) -> None:
     """Types cannot tell m from n. Names can, where the file uses the YAML's and the text is plain enough."""
-    name = re.findall(r"\w+", function.partition("<")[0])[-1:]
-    definitions = re.findall(rf"__global__[^;{{}}]*?\b{''.join(name)}\s*\(([^()]*)\)[\w\s]*\{{", code)
-    if len(definitions) != 1 or len(declared := _split(definitions[0])) != len(entry.arguments):
+    definitions = [each.parameters for each in declared if each.is_definition]
+    if len(definitions) != 1 or len(definitions[0]) < len(entry.arguments):
         return
-    _compare(entry, function, declared, entry.arguments)
-    for text, argument in zip(declared, entry.arguments, strict=True):
-        if isinstance(argument, Struct):
-            words = "|".join(re.findall(r"\w+", text.partition("<")[0]))
+    has_defaults = any(each.default for prototype in declared for each in prototype.parameters)
+    if len(definitions[0]) > len(entry.arguments) and not has_defaults:
+        return
+    texts = [_plain(each.code) for each in definitions[0][: len(entry.arguments)]]
+    _compare(entry, function, texts, entry.arguments)
+    for text, argument in zip(texts, entry.arguments, strict=True):
+        if isinstance(argument, Struct) and not argument.vector:
+            words = "|".join(re.findall(r"\w+", text))
             bodies = re.findall(
                 rf"struct\s+(?:{words})\s*\{{([^{{}}()]*)\}}|\{{([^{{}}()]*)\}}\s*(?:{words})\s*;", code
             )
@@ -153,20 +225,24 @@ def _check_order(code: str, entry: Entry, function: str) -> None:
                 _compare(entry, f"the struct of {function}", members, argument.members)
 
 
+def _plain(declarations: str) -> str:
+    return re.sub(r"<[^<>]*>|\[[^\]]*\]|=[^,;]*", " ", declarations)
+
+
 def _split(declarations: str) -> list[str]:
-    plain = re.sub(r"<[^<>]*>|\[[^\]]*\]|=[^,;]*", " ", declarations)
-    return [part for part in re.split(r"[,;]", plain) if re.search(r"\w", part)]
+    return [part for part in re.split(r"[,;]", _plain(declarations)) if re.search(r"\w", part)]
 
 
 def _compare(
     entry: Entry, subject: str, declared: list[str], arguments: tuple[Parameter | Struct, ...]
 ) -> None:
-    theirs = [re.findall(r"\w+", text)[-1] for text in declared]
-    ours = [each.name if isinstance(each, Parameter) else "a struct" for each in arguments]
+    theirs = ["".join(re.findall(r"\w+", text)[-1:]) for text in declared]
+    ours = [each.name for each in arguments]
     fold = str.lower if all(len({*map(str.lower, each)}) == len({*each}) for each in (theirs, ours)) else str
     pairs = [(fold(their), fold(our)) for their, our in zip(theirs, ours, strict=True)]
-    if any(their in map(fold, ours) and their != our for their, our in pairs):
-        raise entry.place.error(
+    placed = {our for their, our in pairs if their == our}  # a name that comes twice may stand in for another
+    if any(their in map(fold, ours) and their not in placed for their, _ in pairs):
+        raise entry.declaration.place.error(
             f"{subject} takes ({', '.join(theirs)}), but 'args' gives ({', '.join(ours)}). "
             "Reorder or rename them."
         )

@@ -8,13 +8,14 @@ from typing import Any
 
 from kerngen.spec.document import MAX_VALUES, Node
 from kerngen.spec.reading.flags import listed_values, size_groups
+from kerngen.spec.reading.sources import define_entries
 
 Overrides = Mapping[str, Sequence[Any]]
 
 _APPENDED = ("options", "include_dirs", "problems")
 _MERGED = (
     *("derived", "constraints", "args", "defaults", "let", "scratch"),
-    *("accepts", "requires", "defines", "kernels"),
+    *("accepts", "requires", "kernels"),
 )
 
 
@@ -79,6 +80,8 @@ def _merge(base: Node, child: Node) -> Node:
             node = replace(node, value=[*old.elements(), *node.elements()])
         elif key in _MERGED:
             node = replace(node, value=old.entries() | node.entries())
+        elif key == "defines":
+            node = replace(node, value=define_entries(old) | define_entries(node))
         elif key in ("axes", "tunables"):
             flags = {name: _flag(old.get(name), flag) for name, flag in node.entries().items()}
             node = replace(node, value=old.entries() | flags)

@@ -21,23 +21,24 @@ from kerngen.spec.expression import (
 )
 from kerngen.spec.family import (
     Algorithm,
-    ArrayDeclaration,
     ArrayFacts,
     Check,
     Classes,
     Family,
     ListedProblem,
     Preference,
-    Role,
 )
 from kerngen.spec.flags import Flag, Value
+from kerngen.spec.reading.arrays import check_in_place, parse_array, parse_scratch
 from kerngen.spec.reading.flags import parse_flags, parse_specialisation, size_groups, value_of
-from kerngen.spec.reading.launches import Surroundings, parse_kernel
+from kerngen.spec.reading.kernel_args import Surroundings
+from kerngen.spec.reading.launches import parse_kernel
 from kerngen.spec.reading.limits import limit_combinations
 from kerngen.spec.reading.migration import current_function
+from kerngen.spec.reading.sources import auto_macros, define_entries, parse_defines, split_source
 
-_ROLES: tuple[Role, ...] = ("in", "out", "inout")
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
+_KEYS_WITH_EFFECT = "derived", "args", "let", "scratch", "options", "include_dirs"
 _RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
 
 
@@ -136,20 +137,20 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     derived, fixed = _in_order(keys.entries("derived"), fixed)
     scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
     sized = fixed.plus(scalars)
-    arrays = {key: _array(arg, fixed, sized) for key, arg in args.items() if key not in scalars}
-    _check_in_place(args, arrays)
+    arrays = {key: parse_array(arg, fixed, sized) for key, arg in args.items() if key not in scalars}
+    check_in_place(args, arrays)
 
     # Known at the call.
     strides = [stride for array in arrays.values() for stride in array.stride_names]
     called = sized.plus(strides).plus(arrays, ArrayFacts._fields).plus(["device"], Device._fields)
     let, called = _in_order(keys.entries("let"), called)
-    for key, node in keys.entries("scratch").items():
-        dtype, shape = parse_expression(node.get("type"), fixed), parse_expression(node.get("shape"), called)
-        arrays[key] = ArrayDeclaration("scratch", dtype, shape, zero=node.get("zero", False).value)
+    arrays |= {key: parse_scratch(node, fixed, called) for key, node in keys.entries("scratch").items()}
 
     kind, code = keys.code()
-    defines = {macro: node for macro, node in keys.entries("defines").items() if node.value is not None}
-    if defines and kind == "template" and "source" not in keys.family.value:
+    headers, code = split_source(code) if kind == "source" else ((), code)
+    defines = define_entries(keys.family.get("defines")) | define_entries(keys.own.get("defines"))
+    has_defines = any(node.value is not None for node in defines.values())
+    if has_defines and kind == "template" and "source" not in keys.family.value:
         raise code.place.error(
             "'defines' is for an existing file, under 'source'. A template reads flags itself."
         )
@@ -160,13 +161,18 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         key: parse_kernel(key, node, around) for key, node in keys.required("kernels").entries().items()
     }
     with_device = fixed.plus(["device"], Device._fields)
+    effects = [holder.get(key) for holder in (keys.family, keys.own) for key in _KEYS_WITH_EFFECT]
     return Algorithm(
         name=name,
         label=keys.own.get("label", name or "").value,
         summary=keys.own.get("summary", "").value,
         pinned_only=parse_expression(keys.own.get("pinned_only", False), called),
         template=code,
-        defines=_expressions(defines, fixed) if kind == "source" else None,
+        defines=parse_defines(defines, fixed) if kind == "source" else None,
+        auto_macros=auto_macros(defines, tunables, keys.required("kernels"), effects, fixed)
+        if kind == "source"
+        else (),
+        headers=headers,
         options=keys.elements("options"),
         include_dirs=keys.elements("include_dirs"),
         tunables=tunables,
@@ -213,57 +219,6 @@ def _in_order(entries: Mapping[str, Node], names: Names) -> tuple[dict[str, Expr
         values[key] = parse_named(node, names)
         names = names.plus([key])
     return values, names
-
-
-def _array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
-    roles = [role for role in _ROLES if role in node.value]
-    if len(roles) != 1:
-        raise node.place.error("an array needs exactly one of 'in', 'out' and 'inout', with its type.")
-    role = roles[0]
-    for key, only in (
-        *((key, "in") for key in ("texture", "constant", "optional")),
-        *((key, "out") for key in ("zero", "in_place")),
-    ):
-        if key in node.value and role != only:
-            raise node.get(key).place.error(f"'{key}' applies only to an '{only}' array.")
-    for key in "texture", "constant":
-        if key in node.value and "optional" in node.value:
-            raise node.place.error(
-                f"give either '{key}' or 'optional', which needs a pointer that can be null."
-            )
-    for key in "order", "constant":
-        if key in node.value and "strides" in node.value:
-            raise node.place.error(f"give either '{key}' or 'strides', not both.")
-
-    strides = tuple(None if item.value == 1 else item.value for item in node.get("strides").elements())
-    if strides.count(None) > 1:
-        raise node.get("strides").place.error("only one stride can be 1. Name the others.")
-    return ArrayDeclaration(
-        role=role,
-        dtype=parse_expression(node.get(role), fixed),
-        shape=parse_expression(node.get("shape"), sized),
-        order=node.get("order", "C").value,
-        strides=strides or None,
-        texture=parse_optional(node.get("texture"), fixed),
-        constant=parse_optional(node.get("constant"), fixed),
-        align=parse_optional(node.get("align"), fixed),
-        zero=node.get("zero", False).value,
-        in_place=node.get("in_place").value,
-        optional=node.get("optional", False).value,
-    )
-
-
-def _check_in_place(args: Mapping[str, Node], arrays: Mapping[str, ArrayDeclaration]) -> None:
-    free = [name for name, array in arrays.items() if array.role == "in" and not array.texture]
-    for name, array in arrays.items():
-        if array.in_place is not None:
-            place = args[name].get("in_place").place
-            if array.zero:
-                raise place.error("give either 'in_place' or 'zero', which would clear the input.")
-            if array.in_place not in free:
-                advice = suggest(array.in_place, free)
-                raise place.error(f"'in_place' must name an 'in' array of its own, with no texture. {advice}")
-            free.remove(array.in_place)
 
 
 def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:

@@ -103,7 +103,7 @@ def test_a_false_macro_that_is_only_tested_stays_undefined_and_defaults_give_way
         ("variants.yaml", "scale.cu", "scael.cu", "there is no file .*Did you mean 'scale.cu'"),
         ("variants.yaml", "source:", "template:", "'defines' is for an existing file"),
         ("variants.yaml", "block: t", "shared: {}\n        block: t", "'shared' applies only to a template"),
-        ("variants.yaml", "[n, factor", "[n: int64, factor", "'n' has its type already"),
+        ("variants.yaml", "factor, x]", "factor, x: int64]", "'x' has its type already"),
         (
             "scale.cu",
             "struct S",

@@ -13,10 +13,15 @@ from tests.support import edit, existing
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("scale.cu", "int n;", "long long n;", "member 1 of the struct .* is not int32, as 'n' needs"),
-        ("scale.cu", "int n;", "unsigned n;", "member 1 .* is not int32"),
-        ("scale.cu", "real factor;", "double factor;", "member 2 .* is not float32"),
-        ("scale.cu", "real *x;", "int *x;", "member 3 .* is not a writable pointer to float32"),
+        (
+            "scale.cu",
+            "int n;",
+            "long long n;",
+            "member 1 of the struct .* is `long long`, but `n` is declared",
+        ),
+        ("scale.cu", "int n;", "unsigned n;", "member 1 .* Declare it as uint32"),
+        ("scale.cu", "real factor;", "double factor;", "member 2 .* is `double`"),
+        ("scale.cu", "real *x;", "int *x;", "member 3 .* is `int\\*`, but `x` is declared as float32"),
         ("scale.cu", "real *x;", "real *x;\n    int more;", "is not a struct of n, factor, x"),
         (
             "scale.cu",
@@ -58,13 +63,13 @@ ARGS = "args: {m: int32, n: int32, z: complex64, x: {in: float32, shape: [m, n],
         ("int m, int n, float2 z, void* x, long ld", None),
         ("int n, int m, float2 z, float* x, long ld", r"takes \(n, m, z, x, ld\)"),
         ("int N, int M, float2 z, float* x, long ld", r"takes \(N, M, z, x, ld\)"),
-        ("int m, int n, float2 z, Mixed* x, long ld", "parameter 4 .* pointer to float32"),
-        ("int m, int n, float2 z, float* x, int ld", "parameter 5 .* list it as 'ld: int32'"),
-        ("int m, int n, double z, float* x, long ld", "parameter 3 of run is not complex64"),
-        ("int m, int n, int2 z, float* x, long ld", "parameter 3 of run is not complex64"),
-        ("int m, int n, float2 z, float4* x, long ld", "parameter 4 .* at an alignment of 8"),
-        ("int m, int n, float2 z, double* x, long ld", "parameter 4 .* pointer to float32"),
-        ("int m, int n, float2 z, size_t x, long ld", "parameter 4 .* pointer to float32"),
+        ("int m, int n, float2 z, Mixed* x, long ld", "parameter 4 .* or uint8 if they differ"),
+        ("int m, int n, float2 z, float* x, int ld", "parameter 5 .* List it as 'ld: int32'"),
+        ("int m, int n, double z, float* x, long ld", "parameter 3 of run is `double`, but `z` is declared"),
+        ("int m, int n, int2 z, float* x, long ld", r"List it as 'int2: \[x, y\]'"),
+        ("int m, int n, float2 z, float4* x, long ld", "parameter 4 .* alignment of 8. Give it 'align: 16'"),
+        ("int m, int n, float2 z, double* x, long ld", "parameter 4 .* Declare it as float64"),
+        ("int m, int n, float2 z, size_t x, long ld", "parameter 4 .* but `x` is an array"),
     ],
 )
 def test_parameter_types(tmp_path, build, parameters, message):
@@ -79,7 +84,7 @@ def test_parameter_types(tmp_path, build, parameters, message):
 
 
 def test_an_output_cannot_be_const(tmp_path, build):
-    with pytest.raises(kerngen.MatrixError, match="not a writable pointer"):
+    with pytest.raises(kerngen.MatrixError, match="needs a writable pointer"):
         build(existing(tmp_path, "__global__ void run(const int* y) {}"))
 
 

@@ -18,7 +18,7 @@ MISTAKES = [
     ("ceil_div(n, threads)", "ceildiv(n, threads)", 22, "Did you mean 'ceil_div'"),
     ("ceil_div(n, threads)", "device.multiprocessor", 22, "Did you mean 'multiprocessors'"),
     ("ceil_div(n, threads)", "devise.multiprocessors", 22, "Did you mean 'device'"),
-    ("block: threads", "block: n", 21, "'n' is not yet known"),
+    ("block: threads", "block: n\n        min_blocks: 2", 21, "'n' is not yet known"),
     ("threads % 32 == 0", "threads % 32 = 0", 11, "is not an expression"),
     ("threads % 32 == 0", "threads.__class__", 11, "has no '__class__'"),
     ("threads % 32 == 0", "__import__('os')", 11, "unknown function"),
