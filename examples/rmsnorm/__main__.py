@@ -43,7 +43,7 @@ def main() -> None:
     arguments = {"x": x, "residual": residual, "weight": weight, "eps": EPS}
 
     # The emulator is slow, so it checks only the variant that will run.
-    report = registry.sweep(None if has_gpu else registry.select("rmsnorm", **arguments).name)
+    report = registry.sweep(None if has_gpu else registry.select("rmsnorm", **arguments).variant.name)
     print(report)
     if not report.ok:
         sys.exit(1)
@@ -60,7 +60,7 @@ def main() -> None:
     (y, h), (torch_y, torch_h) = fused(), separate()
     assert torch.equal(h, torch_h)
     torch.testing.assert_close(y, torch_y)
-    name = registry.select("rmsnorm", **arguments).name
+    name = registry.select("rmsnorm", **arguments).variant.name
     print(
         f"{name} agrees with PyTorch on {rows} x {width}: {(y == torch_y).float().mean():.3%} of y is equal."
     )
