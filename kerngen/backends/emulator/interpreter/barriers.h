@@ -28,7 +28,7 @@ static void pass_barrier(Step& step, int number)
         if (is_checked(step) && !is_whole_block) acquire(warp, lanes, barrier.clock);
         Plane votes, threads;
         EVERY_LANE(lane) votes[lane] = barrier.votes, threads[lane] = barrier.threads;
-        Step::blend(warp.results[0], votes, lanes), Step::blend(warp.results[1], threads, lanes);
+        blend(warp.results[0], votes, lanes), blend(warp.results[1], threads, lanes);
         warp.parked &= ~lanes;
         warp.waiting[number] = 0;
     }

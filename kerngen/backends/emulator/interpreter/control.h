@@ -50,7 +50,7 @@ OPERATION(call)
         if (!frame) frame = &launch.frames.emplace_back(Frame{caller, int(launch.frames.size()), step.strand.pc - 1, caller->depth + 1, caller->end, end});
 
         for (int plane = call.results; plane < call.count - 2; ++plane)
-            Step::blend(step.warp.stack[frame->base + plane], step.operand(plane + 2), lanes);
+            blend(step.warp.stack[frame->base + plane], step.operand(plane + 2), lanes);
         divert(step, lanes, function.start, frame);
     }
 }

@@ -28,6 +28,10 @@ EXPORT Kernel* kerngen_load(const Handler* handlers, const int* words, int word_
     for (int i = 0; i < constant_count; ++i) memcpy(kernel->constants[i].words, constants + i * LANES, sizeof(Plane));
     for (const int *at = kernel->words.data(), *end = at + word_count; at < end; at += 7 + at[6])
         kernel->code.push_back({handlers[at[0]], at + 7, at[1], u32(at[2]), u32(at[3]), at[4], at[5], at[6]});
+    for (size_t pc = kernel->code.size() - 1; pc-- > 0;) {
+        Instruction &each = kernel->code[pc], &next = kernel->code[pc + 1];
+        if (each.run == next.run && each.guard == NO_GUARD && next.guard == NO_GUARD) each.repeats = next.repeats + 1;
+    }
     return kernel;
 }
 

@@ -31,21 +31,28 @@ constexpr int planes_before(int number)
 template <auto function, class Result, class... Operands>
 static inline void compute(Step& step, Operands... operands)
 {
-    const u32 mode = step.instruction->mode;
-    Plane low, high;
-    EVERY_LANE(lane) {
+    const u32 mode = step.instruction->mode, mask = step.mask;
+    Plane &low = step.result(0), &high = step.result(sizeof(Result) / 8);
+    EVERY_LANE_ALONE(lane) {
         const Result result = function(mode, operands[lane]...);
-        if constexpr (sizeof(Result) == 4) low[lane] = bits_as<u32>(result);
-        else low[lane] = bits_as<u64>(result), high[lane] = bits_as<u64>(result) >> 32;
+        if constexpr (sizeof(Result) == 4) {
+            low[lane] = blended(mask, lane, bits_as<u32>(result), low[lane]);
+        } else {
+            low[lane] = blended(mask, lane, bits_as<u64>(result), low[lane]);
+            high[lane] = blended(mask, lane, bits_as<u64>(result) >> 32, high[lane]);
+        }
     }
-    step.put(0, low);
-    if constexpr (sizeof(Result) == 8) step.put(1, high);
 }
 
 template <auto function, class Result, class... Types, size_t... numbers>
 static inline void compute(Step& step, Result (*)(u32, Types...), std::index_sequence<numbers...>)
 {
-    compute<function, Result>(step, Operand<Types>(step, planes_before<Result, Types...>(numbers + 1))...);
+    const int repeats = step.instruction->repeats;
+    Step own = step;  // which the planes cannot alias
+    for (int done = 0; done <= repeats; ++done, ++own.instruction)
+        compute<function, Result>(own, Operand<Types>(own, planes_before<Result, Types...>(numbers + 1))...);
+    step.strand.pc += repeats;
+    step.launch.steps += repeats;
 }
 
 template <class Result, class... Types>

@@ -23,7 +23,7 @@ static inline bool locate_all(Step& step, u32 size, bool writes, char* (&places)
         char* const base = step.block.shared.data();
         u32 wrong = 0;
         EVERY_LANE(lane) {
-            const u32 at = mask >> lane & 1 ? low[lane] + offset : begin;
+            const u32 at = blended(mask, lane, low[lane] + offset, begin);
             wrong |= (at - begin > last) | (at & (size - 1));
             places[lane] = base + at;
         }

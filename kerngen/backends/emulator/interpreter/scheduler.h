@@ -42,23 +42,19 @@ static bool run_warp(Launch& launch, Cluster& cluster, Block& block, Warp& warp)
     if (!(warp.live & ~warp.parked)) return false;
     const Kernel& kernel = launch.kernel;
     const Instruction* const code = kernel.code.data();
-    Step step{nullptr, nullptr, kernel.constants.data() + kernel.constants.size(), 0, false, 0, LOOPS_PER_TURN, {}, warp, block, cluster, launch};
+    Step step{nullptr, nullptr, kernel.constants.data() + kernel.constants.size(), 0, 0, LOOPS_PER_TURN, {}, warp, block, cluster, launch};
 
     warp.yielded = 0;
     while (const u32 ready = warp.live & ~warp.parked & ~warp.yielded) {
         step.strand = take_strand(warp, ready, step.stop);
         step.planes = warp.stack + step.strand.frame->base;
-        const u32 lanes = step.strand.lanes, live = warp.live;
+        const u32 lanes = step.strand.lanes;
         do {
             const Instruction& instruction = *(step.instruction = code + step.strand.pc++);
             step.mask = lanes;
             launch.steps += 1;
-            if (instruction.guard != NO_GUARD) {
-                const Plane& guard = (instruction.guard < 0 ? step.constants : step.planes)[instruction.guard];
-                if (!(step.mask &= lanes_where(guard) ^ instruction.inverted)) continue;
-            }
-            step.is_whole = step.mask == live;
-            instruction.run(step);
+            if (instruction.guard != NO_GUARD) step.mask &= lanes_where(step.plane(instruction.guard)) ^ instruction.inverted;
+            if (step.mask) instruction.run(step);
         } while (step.strand.pc < step.stop);
         if (step.strand.lanes) warp.strands[warp.strand_count++] = step.strand;
     }

@@ -21,6 +21,12 @@ constexpr int LANES = 32;
 constexpr u32 ALL_LANES = ~0u, POISON = ~0u;  // NaN, or -1
 
 #define EVERY_LANE(lane) for (int lane = 0; lane < LANES; ++lane)
+// No lane's turn of this loop touches another lane's words, which the compiler could not know.
+#ifdef __clang__
+#define EVERY_LANE_ALONE(lane) _Pragma("clang loop vectorize(assume_safety)") EVERY_LANE(lane)
+#else
+#define EVERY_LANE_ALONE(lane) _Pragma("GCC ivdep") EVERY_LANE(lane)
+#endif
 #define EACH_LANE(lane, mask) \
     for (u32 rest_ = (mask), lane; rest_ && (lane = __builtin_ctz(rest_), true); rest_ &= rest_ - 1)
 
@@ -44,6 +50,17 @@ struct alignas(64) Plane {
     u32& operator[](int lane) { return words[lane]; }
     u32 operator[](int lane) const { return words[lane]; }
 };
+
+static inline u32 blended(u32 mask, int lane, u32 if_active, u32 if_idle)
+{
+    const u32 bits = s32(mask << (31 - lane)) >> 31;
+    return (if_active & bits) | (if_idle & ~bits);
+}
+
+static inline void blend(Plane& to, const Plane& from, u32 mask)
+{
+    EVERY_LANE_ALONE(lane) to[lane] = blended(mask, lane, from[lane], to[lane]);
+}
 
 // ---- What Python gives and gets. core.py mirrors these.
 
@@ -103,6 +120,7 @@ struct Instruction {
     int guard;
     u32 inverted, mode;
     int offset, results, count;
+    int repeats;  // how many of its kind follow, none with a guard. Arithmetic runs them all at one call
 };
 
 struct Function {
@@ -259,7 +277,6 @@ struct Step {
     Plane* planes;
     const Plane* constants;
     u32 mask;       // the lanes that run this instruction
-    bool is_whole;  // no other lane is live
     int stop;       // the scheduler takes over when the strand gets here
     int loops;      // until the strand must let others run
     Strand strand;  // already past this instruction
@@ -268,20 +285,14 @@ struct Step {
     Cluster& cluster;
     Launch& launch;
 
-    const Plane& operand(int number) const
-    {
-        const int slot = instruction->operands[number];
-        return (slot < 0 ? constants : planes)[slot];
-    }
+    const Plane& plane(int slot) const { return (slot < 0 ? constants : planes)[slot]; }
+    const Plane& operand(int number) const { return plane(instruction->operands[number]); }
     const Plane& source(int number) const { return operand(instruction->results + number); }
     u64 wide_source(int number, int lane) const { return u64(source(number + 1)[lane]) << 32 | source(number)[lane]; }
 
-    void assign(Plane& to, const Plane& from) const
-    {
-        if (is_whole) to = from;
-        else blend(to, from, mask);
-    }
-    void put(int number, const Plane& value) const { assign(planes[instruction->operands[number]], value); }
+    Plane& result(int number) const { return planes[instruction->operands[number]]; }
+    void assign(Plane& to, const Plane& from) const { blend(to, from, mask); }
+    void put(int number, const Plane& value) const { assign(result(number), value); }
     void put(int number, u32 value) const
     {
         Plane all;
@@ -291,11 +302,6 @@ struct Step {
 
     Site site() const { return {strand.frame->number, int(instruction - launch.kernel.code.data())}; }
     Party party(int lane, bool writes = false) const { return {warp.first_thread + lane, writes, site()}; }
-
-    __attribute__((noinline)) static void blend(Plane& to, Plane from, u32 mask)
-    {
-        EVERY_LANE(lane) to[lane] = mask >> lane & 1 ? from[lane] : to[lane];
-    }
 };
 
 static inline u32 lanes_where(const Plane& predicate)
