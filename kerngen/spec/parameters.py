@@ -63,7 +63,7 @@ class Struct:
 
     @property
     def name(self) -> str:
-        return f"a {self.vector or 'struct'}"
+        return self.vector or "a struct"
 
     @property
     def declared(self) -> str:

@@ -24,6 +24,7 @@ from kerngen.backends.cuda.writing import Writer
 from kerngen.backends.protocol import Constant, Exported, Program
 from kerngen.compiler.symbols import binary_symbols
 from kerngen.compiler.unit import Binary, Exports
+from kerngen.compiler.variables import variable_symbol
 from kerngen.device import Device
 from kerngen.errors import DeviceMemoryError
 
@@ -64,7 +65,7 @@ class CudaContext(ContextStack):
                     attribute = pycuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
                     functions[symbol].set_attribute(attribute, min(size, room))
             for name in exports.constants:
-                constants.setdefault(name, Constant(module.get_global(name)[0]))
+                constants.setdefault(name, Constant(module.get_global(variable_symbol(code, name))[0]))
         return Program(module, functions, constants)
 
     def allocate(self, size: int) -> DeviceMemory:

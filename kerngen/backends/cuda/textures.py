@@ -43,8 +43,8 @@ def image_texture(address: int, image: Image, dtype: np.dtype[Any]) -> int:
     pitched.devPtr, pitched.format, pitched.numChannels = address, _texel(dtype)[0], image.channels
     pitched.width, pitched.height, pitched.pitchInBytes = image.width, image.height, image.pitch
     sampling = driver.CUDA_TEXTURE_DESC()
-    sampling.filterMode = driver.CUfilter_mode[f"CU_TR_FILTER_MODE_{image.filter.upper()}"]
-    sampling.addressMode = [driver.CUaddress_mode[f"CU_TR_ADDRESS_MODE_{image.address.upper()}"]] * 3
+    sampling.filterMode = getattr(driver.CUfilter_mode, f"CU_TR_FILTER_MODE_{image.filter.upper()}")
+    sampling.addressMode = [getattr(driver.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{image.address.upper()}")] * 3
     coordinates = driver.CU_TRSF_NORMALIZED_COORDINATES if image.normalized else 0
     sampling.flags = coordinates | _read_mode(dtype, image.as_float)
     return int(checked(driver.cuTexObjectCreate(resource, sampling, None)))
@@ -52,7 +52,7 @@ def image_texture(address: int, image: Image, dtype: np.dtype[Any]) -> int:
 
 def _texel(dtype: np.dtype[Any]) -> tuple[Any, int]:
     name, channels = _TEXELS[dtype.name]
-    return driver.CUarray_format[f"CU_AD_FORMAT_{name}"], channels
+    return getattr(driver.CUarray_format, f"CU_AD_FORMAT_{name}"), channels
 
 
 def _read_mode(dtype: np.dtype[Any], as_float: bool) -> int:

@@ -53,9 +53,8 @@ def traced_errors(variant: Variant) -> Iterator[None]:
         source, line = variant.source.split("\n"), diagnostics.line
         if line and 0 <= line - len(source) < len(variant.requirements):
             requirement = variant.requirements[line - len(source)]
-            raise requirement.place.error(
-                f"in {variant.name}, {requirement.explain(str(diagnostics))}"
-            ) from None
+            message = f"in {variant.name}, {requirement.explain(str(diagnostics))}\n{diagnostics.advice}"
+            raise requirement.place.error(message.rstrip()) from None
 
         report = [f"{variant.name} does not compile."]
         if line and line <= len(source):

@@ -10,9 +10,10 @@ namespace kerngen_check {
 
 struct Missing {};
 
-// A test that fails makes the compiler name the type that it was about.
-template <bool holds, class Type> struct kerngen_found {};
-template <class Type> struct kerngen_found<true, Type> { static constexpr bool kerngen_fits = true; };
+// A test that fails makes the compiler name the type that it was about, and some facts that a typedef would hide.
+template <bool holds, int levels, int kind, int size, int elements, int align, int is_const, class Type> struct Report {};
+template <int levels, int kind, int size, int elements, int align, int is_const, class Type>
+struct Report<true, levels, kind, size, elements, align, is_const, Type> { static constexpr bool kerngen_fits = true; };
 
 template <class Type> __device__ Type& kerngen_any();
 
@@ -32,9 +33,7 @@ template <class Type> struct Bare { using type = Type; static constexpr bool is_
 template <class Type> struct Bare<const Type> : Bare<Type> { static constexpr bool is_const = true; };
 template <class Type> struct Bare<volatile Type> : Bare<Type> {};
 template <class Type> struct Bare<const volatile Type> : Bare<const Type> {};
-#ifndef __restrict__  // which the emulator defines away
 template <class Type> struct Bare<Type* __restrict__> : Bare<Type*> {};
-#endif
 
 template <class Type> struct Element : Bare<Type> {};
 template <class Type, decltype(sizeof 0) extent> struct Element<Type[extent]> : Element<Type> {};
@@ -84,7 +83,7 @@ struct Content {
 
 // Whether all of a struct's members are of one kind: its braces take as many such values as values of any type.
 template <char kind, int size> struct Like {
-    template <class Type, bool = kerngen_found<Content<Type, kind, size, 256>::holds, void>::kerngen_fits>
+    template <class Type, bool = Report<Content<Type, kind, size, 256>::holds, 0, 0, 0, 0, 0, 0, void>::kerngen_fits>
     __device__ operator Type() const;
 };
 struct Anything { template <class Type> __device__ operator Type() const; };
@@ -133,6 +132,19 @@ template <class Type> struct Pointee { using type = Missing; static constexpr bo
 template <class Type> struct Pointee<Type*> { using type = Type; static constexpr bool exists = true; };
 template <class Type> using kerngen_pointee = typename Pointee<typename Bare<Type>::type>::type;
 template <class Type> constexpr bool kerngen_nullable = Pointee<typename Bare<Type>::type>::exists;
+
+template <class Type, class = void> struct Extent { static constexpr int size = 1, align = 1; };  // of void, or an incomplete type
+template <class Type> struct Extent<Type, decltype(void(sizeof(Type)))> { static constexpr int size = sizeof(Type), align = alignof(Type); };
+template <class Result, class... Types> struct Extent<Result(Types...)> : Extent<void> {};
+
+template <class Type, class Plain = typename Element<Type>::type> struct Facts {
+    using Parts = typename Part<Plain>::type;
+    static constexpr int levels = 0, kind = Kind<Parts>::is, size = Extent<Parts>::size, elements = Extent<Plain>::size / size;
+    static constexpr int align = Extent<Plain>::align, is_const = Element<Type>::is_const;
+};
+template <class Type, class Inner> struct Facts<Type, Inner*> : Facts<Inner> { static constexpr int levels = Facts<Inner>::levels + 1; };
+template <bool holds, class Type, class Of = Facts<Type>>
+using kerngen_found = Report<holds, Of::levels, Of::kind, Of::size, Of::elements, Of::align, Of::is_const, Type>;
 
 // A default argument, as the host reads it.
 template <class Type> struct kerngen_default {

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kerngen.spec.diagnostics.signatures import mismatch, type_in
+from kerngen.spec.diagnostics.signatures import Found, kind_of, mismatch, type_in
 from kerngen.spec.document import Place
 from kerngen.spec.dtypes import DType
 from kerngen.spec.existing.prototypes import Prototype, prototypes
@@ -16,9 +16,6 @@ from kerngen.spec.expression import Scope
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array, Entry, Interface
 from kerngen.spec.parameters import Parameter, Struct
 
-# As in signature.h. Any other dtype's is the first letter of its name.
-_NARROW_KINDS = {"float16": "H", "bfloat16": "B", "float8_e4m3fn": "4", "float8_e5m2": "5"}
-
 
 class Requirement(NamedTuple):
     """One line to compile after the file, and what it means if the compiler refuses that line."""
@@ -26,7 +23,7 @@ class Requirement(NamedTuple):
     code: str
     place: Place
     complaint: str
-    knowing: Callable[[str], str] | None = None  # a better one, from the type that the file has there
+    knowing: Callable[[Found], str] | None = None  # a better one, from the type that the file has there
     defines: str | None = None  # the __constant__ variable that it adds
 
     def explain(self, log: str) -> str:
@@ -102,7 +99,7 @@ class _Checks:
         yield self._need(
             _test(f"{kernel}::kerngen_count == {count + len(defaults)}", f"{kernel}::kerngen_type"),
             complaint,
-            lambda found: f"{complaint} It takes {found.removeprefix('void ')}.",
+            lambda found: f"{complaint} It takes {found.spelling.removeprefix('void ')}.",
         )
         for index, argument in enumerate(entry.arguments):
             yield from self._item(
@@ -128,7 +125,9 @@ class _Checks:
         yield self._need(
             _test(_condition(found, given, self._interface), found),
             f"{subject} does not match {given.declared}.",
-            lambda actual: f"{subject} is `{actual}`, but {mismatch(given, self._interface, actual)}",
+            lambda actual: (
+                f"{subject} is `{actual.spelling}`, but {mismatch(given, self._interface, actual)}"
+            ),
         )
 
     def _struct(self, found: str, given: Struct, subject: str, depth: int) -> Iterator[Requirement]:
@@ -171,7 +170,7 @@ class _Checks:
                 defines=symbol,
             )
 
-    def _need(self, code: str, complaint: str, knowing: Callable[[str], str] | None = None) -> Requirement:
+    def _need(self, code: str, complaint: str, knowing: Callable[[Found], str] | None = None) -> Requirement:
         return Requirement(code, self._entry.declaration.place, complaint, knowing)
 
 
@@ -183,10 +182,10 @@ def _condition(found: str, given: Parameter | Struct, interface: Interface) -> s
     """In C++, on the type that was found."""
     if isinstance(given, Struct):
         dtype = next(member.dtype for member in given.members if isinstance(member, Parameter))
-        facts = f"'{_kind(dtype)}', {dtype.size}, {given.size}, {given.align}"
+        facts = f"'{kind_of(dtype)}', {dtype.size}, {given.size}, {given.align}"
         return f"kerngen_check::kerngen_vector<{found}, {facts}>"
     if given.kind == "scalar":
-        return f"kerngen_check::kerngen_scalar<{found}, '{_kind(given.dtype)}', {given.dtype.size}>"
+        return f"kerngen_check::kerngen_scalar<{found}, '{kind_of(given.dtype)}', {given.dtype.size}>"
     if given.kind == "object":
         return f"kerngen_check::kerngen_scalar<{found}, 'u', 8>"
     if given.kind == "null":
@@ -198,11 +197,9 @@ def _condition(found: str, given: Parameter | Struct, interface: Interface) -> s
 
 
 def _pointer(found: str, dtype: DType, align: int, written: bool) -> str:
-    return f"kerngen_check::kerngen_pointer<{found}, '{_kind(dtype)}', {dtype.size}, {align}, {int(written)}>"
-
-
-def _kind(dtype: DType) -> str:
-    return _NARROW_KINDS.get(dtype.name, dtype.name[0])
+    return (
+        f"kerngen_check::kerngen_pointer<{found}, '{kind_of(dtype)}', {dtype.size}, {align}, {int(written)}>"
+    )
 
 
 def _check_order(code: str, entry: Entry, function: str, declared: Sequence[Prototype]) -> None:

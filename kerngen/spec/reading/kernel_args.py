@@ -13,7 +13,7 @@ from kerngen.spec.expression import Names, is_constant, parse_expression
 Item = Argument | Group
 
 _NULLS = None, "nullptr", "NULL"
-_C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_C_NAME = re.compile(r"[A-Za-z_]\w*(::[A-Za-z_]\w*)*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,20 @@ class KernelArgs:
     def _item(self, item: Node) -> Item:
         key, around = _key_of(item), self._around
         detail = item.get(key) if isinstance(item.value, dict) else None
-        if detail and (key == "struct" or isinstance(detail.value, list)):
-            return self._group(key, detail)
         if detail and key == "pointers" and key not in self._passable:
-            if detail.value not in around.arrays:
-                advice = suggest(detail.value, around.arrays)
-                raise item.place.error(f"'pointers' must name an array. {advice}")
-            return Argument(detail.value, item.place, "pointers")
+            if (name := str(detail.plain())) not in around.arrays:
+                raise item.place.error(f"'pointers' must name an array. {suggest(name, around.arrays)}")
+            return Argument(name, item.place, "pointers")
+        if detail and key == "constant" and key not in self._passable:
+            raise item.place.error("'constant' belongs in 'args' itself, and not within another item.")
+        is_group = key in ("struct", *VECTORS) and key not in self._passable
+        if detail and (is_group or isinstance(detail.value, list)):
+            return self._group(key, detail)
         if not detail and item.value in _NULLS and key not in self._passable:
             return Argument("null", item.place, "null", parse_expression(Node(0, item.place), around.fixed))
 
         if detail and key in around.arrays:
             raise item.place.error(f"'{key}' has its type already. Only a number takes one here.")
-        if detail and key == "constant" and key not in self._passable:
-            raise item.place.error("'constant' belongs in 'args' itself, and not within another item.")
         dtype = parse_expression(detail, around.fixed) if detail else None
         if key in self._passable:
             return Argument(key, item.place, dtype=dtype)
@@ -94,7 +94,7 @@ class KernelArgs:
             advice = suggest(kind, ["struct", "constant", *VECTORS])
             raise listed.place.error(f"'{kind}' is not a struct or one of CUDA's vectors. {advice}")
         if not self._around.is_existing:
-            raise listed.place.error(f"a {kind} is an existing file's, so it needs 'source'.")
+            raise listed.place.error("a struct or vector is an existing file's, so it needs 'source'.")
         nodes = listed.elements()
         if kind == "struct":
             return Group(tuple(map(self._item, nodes)))
@@ -103,7 +103,7 @@ class KernelArgs:
         nodes = nodes + [Node(1, listed.place)] * (count - len(nodes) if kind == "dim3" else 0)
         members = [each for each in map(self._item, nodes) if self._is_plain_number(each)]
         if not len(members) == len(nodes) == count:
-            raise listed.place.error(f"a {kind} takes {count} number(s), with no types of their own.")
+            raise listed.place.error(f"'{kind}' takes {count} number(s), with no types of their own.")
         return Group(tuple(each._replace(dtype=dtype) for each in members), kind)
 
     def _is_plain_number(self, item: Item) -> TypeGuard[Argument]:
@@ -115,7 +115,8 @@ class KernelArgs:
         """A mapping of variables to items, or a list of names that are both."""
         listed = [(_key_of(each), each) for each in section.elements()]
         for name, node in section.entries().items() if isinstance(section.value, dict) else listed:
-            if not _C_NAME.fullmatch(name) or name in self.constants:
+            is_name = _C_NAME.fullmatch(name) and (self._around.is_existing or "::" not in name)
+            if not is_name or name in self.constants:
                 raise node.place.error(
                     "'constant' names each __constant__ variable once: "
                     "'constant: [dt]' or 'constant: {c_dt: dt}'."

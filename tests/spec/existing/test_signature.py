@@ -1,5 +1,6 @@
 """The kernels of an existing file: their parameters and their names."""
 
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -81,6 +82,88 @@ def test_parameter_types(tmp_path, build, parameters, message):
     else:
         with pytest.raises(kerngen.MatrixError, match=message):
             build(tmp_path)
+
+
+NARROW = """
+    #include <cuda_bf16.h>
+    #include <cuda_fp16.h>
+    #include <cuda_fp8.h>
+    struct Node { float place[2]; float4 colour; struct { float weight; } more; };
+    struct Block { half scale; signed char values[30]; };
+    typedef double real;
+    __constant__ float dt;
+"""
+NARROW_ARGS = """args:
+  h: float16
+  b: bfloat16
+  e: float8_e5m2
+  hs: {in: float16, shape: [8], align: 16}
+  bs: {in: bfloat16, shape: [8], align: 4}
+  es: {in: float8_e4m3fn, shape: [8], align: 2}
+  fs: {in: float32, shape: [8], align: 16}
+  raw: {in: uint8, shape: [8], align: 2}
+  x: {in: uint16, shape: [8]}"""
+
+
+def compile_narrow(folder, compiler, parameters, args):
+    kernel = f"run: {{block: 1, grid: 1, args: [{args}]}}"
+    existing(folder, f"{NARROW}    __global__ void run({parameters}) {{}}", "", kernel, NARROW_ARGS)
+    return compile_for(kerngen.load(folder)["probe"], "sm_90a", compiler)
+
+
+@pytest.mark.parametrize("compiler", [None, "nvrtc"])
+def test_narrow_floats_and_what_else_a_pointer_may_point_to(tmp_path, compiler):
+    pairs = {
+        "h": ["half", "unsigned short"],
+        "b": ["const __nv_bfloat16"],
+        "e": ["__nv_fp8_e5m2"],
+        "half2: [h, 1]": ["half2"],
+        "hs": ["const __half* __restrict__", "half2*", "uint4*", "unsigned short*", "const char*"],
+        "bs": ["nv_bfloat16*", "__nv_bfloat162*"],
+        "es": ["__nv_fp8_e4m3*", "__nv_fp8x2_e4m3*", "__nv_fp8_storage_t*"],
+        "fs": ["const Node*"],
+        "raw": ["Block*"],
+    }
+    parameters, args = zip(*((kind, name) for name, kinds in pairs.items() for kind in kinds), strict=True)
+    assert compile_narrow(tmp_path, compiler, ", ".join(parameters), ", ".join(args))
+    said = "parameter 1 of run is `const __half*`, but `x` is declared as uint16. Declare it as float16."
+    with pytest.raises(kerngen.MatrixError, match=re.escape(said)):
+        compile_narrow(tmp_path, compiler, "const __half* __restrict__ x", "x")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "args", "message"),
+    [
+        (
+            "nv_bfloat162* p",
+            "hs",
+            "is `nv_bfloat162*`, but `hs` is declared as float16. Declare it as bfloat16",
+        ),
+        ("__nv_fp8x4_e4m3* p", "es", "Give it 'align: 4'"),
+        ("__nv_fp8_e4m3 p", "e", "Declare it as float8_e4m3fn"),
+        ("Block* p", "hs", "or uint8 if they differ"),
+        ("double p", "0.5", "`0.5` is passed as float32. List it as '0.5: float64'"),
+        ("const float* const* p", "fs", "List it as 'pointers: fs'"),
+        ("uint3 p", "int3: [1, 2, 3]", "is `uint3`, but 'args' gives int3. List it as 'uint3: [x, y, z]'"),
+        ("real p", "1", "`1` is passed as int32. List it as '1: float64'"),
+        ("const real* p", "fs", "Declare it as float64"),
+        ("int p", "null", "is `int`, but 'args' gives a null pointer"),
+        ("int p, float* q, int r = 1", "1", "does not take 1 parameter(s): 1. It takes (int, float*, int)"),
+        ("half p = __float2half(1)", "", "__float2half(1), is not known when compiling"),
+        ("", "constant: {dt: 1}", "the __constant__ variable dt is `float`, but `1` is passed as int32"),
+        ("", "constant: {dx: 1}", "declares no __constant__ variable dx"),
+    ],
+)
+def test_an_error_says_what_the_parameter_is(tmp_path, parameters, args, message):
+    with pytest.raises(kerngen.MatrixError, match=re.escape(message)):
+        compile_narrow(tmp_path, "nvrtc", parameters, args)
+
+
+def test_a_narrow_type_brings_its_header(tmp_path):
+    text = "template <class T> __global__ void run(T* y) { *y = T(1.0f); }"
+    kernel, args = "run: {block: 1, grid: 1, entry: 'run<{{ dtype }}>'}", "args: {y: {out: dtype, shape: []}}"
+    existing(tmp_path, text, "axes: {dtype: float16}", kernel, args)
+    assert kerngen.Registry(tmp_path, backend="emulator").get("probe")() == 1
 
 
 def test_an_output_cannot_be_const(tmp_path, build):
