@@ -30,7 +30,7 @@ def inspect(
 
     fields = "name", "threads", "registers", "spill_bytes", "shared_bytes"
     rows = [
-        [record["name"], *(kernel[field] for field in fields), _percent(kernel["occupancy"])]
+        [record["name"], *(_or_varies(kernel[field]) for field in fields), _percent(kernel["occupancy"])]
         for record in records
         for kernel in record["kernels"]
     ]
@@ -38,6 +38,10 @@ def inspect(
     for record in records:
         if record["skipped"]:
             note(f"Skipped {record['name']}: {record['skipped']}.")
+
+
+def _or_varies(value: object) -> object:
+    return "varies" if value is None else value
 
 
 def _percent(share: float | None) -> str:
@@ -61,11 +65,13 @@ def _report(variant: Variant, arch: str) -> dict[str, Any]:
                     f"The compiler made no machine code for {entry.symbol}. Check its options."
                 )
             shared = used.static_shared_bytes + entry.dynamic_shared_bytes
-            share = limits and occupancy(limits, entry.threads, used.registers, shared, used.barriers)
+            share = None
+            if limits and entry.block:
+                share = occupancy(limits, entry.threads, used.registers, shared, used.barriers)
             kernels.append(
                 {
                     "name": entry.name,
-                    "threads": entry.threads,
+                    "threads": entry.threads if entry.block else None,
                     **asdict(used),
                     "shared_bytes": shared,
                     "occupancy": share,

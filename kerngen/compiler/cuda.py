@@ -3,14 +3,15 @@
 import ctypes
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from kerngen import settings
 from kerngen.c_text import includes
@@ -24,7 +25,6 @@ from kerngen.compiler.compatibility import (
     version_of,
 )
 from kerngen.compiler.fingerprint import headers_of
-from kerngen.compiler.outline import without_host_code
 from kerngen.compiler.pycuda_log import caught_log
 from kerngen.compiler.toolkit import (
     C_HEADERS,
@@ -38,14 +38,17 @@ from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
 from kerngen.device import capability_of
 from kerngen.errors import BackendError
 
+if TYPE_CHECKING:
+    from kerngen.compiler.pruning.preprocessors import Preprocessor
+
 Output = Literal["cubin", "ptx"]
 
 INSTALL_PYCUDA = "Install kerngen's gpu extra: pip install '.[gpu]' in its checkout, or pip install pycuda."
 
 _OPTIONS = ("-std=c++17", "--ptxas-options=-v")
 _HOST_CODE = (
-    "NVRTC has few headers, and takes little host code. Name no compiler, so that nvcc is used. "
-    "kerngen doctor says whether it can be."
+    "NVRTC has none of the host's headers, and it takes a C++ compiler to pass over host code. "
+    "Install g++, and name no compiler, so that nvcc is used. kerngen doctor says whether it can be."
 )
 _FOR_THE_HOST_TOO = re.compile(r"cub/cub\.cuh|cub/device/|thrust/")
 
@@ -124,7 +127,7 @@ def _installed(arch: str, compiler: str | None, output: Output, prefers_nvcc: bo
     obstacle = pycuda_obstacle()
     if compiler is None:
         first = [] if obstacle else [PyCuda(arch, output)]
-        others = nvcc_programs()[len(first) :] if prefers_nvcc else []
+        others = nvcc_programs()[len(first) :] if prefers_nvcc and _has_gcc() else []
         return [*first, *(Nvcc(arch, output, program) for program in others), Nvrtc(arch, output)]
     if obstacle:
         raise BackendError(f"PyCUDA's compiler cannot run: {obstacle} Or choose the compiler 'nvrtc'.")
@@ -142,6 +145,11 @@ def _first_suitable(toolchains: "Sequence[Nvcc | Nvrtc]", driver: Version | None
         else:
             return each
     raise BackendError("\n".join(reasons))
+
+
+def _has_gcc() -> bool:
+    """Which nvcc cannot do without."""
+    return bool(os.environ.get("NVCC_CCBIN") or shutil.which("gcc"))
 
 
 def pycuda_obstacle() -> str | None:
@@ -185,24 +193,35 @@ class Nvcc:
     def compile(self, unit: Unit) -> Binary:
         if self.program is None:
             raise BackendError("There is no nvcc. Run pip install nvidia-cuda-nvcc, or put one on the PATH.")
+        if not unit.has_host_code:
+            return self._compile_whole(unit)
+        from kerngen.compiler.pruning.attempts import compile_needed
+
+        return compile_needed(unit, self.preprocessor(unit), self._compile_whole)
+
+    def preprocessor(self, unit: Unit) -> "Preprocessor":
+        """The first step of a compile. With -E, nvcc would leave out the macros of an sm_90a."""
+        from kerngen.compiler.pruning.preprocessors import from_dry_run
+
         with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
-            Path(folder, SOURCE_NAME).write_text(unit.source, encoding="utf-8")
-            options = [*_OPTIONS, *unit.options, *(f"-I{path}" for path in unit.include_dirs)]
-            command = [
-                str(self.program),
-                f"--{self.output}",
-                f"-arch={self.arch}",
-                *options,
-                SOURCE_NAME,
-                "-o",
-                "output",
-            ]
-            run = subprocess.run(
-                command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
-            )
-            if run.returncode:
-                raise Diagnostics(f"{run.stdout}{run.stderr}".strip())
-            return Binary(Path(folder, "output").read_bytes(), run.stdout + run.stderr)
+            return from_dry_run(self._run(unit, folder, "--dryrun"))
+
+    def _compile_whole(self, unit: Unit) -> Binary:
+        with tempfile.TemporaryDirectory(prefix="kerngen-") as folder:
+            log = self._run(unit, folder)
+            return Binary(Path(folder, "output").read_bytes(), log)
+
+    def _run(self, unit: Unit, folder: str, *more: str) -> str:
+        Path(folder, SOURCE_NAME).write_text(unit.source, encoding="utf-8")
+        options = [f"--{self.output}", f"-arch={self.arch}", *_OPTIONS, *unit.options, *more]
+        options += [f"-I{path}" for path in unit.include_dirs]
+        command = [str(self.program), *options, SOURCE_NAME, "-o", "output"]
+        run = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
+        )
+        if run.returncode:
+            raise Diagnostics(f"{run.stdout}{run.stderr}".strip())
+        return run.stdout + run.stderr
 
 
 class PyCuda(Nvcc):
@@ -213,7 +232,14 @@ class PyCuda(Nvcc):
         # PyCUDA adds a folder of its own headers, and -G under python -m pycuda.debug.
         return f"{super().identity} PyCUDA {pycuda.VERSION_TEXT} debugging={pycuda.driver.CUDA_DEBUGGING}"
 
-    def compile(self, unit: Unit) -> Binary:
+    def preprocessor(self, unit: Unit) -> "Preprocessor":
+        import pycuda
+
+        return super().preprocessor(
+            replace(unit, include_dirs=(*unit.include_dirs, Path(pycuda.__file__).with_name("cuda")))
+        )
+
+    def _compile_whole(self, unit: Unit) -> Binary:
         from pycuda.compiler import compile as run_nvcc
         from pycuda.driver import CompileError
 
@@ -261,6 +287,22 @@ class Nvrtc:
         return list(_nvrtc().nvrtcGetSupportedArchs()[1])
 
     def compile(self, unit: Unit) -> Binary:
+        """The whole comes first, because NVRTC fails at once on host code."""
+        try:
+            return self._compile_whole(unit)
+        except Diagnostics:
+            if not unit.has_host_code:
+                raise
+        from kerngen.compiler.pruning.attempts import compile_needed
+        from kerngen.compiler.pruning.declarations import without_launchers
+        from kerngen.compiler.pruning.preprocessors import like_nvrtc
+
+        if not shutil.which(shlex.split(settings.host_compiler())[0]):
+            return self._compile_whole(replace(unit, source=without_launchers(unit.source)))
+        preprocessor = like_nvrtc(unit, self.arch, version_of(self.release))
+        return compile_needed(unit, preprocessor, self._compile_whole)
+
+    def _compile_whole(self, unit: Unit) -> Binary:
         nvrtc = _nvrtc()
         folders = [*unit.include_dirs, *header_folders(version_of(self.release).major)]
         own = [f"--gpu-architecture={self.arch}"]
@@ -269,7 +311,7 @@ class Nvrtc:
             own.append("--no-cache")
         source = unit.source
         if unit.has_host_code:
-            source = _NVRTC_OPENING + without_host_code(source)
+            source = _NVRTC_OPENING + source
         if unit.has_host_code or any(each.name == "cuda.h" for each in includes(source)):
             own.append("-default-device")  # or it refuses even the declaration of a host function
         options = [

@@ -17,7 +17,8 @@ class Unit:
     source: str
     options: tuple[str, ...] = ()
     include_dirs: tuple[Path, ...] = ()
-    has_host_code: bool = False  # perhaps, being an existing file. Only nvcc can compile that
+    has_host_code: bool = False  # perhaps, being an existing file. Only what its kernels need is compiled
+    checks_from: int = 0  # if given, just the kernels that are named from this line of the source on
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,12 @@ _MOST_SHARED = max(limits.shared for limits in MULTIPROCESSORS.values())
 
 
 def unit_of(variant: Variant) -> Unit:
-    source = variant.source
+    source, checks_from = variant.source, 0
     if variant.requirements:
         checks = "".join(f"{requirement.code}\n" for requirement in variant.requirements)
+        checks_from = source.count("\n") + 1
         source = f'#line 1 "signature.h"\n{preamble()}#line 1 "{SOURCE_NAME}"\n{source}{checks}'
-    return Unit(source, variant.options, variant.include_dirs, has_host_code=bool(variant.functions))
+    return Unit(source, variant.options, variant.include_dirs, bool(variant.functions), checks_from)
 
 
 def exports_of(variant: Variant) -> Exports:

@@ -76,6 +76,12 @@ class Existing:
             line.text for line in (lines if resolved else self.files.lines(self.file))
         )
 
+    def refuse_textures_in(self, log: str) -> None:
+        """Raises if the compiler's errors name a texture reference. One for another kernel does no harm."""
+        named = set(re.findall(r"\w+", log))
+        declared = ((line, re.findall(r">\s*(\w+)\s*;", line.code)) for line in self.lines)
+        refuse_texture_references((line.place, line.code) for line, names in declared if named & {*names})
+
     def origin(self, line: int) -> Place | None:
         line -= self._opening().count("\n")
         return Place(self.file, line) if line > 0 else None

@@ -1,0 +1,1 @@
+"""Compile only what the launched kernels of an existing file need."""
