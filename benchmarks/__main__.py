@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 import kerngen
-from benchmarks import existing, host, sweep
+from benchmarks import existing, host, spaces, sweep
 
 
 def main() -> None:
@@ -20,6 +20,7 @@ def main() -> None:
         "matrix": host.matrix,
         "emulator": host.emulator,
         "sweep_memory": sweep.memory,
+        "spaces": spaces.spaces,
         "edit": existing.edit_to_result,
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}

@@ -132,7 +132,7 @@ class Registry:
         options = Options(
             timeout, seed, jobs, sanitize, dict(sizes or {}), matrix.overrides, scheduler, _paths(send)
         )
-        variants = covering(matrix.require(pattern, where or {}, options.sizes), cover)
+        variants = covering(matrix.subset(pattern, where or {}, options.sizes), cover)
         with Sweeper(matrix, self.target, options) as sweeper:
             return in_order(list(sweeper.results(variants, resume)), variants)
 

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from kerngen.cli.options import Arch, File, Json, Pattern, Set, Where, open_matrix, read_where
+from kerngen.cli.options import Arch, Cover, File, Json, Pattern, Set, Where, open_matrix, read_where
 from kerngen.cli.output import note, print_code, print_json, print_table
 from kerngen.device import nominal_device
 from kerngen.errors import ArgumentError
 from kerngen.spec.variant import describe
+from kerngen.sweep.cover import covering
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A variant's name, as kerngen list prints it.")]
 Resolve = Annotated[
@@ -23,12 +24,15 @@ def list_variants(
     where: Where = None,
     file: File = None,
     settings: Set = None,
+    cover: Cover = "all",
     pruned: Annotated[bool, typer.Option("--pruned", help="List what constraints remove, and why.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the variants."""
-    matrix, flags = open_matrix(file, settings), read_where(where)
-    variants = matrix.pruned(pattern, **flags) if pruned else matrix.require(pattern, flags)
+    if pruned and cover != "all":
+        raise ArgumentError("Give either --pruned or --cover, not both.")
+    subset = open_matrix(file, settings).subset(pattern, read_where(where))
+    variants = subset.pruned() if pruned else covering(subset, cover)
     if as_json:
         records = [{"name": each.name, "family": each.family, "params": each.params} for each in variants]
         if pruned:

@@ -11,6 +11,7 @@ import typer
 from kerngen import settings as environment
 from kerngen.cli.options import (
     Compiler,
+    Cover,
     File,
     Pattern,
     Set,
@@ -23,6 +24,7 @@ from kerngen.cli.options import (
 from kerngen.cli.output import interrupt_on_sigterm, note, progress
 from kerngen.cli.parallel import for_each
 from kerngen.errors import VariantError
+from kerngen.sweep.cover import covering
 
 
 def build(
@@ -31,6 +33,7 @@ def build(
     where: Where = None,
     file: File = None,
     settings: Set = None,
+    cover: Cover = "all",
     arch: Annotated[
         list[str] | None, typer.Option(help="Such as sm_80,sm_90, or emulator. Repeatable. Default: sm_90.")
     ] = None,
@@ -51,7 +54,7 @@ def build(
     matrix, compiler = open_matrix(file, settings), environment.compiler(compiler)
     archs = [name.strip() for text in arch or ["sm_90"] for name in text.split(",")]
     wanted, skipped = [], Counter[tuple[str, str]]()
-    for variant in matrix.require(pattern, read_where(where)):
+    for variant in covering(matrix.subset(pattern, read_where(where)), cover):
         for name in archs:
             if obstacle := arch_obstacle(variant, name):
                 skipped[name, obstacle] += 1

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from kerngen.cli.generated import INDEX, check_folder, file_name, write_folder
-from kerngen.cli.options import File, Json, Pattern, Set, Where, pick
+from kerngen.cli.options import Cover, File, Json, Pattern, Set, Where, pick
 from kerngen.cli.output import interrupt_on_sigterm, note, print_json, progress
 from kerngen.spec.variant import Variant
 
@@ -19,10 +19,11 @@ def generate(
     where: Where = None,
     file: File = None,
     settings: Set = None,
+    cover: Cover = "all",
     as_json: Json = False,
 ) -> None:
     """Write one .cu file per variant, and an index.json with signatures and launch geometry."""
-    variants = pick(file, settings, pattern, where)
+    variants = pick(file, settings, pattern, where, cover)
     check_folder(output, variants)
     records = {each: _record(each, output) for each in progress(variants, len(variants), "Rendering")}
 

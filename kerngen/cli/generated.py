@@ -15,11 +15,16 @@ from kerngen.spec.variant import Variant
 
 INDEX = "index.json"
 
+_MAX_NAME = 240  # of a file system's 255 bytes, which leaves room for suffixes
+
 Record = dict[str, Any]
 
 
 def file_name(variant: Variant) -> str:
-    return f"{variant.name}.cu"
+    """A name that is too long for a file is cut, and ends in a hash of the whole."""
+    if len(name := variant.name) > _MAX_NAME:
+        name = f"{name[: _MAX_NAME - 17]}_{_checksum(name.encode())}"
+    return f"{name}.cu"
 
 
 def check_folder(folder: Path, variants: Sequence[Variant]) -> None:

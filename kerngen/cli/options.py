@@ -12,6 +12,7 @@ from kerngen.spec.document import THOUSANDS
 from kerngen.spec.flags import whole_number
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
+from kerngen.sweep.cover import covering
 
 Pattern = Annotated[
     str | None,
@@ -32,6 +33,7 @@ Set = Annotated[
         help="Give a flag these values, such as 8,48 or 8,16,32,...256, in place of its own. Repeatable.",
     ),
 ]
+Cover = Annotated[str, typer.Option(help="all, or pairs: few variants with every pair of flag values.")]
 Size = Annotated[list[str] | None, typer.Option(metavar="NAME=N,...", help="The problem's sizes.")]
 Seed = Annotated[int, typer.Option(help="The seed of the data.")]
 Backend = Annotated[str | None, typer.Option(help="cuda or emulator.")]
@@ -100,6 +102,10 @@ def open_matrix(file: Path | None, settings: Sequence[str] | None) -> Matrix:
 
 
 def pick(
-    file: Path | None, settings: list[str] | None, pattern: str | None, where: list[str] | None
+    file: Path | None,
+    settings: list[str] | None,
+    pattern: str | None,
+    where: list[str] | None,
+    cover: str = "all",
 ) -> list[Variant]:
-    return open_matrix(file, settings).require(pattern, read_where(where))
+    return covering(open_matrix(file, settings).subset(pattern, read_where(where)), cover)

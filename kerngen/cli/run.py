@@ -7,6 +7,7 @@ import typer
 from kerngen.cli.options import (
     Backend,
     Compiler,
+    Cover,
     Device,
     File,
     Json,
@@ -21,6 +22,7 @@ from kerngen.cli.options import (
 )
 from kerngen.cli.output import note, print_json, print_table, progress
 from kerngen.spec.variant import describe
+from kerngen.sweep.cover import covering
 from kerngen.workers.options import Options
 
 
@@ -29,6 +31,7 @@ def run(
     where: Where = None,
     file: File = None,
     settings: Set = None,
+    cover: Cover = "all",
     size: Size = None,
     repeats: Annotated[int, typer.Option(min=0, help="Timed calls. With 0, only the checked one runs.")] = 9,
     seed: Seed = 0,
@@ -45,7 +48,7 @@ def run(
 
     options, target = Options(seed=seed, sizes=read_sizes(size)), Target.of(backend, device, compiler)
     matrix = open_matrix(file, settings)
-    variants = matrix.require(pattern, read_where(where), options.sizes)
+    variants = covering(matrix.subset(pattern, read_where(where), options.sizes), cover)
     require_sizes(variants, options.sizes)
     results = [
         (each, measure(matrix, each, target, seed, options.sizes, repeats))

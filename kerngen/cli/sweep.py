@@ -10,6 +10,7 @@ import typer
 from kerngen.cli.options import (
     Backend,
     Compiler,
+    Cover,
     Device,
     File,
     Jobs,
@@ -29,6 +30,7 @@ from kerngen.cli.options import (
 )
 from kerngen.cli.output import INTERRUPTED, interrupt_on_sigterm, json_list, note, print_json, progress
 from kerngen.cli.results import JUNIT, SWEEP_RESULTS, require_distinct, reserve
+from kerngen.sweep.cover import covering
 from kerngen.workers.options import DEFAULT_TIMEOUT, Options
 
 
@@ -37,9 +39,7 @@ def sweep(
     where: Where = None,
     file: File = None,
     settings: Set = None,
-    cover: Annotated[
-        str, typer.Option(help="all, or pairs: few variants with every pair of flag values.")
-    ] = "all",
+    cover: Cover = "all",
     size: Size = None,
     seed: Seed = 0,
     timeout: Timeout = DEFAULT_TIMEOUT,
@@ -63,14 +63,13 @@ def sweep(
 ) -> None:
     """Check variants against their reference. The exit status is 1 if any is bad, or if none passed."""
     from kerngen.runtime.target import Target
-    from kerngen.sweep.cover import covering
     from kerngen.sweep.sweeper import Sweeper, in_order
 
     matrix = open_matrix(file, settings)
     options = Options(
         timeout, seed, jobs, sanitize, read_sizes(size), matrix.overrides, scheduler, send or ()
     )
-    variants = covering(matrix.require(pattern, read_where(where), options.sizes), cover)
+    variants = covering(matrix.subset(pattern, read_where(where), options.sizes), cover)
     require_distinct({"--output": output, "--junit": junit})
     json_file, junit_file = reserve(output, SWEEP_RESULTS), reserve(junit, JUNIT)
 

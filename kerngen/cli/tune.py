@@ -1,6 +1,5 @@
 """tune: find and store the fastest right variants."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -56,13 +55,13 @@ def tune(
     from kerngen.runtime.selection.winners import default_file
     from kerngen.runtime.target import Target
     from kerngen.tuning import tuner
-    from kerngen.tuning.spaces import sized_spaces
+    from kerngen.tuning.spaces import subset_spaces
 
     matrix = open_matrix(file, settings)
     options = Options(timeout, seed, jobs, overrides=matrix.overrides, scheduler=scheduler, send=send or ())
     tuning_options = tuner.TuningOptions(winners or default_file(matrix), budget, fresh)
     problems = [read_sizes([text]) for text in size or ()]
-    spaces = partial(sized_spaces, matrix.require(pattern, read_where(where)), problems, seed)
+    spaces = subset_spaces(matrix.subset(pattern, read_where(where)), problems, seed)
     require_distinct({"--output": output, "--winners": tuning_options.winners})
     json_file = reserve(output, TIMINGS)
 

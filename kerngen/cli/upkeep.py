@@ -74,10 +74,10 @@ def doctor(file: File = None, as_json: Json = False) -> None:
 
 def _matrix(file: File) -> str:
     matrix = load(file)
-    variants = matrix.variants()
+    variants, extent = matrix.subset(None, {}).survey()
     for variant in {variant.algorithm: variant for variant in variants}.values():
         _ = variant.source
-    return f"{len(variants):,} variants in {matrix.file}"
+    return f"{extent} in {matrix.file}"
 
 
 def _cache() -> str:

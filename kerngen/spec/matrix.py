@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,14 +11,15 @@ from kerngen.errors import VariantError, suggest
 from kerngen.spec.document import Node, builtin_folder, is_builtin
 from kerngen.spec.family import Family
 from kerngen.spec.flags import Value
-from kerngen.spec.naming import parse_name
+from kerngen.spec.naming import likely_values, parse_name
 from kerngen.spec.reading.extend import Overrides, with_overrides
 from kerngen.spec.reading.families import Families, names_files
-from kerngen.spec.reading.limits import MAX_COMBINATIONS, combinations
 from kerngen.spec.reading.overrides import read_overrides
 from kerngen.spec.reading.parse import parse_family
 from kerngen.spec.render import Renderer
-from kerngen.spec.variant import Variant, describe
+from kerngen.spec.spaces.space import FEW, Pattern
+from kerngen.spec.subset import Subset, name_clash
+from kerngen.spec.variant import Variant
 from kerngen.spec.walk import Walk, allowed
 
 T = TypeVar("T")
@@ -116,20 +116,17 @@ class Matrix:
 
     def variants(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
         """The variants of a family, or those whose names match a glob, that have these flag values."""
-        return _unpruned(self._matching(pattern, where))
+        return self.subset(pattern, where).variants()
 
     def require(
         self, pattern: str | None, where: Mapping[str, Any], sizes: Mapping[str, int] | None = None
     ) -> list[Variant]:
         """As `variants`, specialised on any `sizes`. Raises, with the reasons, rather than give none."""
-        if variants := _unpruned(self._matching(pattern, where, sizes)):
-            return variants
-        reasons = dict.fromkeys(str(variant.pruned_by) for variant in self._matching(pattern, where, sizes))
-        raise VariantError(f"No variant matches: {'; '.join(reasons) or 'see the names with kerngen list'}.")
+        return self.subset(pattern, where, sizes).require()
 
     def pruned(self, pattern: str | None = None, /, **where: Any) -> list[Variant]:
         """The combinations that constraints remove. Each has its reason in `pruned_by`."""
-        return [variant for variant in self._matching(pattern, where) if variant.pruned_by]
+        return self.subset(pattern, where).pruned()
 
     def get(self, family: str, /, **flags: Any) -> Variant:
         """The variant with these axes. Tunables that are left out take their first allowed values."""
@@ -140,12 +137,11 @@ class Matrix:
         readings = self._readings(name)
         if not readings:
             # Only a mistake pays for looking at other names, and only at a bounded number.
-            walks = (Walk(family, self.renderer, {}) for family in self.families.values())
-            others = (variant.name for variant in islice(chain.from_iterable(walks), 5000))
+            others = islice(self._names_near(str(name)), 5000)
             raise VariantError(f"No variant is named '{name}'. {suggest(name, others)}")
         kept = [variant for variant in readings if not variant.pruned_by]
         if len(kept) > 1:
-            raise _name_clash(kept[0], kept[1])
+            raise name_clash(kept[0], kept[1])
         return (kept or readings)[0].unless_pruned()
 
     def __contains__(self, name: str) -> bool:
@@ -187,9 +183,10 @@ class Matrix:
             for algorithm, params in parse_name(family, str(name))
         ]
 
-    def _matching(
+    def subset(
         self, pattern: str | None, where: Mapping[str, Any], sizes: Mapping[str, int] | None = None
-    ) -> Iterator[Variant]:
+    ) -> Subset:
+        """What `require` would list."""
         glob, named = None, []
         if pattern is not None and pattern not in self.families:
             glob = pattern
@@ -201,24 +198,18 @@ class Matrix:
         else:
             families = [self.families[pattern]] if pattern and not glob else list(self.families.values())
 
-        filters = _filters(families, where)
-        if not named and (count := sum(combinations(*each) for each in filters)) > MAX_COMBINATIONS:
-            limit = f"over the limit of {MAX_COMBINATIONS:,} for one listing"
-            raise VariantError(f"These families have {count:,} combinations, {limit}. Name one family.")
-        for family, pins in filters:
-            if named:  # its sizes need not be listed
-                yield from Walk(family, self.renderer, pins).in_order(named)
-            else:
-                walk = Walk(family, self.renderer, pins, sizes=sizes)
-                yield from (each for each in walk if glob is None or fnmatchcase(each.name, glob))
+        names, filters = Pattern(glob) if glob and not named else None, _filters(families, where)
+        sizes = None if named else sizes
+        return Subset(
+            [Walk(family, self.renderer, pins, None, sizes, names) for family, pins in filters], named
+        )
 
-
-def _unpruned(variants: Iterable[Variant]) -> list[Variant]:
-    found: dict[str, Variant] = {}
-    for variant in variants:
-        if not variant.pruned_by and (twin := found.setdefault(variant.name, variant)) is not variant:
-            raise _name_clash(twin, variant)
-    return list(found.values())
+    def _names_near(self, name: str) -> Iterator[str]:
+        """All of a small space's, and the likeliest of a large one's."""
+        for family in self.families.values():
+            likely = Walk(family, self.renderer, {}, likely_values(family, name)).spaces()
+            for space, ordered in zip(Walk(family, self.renderer, {}).spaces(), likely, strict=True):
+                yield from (each.name for each in (space if space.size <= FEW else islice(ordered, 1)))
 
 
 def _same(variant: Variant) -> Variant:
@@ -236,9 +227,3 @@ def _filters(families: list[Family], where: Mapping[str, Any]) -> list[tuple[Fam
     if not filters:
         raise errors[0]
     return filters
-
-
-def _name_clash(first: Variant, second: Variant) -> Exception:
-    both = " and ".join(f"{variant.family} ({describe(variant.params)})" for variant in (first, second))
-    advice = "Give a flag a 'label', or change the family's 'stem'."
-    return second.definition.place.error(f"{both} are both named {first.name}. {advice}")

@@ -6,14 +6,18 @@ its own value alone, so adding or reordering values renames nothing.
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
+from kerngen.errors import VariantError
 from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.family import Algorithm, Family
 from kerngen.spec.flags import Flag, Value
 from kerngen.spec.specialise import Size
 
 Params = dict[str, Value]
+
+_MAX_READINGS = 10_000
 
 
 def name_of(family: Family, algorithm: Algorithm, params: Mapping[str, Value]) -> str:
@@ -23,9 +27,36 @@ def name_of(family: Family, algorithm: Algorithm, params: Mapping[str, Value]) -
     return "_".join(filter(None, words))
 
 
+def name_parts(
+    family: Family, algorithm: Algorithm
+) -> Iterator[tuple[list[str], Callable[[Mapping[str, Value]], str]]]:
+    """A name's stretches in order. Each has the flags, or the group of sizes, that it spells."""
+
+    def words(flags: Sequence[Flag | Size], params: Mapping[str, Value]) -> str:
+        return "".join(f"_{word}" for flag in flags if (word := _word(flag, params[flag.name])))
+
+    yield [flag.name for flag in _axes_in_stem(family)], partial(_stem, family)
+    yield from (([flag.name], partial(words, [flag])) for flag in _axes_after_stem(family))
+    yield [], lambda _: algorithm.label and f"_{algorithm.label}"
+    groups: list[Sequence[Flag | Size]] = [*algorithm.specialisation.groups]
+    groups += ([flag] for flag in algorithm.tunables.values())
+    for group in groups:
+        yield [flag.name for flag in group], partial(words, group)
+
+
+def likely_values(family: Family, name: str) -> dict[str, list[Value]]:
+    """For a name that has no reading: each flag's values whose words it holds, the longest word first."""
+    likely: dict[str, list[Value]] = {}
+    for algorithm in family.algorithms:
+        for flag in *family.axes.values(), *algorithm.tunables.values():
+            held = {value: len(word) for value in flag.values if f"_{(word := _word(flag, value))}" in name}
+            likely[flag.name] = sorted(held, key=held.__getitem__, reverse=True)
+    return likely
+
+
 def parse_name(family: Family, name: str) -> Iterator[tuple[Algorithm, Params]]:
     """Every reading of `name`, found word by word."""
-    in_stem = [flag for flag in family.axes.values() if family.stem and flag.name in family.stem.names]
+    in_stem = _axes_in_stem(family)
     for values in itertools.product(*(flag.values for flag in in_stem)):
         start = {flag.name: value for flag, value in zip(in_stem, values, strict=True)}
         stem = _stem(family, start)
@@ -48,6 +79,10 @@ def _read(flags: Sequence[Flag | Size], text: str) -> list[tuple[Params, str]]:
             for value in (flag.values if isinstance(flag, Flag) else _sizes_at(flag, left))
             if (rest := _after(_word(flag, value), left)) is not None
         ]
+        if len(readings) > _MAX_READINGS:
+            raise VariantError(
+                f"'{flag.name}' and the flags before it share their words. Give each a 'label'."
+            )
     return readings
 
 
@@ -63,6 +98,10 @@ def _after(word: str, text: str) -> str | None:
     if not word:
         return text
     return text[len(word) + 1 :] if f"{text}_".startswith(f"_{word}_") else None
+
+
+def _axes_in_stem(family: Family) -> list[Flag]:
+    return [flag for flag in family.axes.values() if family.stem and flag.name in family.stem.names]
 
 
 def _axes_after_stem(family: Family) -> list[Flag]:

@@ -1,7 +1,6 @@
 """Sizes that are fixed in a variant's source: which values are listed, and which are asked for."""
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,20 +29,19 @@ class Specialisation:
     def sizes(self) -> dict[str, Size]:
         return {size.name: size for group in self.groups for size in group}
 
-    def combinations(self, wanted: Mapping[str, object]) -> Iterator[Sizes]:
-        """The listed ones that have the wanted values. Where a group has none, those replace its own."""
-        for rows in itertools.product(*(_rows(group, wanted) for group in self.groups)):
-            yield tuple(itertools.chain(*rows))
+    def choices(self, wanted: Mapping[str, object]) -> list[tuple[Sizes, ...]]:
+        """Each group's listed rows that have the wanted values. Where none has, those replace its own."""
+        return [_rows(group, wanted) for group in self.groups]
 
 
-def _rows(group: tuple[Size, ...], wanted: Mapping[str, object]) -> list[Sizes]:
+def _rows(group: tuple[Size, ...], wanted: Mapping[str, object]) -> tuple[Sizes, ...]:
     listed = list(zip(*(size.values for size in group), strict=True))
     changed = [
         tuple(_whole(wanted.get(size.name, value)) for size, value in zip(group, row, strict=True))
         for row in listed
     ]
     known = set(listed)
-    return list(dict.fromkeys([row for row in changed if row in known] or changed))
+    return tuple(dict.fromkeys([row for row in changed if row in known] or changed))
 
 
 def _whole(value: object) -> int:

@@ -55,7 +55,7 @@ def _marked(
     from kerngen.sweep.cover import covering
 
     matrix = load(None if file is None else metafunc.definition.path.parent / file)
-    return covering(matrix.require(pattern, where or {}), metafunc.config.getoption("kerngen_cover") or cover)
+    return covering(matrix.subset(pattern, where or {}), metafunc.config.getoption("kerngen_cover") or cover)
 
 
 @pytest.fixture(scope="session")

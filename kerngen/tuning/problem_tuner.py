@@ -182,7 +182,7 @@ class ProblemTuner:
 
     def _candidates(self, preferred: Preferred | None) -> Iterator[Variant]:
         narrowed, members = replace(self.query, pins=self._space.pins), self._space.members
-        for variant, _ in accepting(self._matrix, narrowed, preferred):
+        for variant, _ in accepting(self._matrix, narrowed, preferred, pattern=self._space.pattern):
             if (members is None or (variant.algorithm, variant.values) in members) and (
                 narrowed.pins == self.query.pins or self._may_win(variant)
             ):

@@ -83,7 +83,7 @@ def _timed_problem(
     sizes = {name: scalars[name] for name in size_names(sample)}
     key, data = hashlib.sha256(repr(identity).encode()), hashlib.sha256()
     for values in (inputs or {}).values():
-        data.update(values.ravel("K").data)
+        data.update(values.ravel("K").view("uint8").data)
     return TimedProblem(
         key.hexdigest()[:32], scalars, sizes, tuple(layouts.items()), inputs, data.hexdigest()[:16]
     )

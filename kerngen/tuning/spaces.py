@@ -1,8 +1,9 @@
 """What to tune: a call, or a choice of variants at some sizes."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 from operator import and_
 
 from kerngen.checking.problems import require_sizes, size_names
@@ -13,10 +14,14 @@ from kerngen.runtime.selection.candidates import Query
 from kerngen.spec.family import Algorithm, Family
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
+from kerngen.spec.spaces.space import FEW, Pattern, Space
+from kerngen.spec.subset import Subset
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import allowed
 from kerngen.timing.timed_problem import TimedProblem
 from kerngen.tuning.problems import Reader, copied_problem, seeded_problem, usual_scalars
+
+MAX_PROBLEMS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,50 @@ class SearchSpace:
     problem: TimedProblem
     # The candidates' algorithms and flag values, if not all with those pins.
     members: Container[tuple[Algorithm, tuple[Value, ...]]] | None = None
+    pattern: Pattern | None = None  # in their place, where they are too many to list
 
 
 def call_spaces(matrix: Matrix, query: Query, call: Call, read: Reader, _: Device) -> list[SearchSpace]:
     sample = next(allowed(query.walk(matrix)))
     return [SearchSpace(query.family, query.pins, copied_problem(sample, query, call, read))]
+
+
+def subset_spaces(
+    subset: Subset, problem_sizes: Sequence[Mapping[str, int]], seed: int
+) -> Callable[[Device], list[SearchSpace]]:
+    """As `sized_spaces`, for variants that may be too many to list. Raises at once if there are none."""
+    walks = {walk.family: walk for walk in subset.walks}
+    large: set[Family] = set()
+
+    def samples(space: Space) -> Iterable[Variant]:
+        if space.has_at_most(FEW):
+            return space.promising()
+        large.add(space.family)
+        return _one_for_each_problem(space)
+
+    def widened(space: SearchSpace) -> SearchSpace:
+        family, walk = space.family, walks[space.family]
+        pins = {name: value for name, value in walk.pins.items() if name not in family.specialised}
+        pattern = walk.pattern and Pattern(walk.pattern.glob, walk.wanted)
+        return SearchSpace(family, pins | family.axes_of(space.pins), space.problem, None, pattern)
+
+    variants = subset.require(samples)
+    return lambda device: [
+        widened(space) if space.family in large else space
+        for space in sized_spaces(variants, problem_sizes, seed, device)
+    ]
+
+
+def _one_for_each_problem(space: Space) -> list[Variant]:
+    """With each combination of axes and listed sizes."""
+    leading = len(space.algorithm.specialisation.groups) + len(space.family.axes)
+    points = list(islice(space.solver.solutions(leading), MAX_PROBLEMS + 1))
+    if len(points) > MAX_PROBLEMS:
+        raise ArgumentError(
+            f"Each combination of axes and listed sizes is tuned by itself, and those of {space.family.name} "
+            f"are over the limit of {MAX_PROBLEMS:,}. Choose some with --where."
+        )
+    return list(map(space.variant, points))
 
 
 def sized_spaces(

@@ -22,20 +22,23 @@ def pairs(variants):
     }
 
 
-@pytest.mark.parametrize(
-    ("variants", "most"), [(GEMM, 42), (kerngen.load(EXAMPLES / "transpose").variants(), 12)]
-)
-def test_a_cover_is_small_and_holds_every_pair_in_every_algorithm(variants, most):
-    chosen = covering(variants, "pairs")
+@pytest.mark.parametrize(("path", "name", "most"), [(None, "gemm", 42), (EXAMPLES / "transpose", None, 12)])
+def test_a_cover_is_small_and_holds_every_pair_in_every_algorithm(path, name, most):
+    subset = kerngen.load(path).subset(name, {})
+    variants, chosen = subset.variants(), covering(subset, "pairs")
     assert pairs(chosen) == pairs(variants)
     assert len(chosen) <= most
-    assert covering(variants, "all") == variants
+    assert covering(subset, "all") == variants
 
 
 @pytest.mark.parametrize(("flags", "count"), [("", 1), ("tunables: {a: [1, 2, 3]}", 3)])
 def test_a_cover_of_fewer_than_two_flags(flags, count, tmp_path):
     assert (
-        len(covering(kerngen.load(family(tmp_path, f"args: {{n: int64}}\n{flags}", "")).variants(), "pairs"))
+        len(
+            covering(
+                kerngen.load(family(tmp_path, f"args: {{n: int64}}\n{flags}", "")).subset(None, {}), "pairs"
+            )
+        )
         == count
     )
 

@@ -14,6 +14,7 @@ from kerngen.runtime.planning.plan import Plan, make_plan
 from kerngen.spec.family import Algorithm, Family, Preference
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
+from kerngen.spec.spaces.space import Pattern
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import Walk, allowed
 from kerngen.symbolic import pinned
@@ -136,11 +137,13 @@ def accepting(
     query: Query,
     preferred: Preferred | None = None,
     refused: Mapping[Variant, Refusal] = {},
+    pattern: Pattern | None = None,
 ) -> Iterator[tuple[Variant, Plan]]:
     """Best first. Raises, with their reasons, rather than give none. The `refused` are not planned again."""
     refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
     found = False
     walk = query.walk(matrix, preferred)
+    walk.pattern = pattern
     for variant in map(matrix.keep, allowed(walk)):
         refusal = refused.get(variant)
         try:

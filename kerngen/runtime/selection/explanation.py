@@ -51,7 +51,7 @@ def explain(selector: Selector, query: Query) -> Explanation:
     if choice.rule == "shipped" and choice.record and shipped.staleness(choice.record, query.problem.device):
         choice = choice._replace(rule="stale")
     walk = selector.matrix.walk(query.family, query.axes, sizes=query.scalars)
-    everyone = (each for each in walk if not each.pruned_by)
+    everyone = (each for space in walk.spaces() for each in space.promising() if not each.pruned_by)
     rivals = list(islice((each for each in everyone if each != choice.variant), MAX_RIVALS + 1))
     reasons = {rival.name: _why_not(selector, query, choice, rival) for rival in rivals[:MAX_RIVALS]}
 

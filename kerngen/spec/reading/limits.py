@@ -1,32 +1,40 @@
 """Limits on what a small file can grow into. Each is checked before the work that it bounds."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from kerngen.spec.document import Node
 from kerngen.spec.family import Family
+from kerngen.spec.flags import Flag
+from kerngen.spec.specialise import Size
 
-MAX_COMBINATIONS = 1_000_000
+MAX_COMBINATIONS = 10**60  # so that the solver goes less than 200 choices deep
+MAX_TRIED = 1_000_000  # combinations in a listing, unless they hold no more variants than:
+MAX_LISTED = 100_000
 MAX_WRITTEN_OUT = 2_000_000  # characters
 
 
-def combinations(family: Family, pinned: Collection[str] = ()) -> int:
-    """Before pruning. With `pinned` names it is an upper bound."""
-    count = 0
-    for algorithm in family.algorithms:
-        flags = *family.axes.values(), *algorithm.tunables.values()
-        sizes = [group[0] for group in algorithm.specialisation.groups]
-        count += math.prod(len(flag.values) for flag in flags if flag.name not in pinned) * math.prod(
-            len(size.values) for size in sizes
-        )
-    return count
+def figure(count: int) -> str:
+    return f"{count:,}" if count < 10**18 else f"about 10^{math.log10(count):.0f}"
 
 
 def limit_combinations(family: Family) -> None:
-    if (count := combinations(family)) > MAX_COMBINATIONS:
-        figure = f"{count:,}" if count < 10**18 else f"about 10^{math.log10(count):.0f}"
-        limit = f"over the limit of {MAX_COMBINATIONS:,}"
-        raise family.place.error(f"{family.name} has {figure} combinations, {limit}. List fewer values.")
+    count = 0
+    for algorithm in family.algorithms:
+        sizes = [group[0] for group in algorithm.specialisation.groups]
+        flags: list[Flag | Size] = [*family.axes.values(), *algorithm.tunables.values(), *sizes]
+        count += math.prod(len(flag.values) for flag in flags)
+    if count > MAX_COMBINATIONS:
+        limit = f"over the limit of 10^{math.log10(MAX_COMBINATIONS):.0f}"
+        raise family.place.error(
+            f"{family.name} has {figure(count)} combinations, {limit}. List fewer flags."
+        )
+
+    # To read a name, each is tried.
+    if family.stem and math.prod(len(family.axes[name].values) for name in family.stem.names) > MAX_TRIED:
+        raise family.stem.place.error(
+            f"'stem' has over the limit of {MAX_TRIED:,} values. Use fewer axes in it."
+        )
 
 
 def written_out(family: Node, before: int = 0) -> int:

@@ -126,7 +126,7 @@ def test_one_value_needs_no_brackets(axpy):
 @pytest.mark.parametrize(
     "addition",
     [
-        "".join(f"      flag{i}: {list(range(10))}\n" for i in range(12)),
+        "".join(f"      flag{i}: {list(range(10))}\n" for i in range(61)),
         "      a0: &a0 [1, 2]\n"
         + "".join(f"      a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(20)),
         "      deep: " + "[" * 50_000 + "\n",

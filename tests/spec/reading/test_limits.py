@@ -32,6 +32,9 @@ def write(folder, families):
 GROUPS = ", ".join(f"{{{name}: [{each('#', 90)}], {name}2: [{each('#', 90)}]}}" for name in "abc")
 TEN = f"[{each('#', 10)}]"
 MILLION = f"tunables: {{{each(f'a#: {TEN}', 6)}}}"
+CHAINED = (
+    f"derived: {{d0: 1, {', '.join(f'd{at + 1}: d{at}' for at in range(900))}}}, constraints: {{c: d900 > 0}}"
+)
 TOO_MUCH = {
     "extensions": (each("f#: {extends: gemm}", 1000), "2,000,000 characters"),
     "algorithms": (
@@ -55,12 +58,11 @@ TOO_MUCH = {
     "long expression": (one(f"derived: {{d: '{'1 + ' * 250}1'}}"), "limit of 1000 characters"),
     "cut expression": (one(f"derived: {{d: [max({'1,' * 2000}1)]}}"), "limit of 1000 characters"),
     "deep expression": (one(f"derived: {{d: '{'-' * 999}1'}}"), "nested past the limit"),
-    "chained values": (
-        one(
-            f"derived: {{d0: 1, {', '.join(f'd{at + 1}: d{at}' for at in range(900))}}}, "
-            "constraints: {c: d900 > 0}"
-        ),
-        "nested past the limit",
+    "chained values": (one(CHAINED), "nested past the limit"),
+    "chained values, among many": (one(f"{CHAINED}, {MILLION}"), "nested past the limit"),
+    "a stem": (
+        one(f"axes: {{{each(f'a#: {TEN}', 7)}}}, stem: '[{each('a#', 7)}]'"),
+        "'stem' has over the limit",
     ),
     "lists of lists": (one("constraints: {c: '[[0] * 9999] * 9999 == []'}"), "limit of 10,000 items"),
     "named lists": (
@@ -102,5 +104,5 @@ def test_overrides_are_within_the_limits_too(tmp_path, overrides, message):
     keys = "args: {n: int64}\ntunables: {tile: 8}\nspecialise: [{rows: [1, 2], columns: [3, 4]}]"
     start = time.process_time()
     with pytest.raises(kerngen.KerngenError, match=message):
-        kerngen.load(family(tmp_path, keys, ""), overrides=overrides)
+        kerngen.load(family(tmp_path, keys, ""), overrides=overrides).variants()
     assert time.process_time() - start < 5

@@ -1,0 +1,1 @@
+"""An algorithm's combinations of flag values, and a solver for those that are too many to try in turn."""
