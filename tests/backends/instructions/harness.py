@@ -85,7 +85,8 @@ class Snippet(NamedTuple):
     @property
     def name(self):
         """Short enough for a file of digests."""
-        mnemonic = max(re.findall(r"\b[a-z]\w*(?:\.[\w:]+)+", self.text), key=len)
+        mnemonics = re.findall(r"\b[a-z]\w*(?:\.[\w:]+)+", self.text)
+        mnemonic = max(mnemonics, key=lambda each: (not each.startswith(("ld.", "st.")), len(each)))
         return f"{mnemonic}#{zlib.crc32(self.text.encode()) % 16**5:05x}"
 
 

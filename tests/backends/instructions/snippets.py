@@ -83,7 +83,8 @@ def _floats():
 
 def _approximations():
     return expand(
-        f"(rcp|sqrt|rsqrt|ex2|lg2|sin|cos|tanh).approx(|.ftz).(f32|f64|{HALVES}) >$3, <$3",
+        f"(rcp|sqrt|rsqrt|ex2|lg2|tanh).approx(|.ftz).(f32|f64|{HALVES}) >$3, <$3",
+        "cvt.rn.f32.s8 >f32@angle, <s8; mul.f32 angle0, angle0, 0.04; (sin|cos).approx(|.ftz).f32 angle0, angle0",
         "div.(approx|full)(|.ftz).f32 >f32, <f32, <f32",
     )
 
@@ -116,9 +117,11 @@ def _memory():
         f"{fill}; ld.global.(v2.s8|v2.u16|v2.s32) {{>b32*2}}, [own+8]",
         f"{fill}; ld.global.(v4.s8|v4.u16|v4.f32) {{>b32*4}}, [own]",
         f"{fill}; st.global.(b8|u16|u32) [own+4], <b32; st.release.gpu.v2.b8 [own+2], {{<b16, <b16}}; ld.acquire.gpu.b64 >b64, [own]",
+        # The operand goes by way of memory, or ptxas 13.0 takes half of an f16x2 from the wrong register.
         *(
+            f"st.volatile.global.b{bits} [own+8], <$3; .reg .b{bits} given; ld.volatile.global.b{bits} given, [own+8]; "
             f"st.{space}.b{bits} [{at}], <$3; atom.{space}.(add|min|max|and|or|xor|inc|dec|exch)(|.noftz).({types}) "
-            f">$3, [{at}], <$3; ld.{space}.b{bits} >$3, [{at}]"
+            f">$3, [{at}], given; ld.{space}.b{bits} >$3, [{at}]"
             for bits, types in kinds.items()
             for space, at in places.items()
         ),
@@ -129,6 +132,9 @@ def _memory():
         "cp.async.commit_group; cp.async.wait_all; ld.shared.v2.b64 {>b64*2}, [mine]",
         ".reg .b64 at; cvt.u64.u32 at, mine; cvta.shared.u64 at, at; isspacep.(global|shared|local) >pred, at; "
         "isspacep.$1 >pred, own; prefetch.global.L2 [own]; st.b32 [at], <b32; ld.shared.b32 >b32, [mine]",
+        ".reg .b64 policy; createpolicy.fractional.L2::evict_last.b64 policy, 1.0; griddepcontrol.wait; "
+        "st.global.L2::cache_hint.b32 [own], <b32, policy; ld.global.L2::cache_hint.b32 >b32, [own], policy; "
+        "getctarank.shared::cluster.u32 >u32, mine",
         "mbarrier.init.shared.b64 [mine], 3; .reg .b64 state; mbarrier.arrive.noComplete.shared.b64 state, [mine], 1; "
         "mbarrier.pending_count.b64 >u32, state; mbarrier.test_wait.shared.b64 >pred, [mine], state; "
         "mbarrier.expect_tx.relaxed.cta.shared.b64 [mine], 16; mbarrier.(arrive|arrive_drop).shared.b64 _, [mine], 2; "
@@ -173,7 +179,7 @@ def _fragment(kind, elements):
 # The types of A, B and C, and the depth of the longer product.
 _PRODUCTS = [
     *[("f16", "f16", "f32", 16), ("f16", "f16", "f16", 16), ("bf16", "bf16", "f32", 16)],
-    *[("tf32", "tf32", "f32", 8), ("e4m3", "e5m2", "f32", 32), ("e4m3", "e4m3", "f32", 32)],
+    *[("tf32", "tf32", "f32", 8), ("e4m3", "e5m2", "f32", 32), ("e4m3", "e4m3", "f16", 32)],
     *[("s8", "s8", "s32", 32), ("u8", "s8", "s32", 32), ("s4", "u4", "s32", 64), ("s4", "s4", "s32", 64)],
     *[("b1", "b1", "s32", 256), ("f64", "f64", "f64", 16), ("f64", "f64", "f64", 8)],
 ]

@@ -55,11 +55,21 @@ ARITHMETIC(f64, u64, )
 // A number whose exponent bits, which the mode gives, are all zero keeps only its sign.
 LANEWISE(u32, flush, u32 a) { return a & mode ? a : a & ~(mode | (mode - 1)); }
 
+// A result is flushed even if only its rounding made it normal. Twice the result, which has one more bit, tells.
+LANEWISE(u32, flush_result, u32 a, u32 twice) { return twice & mode & mode << 1 ? a : a & ~(mode | (mode - 1)); }
+
+// The GPU counts an angle's turns in single precision, so a large angle loses its fraction of one.
+static inline f32 reduced(f32 angle)
+{
+    const f32 turns = angle * f32(0.5 / M_PI);
+    return (turns - nearbyintf(turns)) * 2 * M_PI;
+}
+
 // The GPU's are approximations, and these are nearer the truth.
 LANEWISE(f32, approximate_ex2, f32 a) { return with_nan(exp2f(a)); }
 LANEWISE(f32, approximate_lg2, f32 a) { return with_nan(log2f(a)); }
-LANEWISE(f32, approximate_sin, f32 a) { return with_nan(sinf(a)); }
-LANEWISE(f32, approximate_cos, f32 a) { return with_nan(cosf(a)); }
+LANEWISE(f32, approximate_sin, f32 a) { return with_nan(sinf(reduced(a))); }
+LANEWISE(f32, approximate_cos, f32 a) { return with_nan(cosf(reduced(a))); }
 LANEWISE(f32, approximate_tanh, f32 a) { return with_nan(tanhf(a)); }
 
 // ---- Conversions.
@@ -96,7 +106,8 @@ struct Format {
     u32 fraction_bits() const { return mode >> 4 & 31; }
     u32 has_infinity() const { return mode >> 9 & 1; }
     u32 saturates() const { return mode >> 10 & 1; }
-    u32 rounding() const { return mode >> 11; }
+    u32 keeps_nan() const { return mode >> 11 & 1; }
+    u32 rounding() const { return mode >> 12; }
     u32 bits() const { return exponent_bits() + fraction_bits(); }  // without the sign
     u32 nan() const { return (1 << bits()) - 1; }
     u32 largest() const { return nan() - (has_infinity() ? 1 << fraction_bits() : 1); }
@@ -110,9 +121,8 @@ LANEWISE(f32, widen, u32 a)
     const Format format{mode};
     const u32 magnitude = a & format.nan(), sign = a >> format.bits() << 31;
     const f32 scale = bits_as<f32>((126 + format.least_exponent()) << 23);
-    const u32 finite = bits_as<u32>(bits_as<f32>(magnitude << (23 - format.fraction_bits())) * scale);
-    const u32 infinity = format.largest() + format.has_infinity();
-    return bits_as<f32>(magnitude > infinity ? NAN32 : sign | (magnitude > format.largest() ? INFINITY32 : finite));
+    const u32 moved = magnitude << (23 - format.fraction_bits()), finite = bits_as<u32>(bits_as<f32>(moved) * scale);
+    return bits_as<f32>(sign | (magnitude > format.largest() ? INFINITY32 | moved : finite));
 }
 
 LANEWISE(u32, narrow, f32 a)
@@ -128,7 +138,9 @@ LANEWISE(u32, narrow, f32 a)
     const u32 nudge = is_nearest ? unit / 2 - 1 + tie : is_outward ? unit - 1 : 0;
     const u32 rounded = (most(exponent, 0) << format.fraction_bits()) + ((significand + nudge) >> dropped);
     const u32 overflows = (is_nearest | is_outward | (magnitude == INFINITY32)) & ~format.saturates();
-    return magnitude > INFINITY32 ? format.nan() : sign << format.bits() | least(rounded, format.largest() + overflows);
+    const u32 own_nan = (magnitude >> (23 - format.fraction_bits()) & format.nan()) - format.saturates();
+    const u32 result = sign << format.bits() | (magnitude > INFINITY32 ? own_nan : least(rounded, format.largest() + overflows));
+    return magnitude > INFINITY32 && !format.keeps_nan() ? format.nan() : result;
 }
 
 // Rounding to odd, after which `narrow` gives what it would for the exact number.

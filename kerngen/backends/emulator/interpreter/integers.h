@@ -86,7 +86,8 @@ LANEWISE(u32, permute_bytes, u32 a, u32 b, u32 picks)
 LANEWISE(u32, find_nth, u32 bits, u32 base, s32 nth)
 {
     if (nth == 0) return base < 32 && bits >> base & 1 ? base : ~0u;
-    u32 left = nth < 0 ? -u32(nth) : nth;
+    if (nth == INT32_MIN) return 0;
+    u32 left = abs(nth);
     for (u32 at = base; at < 32; at += nth < 0 ? -1 : 1)
         if (bits >> at & 1 && --left == 0) return at;
     return ~0u;

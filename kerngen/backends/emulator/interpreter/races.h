@@ -84,7 +84,7 @@ static void check_shared(Step& step, int lane, Block& block, u64 address, u32 of
         touch(block.byte_cells[word.bytes - 3 + at % 4], at, 1);
         at += 1;
     }
-    if (writes) return;
+    if (writes || offset < RESERVED_SHARED) return;
     const bool is_written = access.is_written || step.warp.copying_written >> lane & 1;
     step.warp.copying_written = (step.warp.copying_written & ~(1u << lane)) | u32(is_written && manner & GOES_ON) << lane;
     if (!is_written && !(manner & (MAY_BE_UNSET | GOES_ON)) && !step.cluster.unwritten.kind)

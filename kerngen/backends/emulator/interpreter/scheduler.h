@@ -141,6 +141,7 @@ static void start_cluster(const Launch& launch, Cluster& cluster, u64 number)
         block.live_warps = ~0u >> (LANES - block.warps.size());
         block.past_end = -1;
         memset(block.shared.data(), 0xff, request.shared_bytes);
+        memset(block.shared.data(), 0, RESERVED_SHARED);
         for (Warp& warp : block.warps) {
             warp.strands[0] = {warp.live = warp.present, 0, &launch.frames[0]};
             warp.strand_count = 1;

@@ -95,6 +95,7 @@ struct Report {
     u64 steps;
 };
 
+constexpr u32 RESERVED_SHARED = 1024;  // the first bytes, which start as zeros
 constexpr int LAUNCH_VALUES = 16, SHARED_ARRAYS = 64;
 
 struct Request {

@@ -116,7 +116,8 @@ struct Factors {
 static inline f32 power_of_two(s32 exponent) { return bits_as<f32>(most(exponent + 127, 0) << 23); }
 
 // Tensor cores add a group of products to the total in one step. They cut every term off at a fixed distance
-// below the largest exponent, and then cut the sum to float32. This does so for COLUMNS results of one row.
+// below the largest exponent, and then cut the sum to float32. A zero has no sign.
+// This does so for COLUMNS results of one row.
 template <int COLUMNS>
 static void add_group(const Product& product, const Factors& a, u32 row, const Factors& b, u32 column, u32 first, u32* sums)
 {
@@ -152,10 +153,10 @@ static void add_group(const Product& product, const Factors& a, u32 row, const F
         const f32 nearest = cut;
         const u32 bits = bits_as<u32>(nearest) - (fabs(cut) < 0x1p128 && fabs(nearest) > fabs(cut));
         const u32 finite = product.is_half ? bits | (nearest != cut) : bits;
-        sums[j] = plain[j] - plain[j] == 0 ? finite : bits_as<u32>(with_nan(plain[j]));
+        sums[j] = plain[j] - plain[j] == 0 ? finite * (finite != SIGN32) : bits_as<u32>(with_nan(plain[j]));
     }
     if (product.is_half)
-        for (int j = 0; j < COLUMNS; ++j) sums[j] = bits_as<u32>(widen(HALF, narrow(HALF, bits_as<f32>(sums[j]))));
+        for (int j = 0; j < COLUMNS; ++j) sums[j] = bits_as<u32>(widen(HALF, narrow(HALF, bits_as<f32>(sums[j]))) + 0);
 }
 
 static void multiply_floats(const Product& product, Matrices& matrices)

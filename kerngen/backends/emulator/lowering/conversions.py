@@ -4,11 +4,13 @@ from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.formats import (
     FLOATS,
     HALVES,
+    doubled,
     element_of,
     floats_of,
     flush,
     narrowed,
     rounded,
+    with_plain_nan,
 )
 from kerngen.backends.emulator.lowering.integers import INTEGERS, clamp
 from kerngen.backends.emulator.lowering.layout import Value
@@ -53,15 +55,14 @@ def _pack(e: Emitter, form: Form, d: str, a: str, b: str, c: str = "0") -> None:
 )
 def _convert(e: Emitter, form: Form, d: str, *operands: str) -> None:
     wanted, given = form.types
-    element, flushes = element_of(wanted), form.has("ftz")
+    element = element_of(wanted)
     if _is_integer(given):
         values = [_from_integer(e, form, *operands)]
-    elif (wanted, given) == ("f32", "bf16") and not form.modifiers:  # a shift, which keeps a NaN's bits
-        return e.write(d, e.emit("shl32", e.read(operands[0], given), e.constant(16)))
     else:
-        values = [
-            v for each in reversed(operands) for v in floats_of(e, each, given, flushes and given == "f32")
-        ]
+        flushes = form.has("ftz") and given == "f32" and wanted != "f16"
+        values = [value for each in reversed(operands) for value in floats_of(e, each, given, flushes)]
+        if flushes or (wanted == "f32" and (given == "f16" or (given == "bf16" and form.has("ftz")))):
+            values = [with_plain_nan(e, each) for each in values]
     if len(values) != BITS[wanted] // BITS[element]:
         raise TypeError
     if whole := form.among(_TO_WHOLE):
@@ -102,11 +103,13 @@ def _to_integer(e: Emitter, value: Value, wanted: str, given: str) -> Value:
 
 
 def _to_float(e: Emitter, form: Form, value: Value, wanted: str) -> Value:
-    rounding = form.among(_ROUNDINGS)
+    rounding, twice = form.among(_ROUNDINGS), Value()
+    keeps_nan = len(value) == 2 or rounding == "rna"
     if wanted == "f64" and len(value) == 1:
         value = e.emit("f64_from_f32", value, words=2)
     elif wanted == "f32" and len(value) == 2:
         with rounded(e, rounding):
+            twice = e.emit("f32_from_f64", doubled(e, value)) if form.has("ftz") else ()
             value = e.emit("f32_from_f64", value)
     elif wanted != "f64" and len(value) == 2:
         value = e.emit("odd_from_f64", value)
@@ -115,6 +118,6 @@ def _to_float(e: Emitter, form: Form, value: Value, wanted: str) -> Value:
     if form.has("relu"):
         value = e.emit("max_f32", value, e.zero, mode=1)
     if wanted == "f32" and form.has("ftz"):
-        return flush(e, value)
-    value = narrowed(e, value, wanted, rounding, form.has("satfinite"))
+        return flush(e, value, "f32", twice)
+    value = narrowed(e, value, wanted, rounding, form.has("satfinite"), keeps_nan)
     return e.emit("shl32", value, e.constant(13)) if wanted == "tf32" else value

@@ -8,6 +8,7 @@ from kerngen.backends.emulator.lowering.formats import (
     FLOATS,
     HALVES,
     ONE,
+    doubled,
     element_of,
     floats_of,
     flush,
@@ -36,17 +37,28 @@ def _apply(e: Emitter, name: str, *values: Value, mode: int = 0) -> Value:
     return e.emit(f"{name}_f{32 * len(values[0])}", *values, words=len(values[0]), mode=mode)
 
 
+def _for_twice(e: Emitter, opcode: str, values: Sequence[Value]) -> list[Value]:
+    """The operands that double the result, if it is one that can round up to the least normal number."""
+    if opcode == "rcp":
+        return [_apply(e, "mul", values[0], e.constant(bits_of("0.5", "f32")))]
+    if opcode in ("mul", "div", "fma", "mad"):
+        return [each if at == 1 else doubled(e, each) for at, each in enumerate(values)]
+    return []
+
+
 def _each_element(
     e: Emitter, form: Form, d: str, operands: Sequence[str], compute: Callable[..., Value]
 ) -> None:
     """With the modifiers that all arithmetic shares."""
     element, flushes, results = element_of(form.kind), form.has("ftz"), []
     for values in zip(*[floats_of(e, each, form.kind, flushes) for each in operands], strict=True):
-        value = compute(*values)
+        value, twice = compute(*values), Value()
+        if flushes and element != "f64" and (scaled := _for_twice(e, form.opcode, values)):
+            twice = narrowed(e, compute(*scaled), element)
         value = _apply(e, "saturate", value) if form.has("sat") else value
         value = _apply(e, "max", value, e.zero, mode=_KEEPS_NAN) if form.has("relu") else value
         value = narrowed(e, value, element)
-        results.append(flush(e, value, element) if flushes and element != "f64" else value)
+        results.append(flush(e, value, element, twice) if flushes and element != "f64" else value)
     e.write(d, e.pack(results, BITS[element]))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.layout import Value
@@ -22,14 +23,23 @@ def element_of(kind: str) -> str:
     return kind.removesuffix("x2")
 
 
-def format_mode(kind: str, rounding: str = "", saturates: bool = False) -> int:
+def format_mode(kind: str, rounding: str = "", saturates: bool = False, keeps_nan: bool = False) -> int:
     exponent, fraction, has_infinity = _FORMATS[kind]
-    return exponent | fraction << 4 | has_infinity << 9 | saturates << 10 | ROUNDINGS[rounding] << 11
+    return exponent | fraction << 4 | has_infinity << 9 | saturates << 10 | keeps_nan << 11 | ROUNDINGS[rounding] << 12
 
 
-def flush(e: Emitter, value: Value, kind: str = "f32") -> Value:
-    """A subnormal number becomes a zero of its sign."""
-    return e.emit("flush", value, mode=_EXPONENTS[kind])
+def flush(e: Emitter, value: Value, kind: str = "f32", twice: Value = ()) -> Value:
+    """A subnormal number becomes a zero of its sign. A rounded result needs to be computed `twice` as large."""
+    return e.emit("flush_result" if twice else "flush", value, twice, mode=_EXPONENTS[kind])
+
+
+def doubled(e: Emitter, value: Value) -> Value:
+    return e.emit(f"add_f{32 * len(value)}", value, value, words=len(value))
+
+
+def with_plain_nan(e: Emitter, value: Value) -> Value:
+    """A float32, as arithmetic passes it on."""
+    return e.emit("mul_f32", value, e.constant(ONE["f32"]))
 
 
 def floats_of(e: Emitter, operand: str, kind: str, flushes: bool = False) -> list[Value]:
@@ -44,9 +54,9 @@ def floats_of(e: Emitter, operand: str, kind: str, flushes: bool = False) -> lis
     ]
 
 
-def narrowed(e: Emitter, value: Value, kind: str, rounding: str = "", saturates: bool = False) -> Value:
-    """A float32 that is exact or rounded to odd, as one element of this type."""
-    return e.emit("narrow", value, mode=format_mode(kind, rounding, saturates)) if kind in _FORMATS else value
+def narrowed(e: Emitter, value: Value, kind: str, *manner: Any) -> Value:
+    """A float32 that is exact or rounded to odd, as one element of this type. The rest is as for `format_mode`."""
+    return e.emit("narrow", value, mode=format_mode(kind, *manner)) if kind in _FORMATS else value
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kerngen.backends.emulator.image import SHARED_WINDOW
 from kerngen.backends.emulator.lowering.addresses import MAY_BE_UNSET, SHARED, whole_address
 from kerngen.backends.emulator.lowering.emitter import Emitter
-from kerngen.backends.emulator.lowering.formats import format_mode, narrowed, rounded
+from kerngen.backends.emulator.lowering.formats import ONE, format_mode, narrowed, rounded
 from kerngen.backends.emulator.lowering.layout import LANES, Value
 from kerngen.backends.emulator.lowering.rules import Form, lowers
 from kerngen.backends.emulator.lowering.warps import synchronise
@@ -41,6 +41,8 @@ def _summation(capability: int, form: Form, kind: str, k: int) -> Summation:
         return Summation(32, 13, 13)
     if BITS[kind] == 8 and capability == 89:
         return Summation(16, 13, 13)
+    if kind == "tf32" and form.opcode == "wmma":
+        k = 4
     group = (256 if is_recent else 128) // max(BITS[kind], 16)
     return Summation(min(group, k), 25 if is_recent else 24)
 
@@ -63,13 +65,16 @@ def multiply(
     if bits == 64:
         return _multiply_doubles(e, form, product.shape, a, b, c)
 
+    if first[0] == "e" and form.opcode == "mma" and e.layout.module.capability // 10 in (9, 10):
+        return _multiply_as_halves(e, form, product, a, b, c)
+
     if is_float := wanted != "s32":
         formats = [format_mode(first), format_mode(second)]
         summation = _summation(e.layout.module.capability, form, first, k)
     else:
         formats, summation = [int(first[0] == "s"), int(second[0] == "s")], Summation(0, 0)
     if given == "f16":
-        c = sum([e.emit("widen", half, mode=format_mode("f16")) for half in e.unpack(c, 16, sums)], ())
+        c = _from_halves(e, c)
     settings = [
         m,
         n,
@@ -87,6 +92,28 @@ def multiply(
         "multiply", e.layout.per_lane(settings), adds or e.ones, a, b, c, words=sums, mode=MAY_BE_UNSET
     )
     return e.pack([narrowed(e, (each,), "f16") for each in d], 16) if wanted == "f16" else d
+
+
+def _multiply_as_halves(e: Emitter, form: Form, product: Product, a: Value, b: Value, c: Value) -> Value:
+    """A card whose mma.sync has no 8-bit floats makes two products of float16, and then adds C."""
+
+    def widened(value: Value, kind: str, start: int) -> Value:
+        parts = [e.field((word,), start + at, 8) for word in value for at in (0, 8)]
+        return e.pack([narrowed(e, e.emit("widen", each, mode=format_mode(kind)), "f16") for each in parts], 16)
+
+    (m, n, k), (wanted, first, second, _) = product.shape, product.types
+    halves, d = Product((m, n, k // 2), (wanted, "f16", "f16", wanted)), e.zero * len(c)
+    for start in 0, 16:
+        d = multiply(e, form, halves, widened(a, first, start), widened(b, second, start), d)
+    if wanted == "f32":
+        return e.each("add_f32", c, d)
+    pairs = zip(_from_halves(e, c), _from_halves(e, d), strict=True)
+    return e.pack([narrowed(e, e.emit("odd_fma", (x,), e.constant(ONE["f32"]), (y,)), "f16") for x, y in pairs], 16)
+
+
+def _from_halves(e: Emitter, value: Value) -> Value:
+    halves = e.unpack(value, 16, 2 * len(value))
+    return sum([e.emit("widen", half, mode=format_mode("f16")) for half in halves], ())
 
 
 def _from_lanes(e: Emitter, value: Value, lanes: list[int]) -> Value:
