@@ -39,6 +39,6 @@ families:
       # Nothing but h and y is rounded to bfloat16, so each must be the nearest number, or all but.
       tolerance: 1e-5
       problems:
-        - {rows: 5, width: 25 * vector}
-        - {rows: 2, width: threads * loads * vector}
-        - {rows: 2, width: (threads * (loads + 1) + 3) * vector}
+        - {rows: 5, width: 25 * vector, eps: 0.25}   # large enough to matter, and the edges take it too
+        - {rows: 2, width: threads * loads * vector, eps: 1e-6}
+        - {rows: 2, width: (threads * (loads + 1) + 3) * vector, eps: 1e-6}

@@ -16,7 +16,8 @@ from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
 from kerngen.spec.existing.preprocess import Files
 from kerngen.spec.expression import FUNCTIONS, Scope
 from kerngen.spec.flags import Value, spell
-from kerngen.spec.interface import Interface, Parameter
+from kerngen.spec.interface import Interface
+from kerngen.spec.parameters import Parameter
 from kerngen.spec.rendering.declarations import (
     GENERATED_MARK,
     ORIGIN_MARK,

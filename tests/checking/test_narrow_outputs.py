@@ -156,5 +156,5 @@ def test_a_sweep_tells_right_from_wrong(row_sums, backend):
 def test_tuning_takes_narrow_arrays(row_sums, backend, any_device, tmp_path):
     registry = kerngen.Registry(row_sums, backend=backend, winners=tmp_path / "winners.jsonl")
     tuning = registry.tune("probe", scale=0.1, x=data("bfloat16", 32, 50), w=data("float8_e5m2", 50), jobs=1)
-    assert tuning.winner == "probe_right"
+    assert tuning.winner.name == "probe_right"
     assert len(tuning.bad) == 1
