@@ -1,9 +1,10 @@
 """The walk over a family's combinations: lazy, in order of preference, and past what is known to fail."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from kerngen.errors import VariantError
+from kerngen.spec.expression import Scope
 from kerngen.spec.family import Algorithm, Family
 from kerngen.spec.flags import Flag, Value
 from kerngen.spec.render import Renderer
@@ -67,10 +68,10 @@ class Walk:
         met = (each for each in variants if each.definition is self.family and each.at(self.wanted) is each)
         return sorted((each for each in met if self.pins.items() <= each.params.items()), key=position)
 
-    def rule_out(self, variant: Variant, names: Iterable[str]) -> None:
+    def rule_out(self, variant: Variant, names: Collection[str], call: Scope | None = None) -> None:
         """The latest variant failed a test of these names, so skip all that would fail it alike."""
         assert self._current
-        self._current.rule_out(variant, names)
+        self._current.rule_out(variant, names, call)
 
     def _choices(self, flag: Flag) -> list[Value]:
         if flag.name in self.pins:

@@ -143,7 +143,7 @@ def accepting(
     refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
     found = False
     walk = query.walk(matrix, preferred)
-    walk.pattern = pattern
+    walk.pattern, call = pattern, {**query.scalars, "device": query.problem.device}
     for variant in map(matrix.keep, allowed(walk)):
         refusal = refused.get(variant)
         try:
@@ -152,7 +152,7 @@ def accepting(
             plan, refusal = None, (error.names, str(error))
         if refusal:
             refusals.setdefault(*refusal)
-            walk.rule_out(variant, variant.params if refusal[0] is None else refusal[0])
+            walk.rule_out(variant, variant.params if refusal[0] is None else refusal[0], call)
         elif plan:
             found = True
             yield variant, plan

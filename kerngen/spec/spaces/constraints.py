@@ -4,12 +4,12 @@ The variables are its groups of specialised sizes, then the axes, then its tunab
 """
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from operator import itemgetter
 
 from kerngen.spec.dtypes import DTYPES
-from kerngen.spec.expression import Expression, compile_tree
+from kerngen.spec.expression import Expression, Scope, compile_tree
 from kerngen.spec.family import Algorithm, Family
 from kerngen.spec.spaces.outcomes import Given, Term, Terms, constant, truths, variable
 from kerngen.spec.spaces.solver import Domains, Revision
@@ -56,14 +56,24 @@ class Constraint:
 
 @lru_cache(_KEPT_ALGORITHMS)
 def constraints_of(family: Family, algorithm: Algorithm) -> list[Constraint]:
-    known, groups = {"algorithm": constant(algorithm.name)}, algorithm.specialisation.groups
+    return as_constraints(
+        family, algorithm, [*_size_limits(family, algorithm), *algorithm.constraints.items()], {}
+    )
+
+
+def as_constraints(
+    family: Family, algorithm: Algorithm, tests: Iterable[tuple[str, Expression]], call: Scope
+) -> list[Constraint]:
+    """For tests with their reasons, which may use the values that are known of a `call`."""
+    known = {name: constant(value) for name, value in {**call, "algorithm": algorithm.name}.items()}
+    groups = algorithm.specialisation.groups
     for at, group in enumerate(groups):
         known |= {size.name: variable(at, itemgetter(column)) for column, size in enumerate(group)}
     for at, flag in enumerate([*family.axes.values(), *algorithm.tunables.values()], len(groups)):
         known[flag.name] = variable(at, DTYPES.__getitem__) if flag.is_dtype else variable(at)
 
-    terms, constraints = Terms(known, algorithm.derived), []
-    for reason, test in [*_size_limits(family, algorithm), *algorithm.constraints.items()]:
+    terms, constraints = Terms(known, {**algorithm.derived, **algorithm.let}), []
+    for reason, test in tests:
         tree = test.tree
         parts = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
         try:

@@ -83,7 +83,7 @@ def truths(outcomes: Outcomes) -> set[bool]:
 
 
 class Terms:
-    """Makes the terms of one algorithm's expressions."""
+    """Makes the terms of one algorithm's expressions. A name that it is not given may be anything."""
 
     def __init__(self, known: Mapping[str, Term], derived: Mapping[str, Expression]) -> None:
         self._known, self._derived = known, derived
@@ -115,7 +115,9 @@ class Terms:
         )
 
     def _of_name(self, name: str, is_rough: bool) -> Term:
-        return self._known.get(name) or self.of((value := self._derived[name]).tree, value, is_rough)
+        if value := self._derived.get(name):
+            return self.of(value.tree, value, is_rough)
+        return self._known.get(name) or Term((), lambda _: None)
 
 
 def _taken_apart(tree: ast.expr) -> tuple[ast.expr, list[ast.expr]]:

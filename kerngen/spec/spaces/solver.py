@@ -71,14 +71,15 @@ class Solver:
         """`choices` has each variable's values, in the order in which to try them."""
         self.choices, self._conditions = choices, tuple(conditions)
         self._excluded: dict[tuple[int, ...], _Excluded] = {}
+        self._added: list[Condition] = []
         self._dead_ends: set[Hashable] = set()
-        self.exclusions = self._choices_left = 0
+        self.changes = self._choices_left = 0
 
     def start(self) -> State | None:
         """None if there is no solution. Every state that is given out has one."""
         if not all(self.choices):
             return None
-        conditions = (*self._conditions, *self._excluded.values())
+        conditions = (*self._conditions, *self._added)
         return self._witnessed(_revised(tuple(map(frozenset, self.choices)), conditions, conditions))
 
     def choose(self, state: State, at: int, value: Any) -> State | None:
@@ -90,7 +91,7 @@ class Solver:
         return self._witnessed(chosen)
 
     def solutions(self, leading: int | None = None) -> Iterator[Point]:
-        """In order, or one for each combination of so many `leading` variables. Heeds each `exclude`."""
+        """In order, or one for each combination of so many `leading` variables. It heeds each change."""
         if state := self.start():
             yield from self._below(state, 0, len(self.choices) if leading is None else leading)
 
@@ -100,9 +101,14 @@ class Solver:
 
     def exclude(self, values: Mapping[int, Any]) -> None:
         """Rules out all that have these values."""
-        variables = tuple(values)
-        self._excluded.setdefault(variables, _Excluded(variables)).points.add(tuple(values.values()))
-        self.exclusions += 1
+        if (variables := tuple(values)) not in self._excluded:
+            self._added.append(self._excluded.setdefault(variables, _Excluded(variables)))
+        self._excluded[variables].points.add(tuple(values.values()))
+        self.changes += 1
+
+    def add(self, conditions: Iterable[Condition]) -> None:
+        self._added += conditions
+        self.changes += 1
 
     def count(self, most: int) -> int | None:
         """The number of solutions. None if it is over `most`, or takes too long to find."""
@@ -120,12 +126,11 @@ class Solver:
         if at is None:
             yield any_point(state.witness)
             return
-        known = self.exclusions
+        known = self.changes
         for value in self.choices[at]:
-            if known != self.exclusions:
-                known, excluded = self.exclusions, tuple(self._excluded.values())
-                conditions = tuple(dict.fromkeys([*state.unmet, *excluded]))
-                if not (renewed := self._witnessed(_revised(state.domains, conditions, excluded))):
+            if known != self.changes:
+                known, conditions = self.changes, tuple(dict.fromkeys([*state.unmet, *self._added]))
+                if not (renewed := self._witnessed(_revised(state.domains, conditions, self._added))):
                     return
                 state = renewed
             if chosen := self.choose(state, at, value):

@@ -1,7 +1,7 @@
 """One algorithm's combinations. A few are tried in turn, and among many a solver finds the way."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain, product
@@ -9,6 +9,7 @@ from operator import getitem
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kerngen.errors import VariantError
+from kerngen.spec.expression import Scope
 from kerngen.spec.family import Algorithm, Family
 from kerngen.spec.flags import Value
 from kerngen.spec.render import Renderer
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 FEW = 10_000  # combinations that are tried in turn
 MAX_RULED_OUT = 50_000  # among more
+
+_OFTEN = 16
 
 
 class Pattern(NamedTuple):
@@ -45,6 +48,7 @@ class Space:
         self.size = math.prod(map(len, [*sizes, *values]))  # before pruning
         self._is_solved = self.size > FEW or (pattern is not None and pattern.listed_with is not None)
         self._failures: dict[tuple[int, ...], set[tuple[Value, ...]]] = {}  # by the flags' positions
+        self._refusals: dict[frozenset[str], int] = {}  # how many, by their names
 
     def __iter__(self) -> Iterator[Variant]:
         """In order, pruned or not."""
@@ -65,7 +69,7 @@ class Space:
 
     def conflict(self) -> list[str]:
         """The reasons of constraints that together leave no variant, where `promising` would show none."""
-        if not self._is_solved or self.solver.exclusions or self.solver.start():
+        if not self._is_solved or self.solver.changes or self.solver.start():
             return []
         needed = list(self._constraints)
         for constraint in self._constraints[::-1]:
@@ -73,14 +77,15 @@ class Space:
                 needed = rest
         return [constraint.reason for constraint in needed]
 
-    def rule_out(self, variant: Variant, names: Iterable[str]) -> None:
+    def rule_out(self, variant: Variant, names: Collection[str], call: Scope | None = None) -> None:
+        """`call` has the device and the scalars for which it failed, if they are known."""
         behind = self.algorithm.names_behind(names)
         flags = (*self.family.axes, *self.algorithm.tunables)
         positions = tuple(position for position, flag in enumerate(flags) if flag in behind)
         if not self._is_solved:
             self._failures.setdefault(positions, set()).add(tuple(variant.values[at] for at in positions))
             return
-        if self.solver.exclusions >= MAX_RULED_OUT:
+        if self.solver.changes >= MAX_RULED_OUT:
             raise VariantError(
                 f"The variants of {self.family.name} that refuse the problem are over the limit of "
                 f"{MAX_RULED_OUT:,}. Rule such ones out under 'constraints', or pin some tunables."
@@ -88,6 +93,26 @@ class Space:
         sizes, groups = iter(variant.sizes), self.algorithm.specialisation.groups
         rows = {at: tuple(next(sizes) for _ in group) for at, group in enumerate(groups)}
         self.solver.exclude(rows | {len(groups) + at: variant.values[at] for at in positions})
+        key = frozenset(names)
+        self._refusals[key] = self._refusals.get(key, 0) + 1
+        if call and self._refusals[key] == _OFTEN:
+            self._foresee(key, call)
+
+    def _foresee(self, names: frozenset[str], call: Scope) -> None:
+        """Gives the solver the algorithm's tests of these names, so that it need not meet each failure."""
+        from kerngen.spec.spaces.constraints import as_constraints
+
+        algorithm, behind = self.algorithm, self.algorithm.names_behind
+        tests = [
+            item
+            for item in (*algorithm.requires.items(), *algorithm.accepts.items())
+            if item[1].names == names
+        ]
+        # A size that is read from a shape with a tunable in it may differ from variant to variant.
+        alike = [
+            name for name in behind(names) & call.keys() if behind([name]).isdisjoint(algorithm.tunables)
+        ]
+        self.solver.add(as_constraints(self.family, algorithm, tests, {name: call[name] for name in alike}))
 
     def variant(self, point: Sequence[Any]) -> Variant:
         """For a value of each of the solver's variables."""

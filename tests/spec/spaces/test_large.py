@@ -117,6 +117,27 @@ def test_selection_passes_over_all_that_refuse_alike(tmp_path):
     assert not registry.explain("probe", n=95).is_complete
 
 
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("let: {most: n // 2}\naccepts: {fits: PRODUCT <= most}", (10, 6)),
+        ("requires: {fits: PRODUCT <= device.capability}", (10, 9)),
+    ],
+)
+def test_selection_foresees_a_test_that_fails_often(tmp_path, keys, expected):
+    keys = keys.replace("PRODUCT", " * ".join(DIGITS))
+    downwards = f"prefers: [{{use: { ({name: values[::-1] for name, values in DIGITS.items()}) }}}]"
+    registry = kerngen.Registry(billion(tmp_path, None, f"{keys}\n{downwards}"), backend="emulator:sm_90")
+    assert registry.select("probe", n=128).variant.values == (*expected, *[1] * 7)
+
+
+def test_a_call_of_new_sizes_is_right_after_many_refusals(tmp_path):
+    keys = f"args: {{n: int64, y: {{out: int32, shape: [n]}}}}\ntunables: {DIGITS}\n"
+    keys += f"accepts: {{enough: {' + '.join(DIGITS)} >= n}}"
+    registry = kerngen.Registry(family(tmp_path, keys, "y[0] = {{ h }};"), backend="emulator")
+    assert [registry.call("probe", y=np.zeros(n, "int32"))[0] for n in (24, 24, 25, 23)] == [7, 7, 8, 6]
+
+
 def test_names_of_30_tunables_serve_as_symbols_and_files(tmp_path, backend):
     folder = write(tmp_path, "30 tunables")
     registry, x = kerngen.Registry(folder, backend=backend), whole(96, dtype="float32")
