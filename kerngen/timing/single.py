@@ -36,7 +36,7 @@ def measure(
     except (CompileError, MatrixError) as error:
         return Measurement("compile_error", str(error))
 
-    trial = Trial(variant, program, selector, context, seed, True, lambda *_: None, lambda: None)
+    trial = Trial(variant, program, selector, context, seed, True, lambda *_: None, lambda: None, passes=None)
     try:
         verdict = trial.run([problem], []) if variant.algorithm.check.reference else None
     except CheckError as error:
