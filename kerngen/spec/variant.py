@@ -192,6 +192,11 @@ class Variant:
         """The line of the template or existing file behind this line of `source`."""
         return self._existing.origin(line) if self._existing else self._renderer.origin(self._subject(), line)
 
+    def refuse_textures_in(self, log: str) -> None:
+        """Raises if a texture reference in an existing file is behind these errors of a compiler."""
+        if self._existing:
+            self._existing.refuse_textures_in(log)
+
     def _repr_html_(self) -> str:
         """For notebooks."""
         from pygments import highlight

@@ -51,6 +51,7 @@ def traced_errors(variant: Variant) -> Iterator[None]:
     try:
         yield
     except Diagnostics as diagnostics:
+        variant.refuse_textures_in(str(diagnostics))
         source, line = variant.source.split("\n"), diagnostics.line
         if line and 0 <= line - len(source) < len(variant.requirements):
             requirement = variant.requirements[line - len(source)]

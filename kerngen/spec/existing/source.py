@@ -67,7 +67,6 @@ class Existing:
                 raise line.place.error(
                     f"this redefines {name}, which {self.defines[name].place} maps. {advice}"
                 )
-        refuse_texture_references((line.place, line.code) for line in lines if line.is_certain)
         return lines
 
     def source(self, resolved: bool = False) -> str:

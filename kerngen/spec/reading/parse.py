@@ -39,7 +39,7 @@ from kerngen.spec.reading.sources import auto_macros, define_entries, parse_defi
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
 _KEYS_WITH_EFFECT = "derived", "args", "let", "scratch", "options", "include_dirs"
-_RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
+RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
 
 
 def parse_family(name: str, node: Node) -> Family:
@@ -200,7 +200,7 @@ def _declared_names(keys: _Keys) -> list[str]:
 
     first: dict[str, Node] = {}
     for name, node in named:
-        if name in _RESERVED or keyword.iskeyword(name):
+        if name in RESERVED or keyword.iskeyword(name):
             raise node.place.error(f"'{name}' is a reserved word. Choose another name.")
         if name in first:
             raise node.place.error(f"'{name}' is also declared on line {first[name].place.line}. Rename one.")

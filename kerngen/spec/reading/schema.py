@@ -8,6 +8,7 @@ from typing import Any
 import jsonschema
 
 from kerngen.errors import MatrixError, suggest
+from kerngen.spec.diagnostics.marks import refuse_marks
 from kerngen.spec.diagnostics.typography import odd_character
 from kerngen.spec.document import Node, read_scalar
 
@@ -26,6 +27,7 @@ def _validator(kind: str) -> jsonschema.Draft202012Validator:
 
 def validate(root: Node, kind: str) -> None:
     """As a whole "matrix", or as one "family" or "algorithm"."""
+    refuse_marks(root)
     # A misspelt key also leaves a required one missing, and the misspelling is the better clue.
     errors = _validator(kind).iter_errors(root.plain())
     if error := min(errors, key=lambda error: error.validator == "required", default=None):

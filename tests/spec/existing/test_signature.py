@@ -78,7 +78,7 @@ def test_parameter_types(tmp_path, build, parameters, message):
     opening += "struct Mixed { float x; int y; };\n"
     existing(tmp_path, f"{opening}__global__ void run({parameters}) {{}}", args=ARGS)
     if message is None:
-        assert build(tmp_path)
+        assert build(tmp_path) is not None
     else:
         with pytest.raises(kerngen.MatrixError, match=message):
             build(tmp_path)
@@ -220,7 +220,7 @@ def test_a_constant_arrays_rows_must_be_its_shapes(tmp_path, build, rows, fits):
     args = "args: {f: {in: float32, shape: [2, 2], constant: 4}}"
     existing(tmp_path, f"__constant__ float f{rows};\n__global__ void run() {{}}", args=args)
     with nullcontext() if fits else pytest.raises(kerngen.MatrixError, match="the rows of f"):
-        assert build(tmp_path)
+        assert build(tmp_path) is not None
 
 
 def test_a_struct_is_padded_as_c_pads_it(tmp_path, backend):
