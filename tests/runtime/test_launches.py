@@ -44,10 +44,10 @@ FILE = """
     template <class T, int BY = 2>
     __global__ void defaults(double* y, char given = 0, T gain = T(1.5) * BY, const T* bias = nullptr,
                              Mode mode = Mode::fancy, /* a, b */ long long at = (Offset << 1) + BY,
-                             char c = 'N')
+                             char c = 'N', const uint3 u = make_uint3(0, 0, 500))
     {
         y[18] = given + gain + 10 * !bias + 100 * int(mode);
-        y[19] = at + 1000 * c;
+        y[19] = at + 1000 * c + u.z;
     }
     }
 
@@ -97,7 +97,7 @@ REFERENCE = """
     def probe(n, alpha, a):
         numbers = [1, 0.5, 1, 6, (n + 1) ** -0.5, n, n, n, 1, 0.25, 2 * n]
         vectors = [607 + 10 * n, n + 120, alpha, 21.5 + 1000 * n]
-        y = [*numbers, *vectors, alpha, n, n + 0.125, 117, 78082]
+        y = [*numbers, *vectors, alpha, n, n + 0.125, 117, 78582]
         return {"y": np.array(y), "sums": np.stack([np.full(3, -np.inf), a.sum(1)], 1)}
 """
 

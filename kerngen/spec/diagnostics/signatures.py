@@ -43,6 +43,8 @@ def type_in(log: str) -> Found | None:
 
 def mismatch(given: Parameter | Struct, interface: Interface, found: Found) -> str:
     """To follow "parameter 1 is `TYPE`, but"."""
+    if "CUtensorMap" in found.spelling:
+        return "kerngen cannot make a tensor map. It can only pass null for a pointer to one."
     if isinstance(given, Struct):
         return f"'args' gives {given.name}.{_as_vector(found)}"
     name = given.name

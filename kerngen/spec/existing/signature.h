@@ -2,10 +2,6 @@
 // A kind is b for bool, i and u for integers, f for floats, and c for a complex number or any other struct.
 // The narrow floats are H for float16, B for bfloat16, and 4 and 5 for fp8 with that many bits of exponent.
 // Names that are used after the file carry the prefix, which its macros will not.
-struct __half; struct __nv_bfloat16;
-struct __nv_fp8_e4m3; struct __nv_fp8x2_e4m3; struct __nv_fp8x4_e4m3;
-struct __nv_fp8_e5m2; struct __nv_fp8x2_e5m2; struct __nv_fp8x4_e5m2;
-
 namespace kerngen_check {
 
 struct Missing {};
@@ -38,11 +34,14 @@ template <class Type> struct Bare<Type* __restrict__> : Bare<Type*> {};
 template <class Type> struct Element : Bare<Type> {};
 template <class Type, decltype(sizeof 0) extent> struct Element<Type[extent]> : Element<Type> {};
 
-template <class Type> struct Kind { static constexpr char is = __is_enum(Type) ? 'e' : __is_class(Type) ? 'c' : '?'; };
+// Lines after the file specialise these for the narrow floats that it may use. To name one here would bring its header in.
+template <class Type> struct kerngen_narrow { static constexpr char kerngen_kind = 'c'; };
+template <class Type> struct kerngen_packed { using kerngen_part = Type; };
+
+template <class Type> struct Kind { static constexpr char is = __is_enum(Type) ? 'e' : __is_class(Type) ? kerngen_narrow<Type>::kerngen_kind : '?'; };
 #define KERNGEN_KIND(Type, letter) template <> struct Kind<Type> { static constexpr char is = letter; };
 #define KERNGEN_INTEGERS(Type) KERNGEN_KIND(signed Type, 'i') KERNGEN_KIND(unsigned Type, 'u')
 KERNGEN_KIND(void, 'v') KERNGEN_KIND(bool, 'b') KERNGEN_KIND(char, 'e') KERNGEN_KIND(float, 'f') KERNGEN_KIND(double, 'f')
-KERNGEN_KIND(__half, 'H') KERNGEN_KIND(__nv_bfloat16, 'B') KERNGEN_KIND(__nv_fp8_e4m3, '4') KERNGEN_KIND(__nv_fp8_e5m2, '5')
 KERNGEN_INTEGERS(char) KERNGEN_INTEGERS(short) KERNGEN_INTEGERS(int) KERNGEN_INTEGERS(long) KERNGEN_INTEGERS(long long)
 
 template <char kind> constexpr bool is_narrow = kind == 'H' || kind == 'B' || kind == '4' || kind == '5';
@@ -63,16 +62,12 @@ struct Number {
 KERNGEN_MEMBER(y) KERNGEN_MEMBER(z) KERNGEN_MEMBER(w)
 
 // The parts of a vector or of cuComplex, which has x, y, z and w of one type and nothing else. Any other type is its own.
-template <class Type, class = void> struct Part { using type = Type; };
+template <class Type, class = void> struct Part { using type = typename kerngen_packed<Type>::kerngen_part; };
 template <class Type> struct Part<Type, decltype(void(sizeof(Type::x)))> {
     using X = decltype(Type::x);
     static constexpr int bytes = sizeof(X) + Bytes_y<Type, X>::are + Bytes_z<Type, X>::are + Bytes_w<Type, X>::are;
     using type = typename Pick<bytes == sizeof(Type), Missing, X>::type;
 };
-#define KERNGEN_PACKED(format)                                                                \
-    template <> struct Part<__nv_fp8x2_##format> { using type = __nv_fp8_##format; };         \
-    template <> struct Part<__nv_fp8x4_##format> { using type = __nv_fp8_##format; };
-KERNGEN_PACKED(e4m3) KERNGEN_PACKED(e5m2)
 
 template <class Type, char kind, int size, int align>
 struct Content {
@@ -145,6 +140,9 @@ template <class Type, class Plain = typename Element<Type>::type> struct Facts {
 template <class Type, class Inner> struct Facts<Type, Inner*> : Facts<Inner> { static constexpr int levels = Facts<Inner>::levels + 1; };
 template <bool holds, class Type, class Of = Facts<Type>>
 using kerngen_found = Report<holds, Of::levels, Of::kind, Of::size, Of::elements, Of::align, Of::is_const, Type>;
+
+template <class Vector, class... Values>
+__host__ __device__ constexpr Vector kerngen_make(Values... values) { return Vector{decltype(Vector::x)(values)...}; }
 
 // A default argument, as the host reads it.
 template <class Type> struct kerngen_default {

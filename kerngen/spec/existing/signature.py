@@ -7,14 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from kerngen.spec.declared import VECTORS
 from kerngen.spec.diagnostics.signatures import Found, kind_of, mismatch, type_in
 from kerngen.spec.document import Place
-from kerngen.spec.dtypes import DType
+from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.existing.prototypes import Prototype, prototypes
 from kerngen.spec.existing.source import Existing, c_type
 from kerngen.spec.expression import Scope
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array, Entry, Interface
 from kerngen.spec.parameters import Parameter, Struct
+
+# A part of each name that CUDA has for the type and its vectors.
+_NARROW_SIGNS = {"float16": "half", "bfloat16": "bfloat16", "float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"}
 
 
 class Requirement(NamedTuple):
@@ -46,7 +50,7 @@ def preamble() -> str:
 
 def requirements(existing: Existing, interface: Interface, functions: Mapping[str, str]) -> list[Requirement]:
     """`functions` gives the C++ name behind each kernel's symbol."""
-    found = []
+    found = list(_narrow_floats(existing, interface))
     for name, text in existing.macros.items():  # in a branch that only the compiler can decide
         wanted = f'"{name}"' if text is None else f"KERNGEN_EXPANDED({text})"
         test = f"static_assert(kerngen_check::kerngen_same(KERNGEN_EXPANDED({name}), {wanted}));"
@@ -60,6 +64,25 @@ def requirements(existing: Existing, interface: Interface, functions: Mapping[st
         _check_order(code, entry, function, declared)
         found += _Checks(entry, function, interface).all(declared)
     return found
+
+
+def _narrow_floats(existing: Existing, interface: Interface) -> Iterator[Requirement]:
+    """Tell signature.h of those that the YAML or the file names."""
+    entries = interface.entries.values()
+    given = {each.dtype for entry in entries for each in entry.given} | {
+        array.dtype for array in interface.arrays.values()
+    }
+    words = " ".join(existing.usage.read)
+    for name, sign in _NARROW_SIGNS.items():
+        if (dtype := DTYPES[name]) in given or sign in words:
+            trait, kind = "template <> struct kerngen_check::kerngen", f"kerngen_kind = '{kind_of(dtype)}'"
+            code = f"{trait}_narrow<struct {dtype}> {{ static constexpr char {kind}; }};"
+            for count in (2, 4) if dtype.size == 1 else ():
+                packed = dtype.c_type.replace("fp8", f"fp8x{count}")
+                code += f" {trait}_packed<struct {packed}> {{ using kerngen_part = {dtype}; }};"
+            yield Requirement(
+                code, Place(existing.file, 1), f"the file has its own {dtype}, which is not CUDA's."
+            )
 
 
 def _constant(name: str, array: Array, scope: Scope) -> Iterator[Requirement]:
@@ -158,9 +181,8 @@ class _Checks:
         )
         for at, each in omitted:
             symbol, kind = default_symbol(self._entry, at), f"{self._kernel}::kerngen_at<{at}>"
-            value = (
-                f"constexpr __host__ __device__ {kind} {symbol}_value() {{ {using}return {each.default}; }}"
-            )
+            body = f"{using}return {_as_constant(each.default)};"
+            value = f"constexpr __host__ __device__ {kind} {symbol}_value() {{ {body} }}"
             variable = f"__constant__ kerngen_check::kerngen_default<{kind}> {symbol}"
             yield Requirement(
                 f"{declared.template} {value} {variable}({symbol}_value{bracket}{rest}());",
@@ -172,6 +194,11 @@ class _Checks:
 
     def _need(self, code: str, complaint: str, knowing: Callable[[Found], str] | None = None) -> Requirement:
         return Requirement(code, self._entry.declaration.place, complaint, knowing)
+
+
+def _as_constant(default: str | None) -> str:
+    """CUDA's makers of vectors, such as make_uint3, are not constexpr."""
+    return re.sub(rf"(?:::)?\bmake_({'|'.join(VECTORS)})\b", r"kerngen_check::kerngen_make<\1>", str(default))
 
 
 def _test(condition: str, found: str) -> str:

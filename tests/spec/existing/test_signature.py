@@ -147,6 +147,7 @@ def test_narrow_floats_and_what_else_a_pointer_may_point_to(tmp_path, compiler):
         ("uint3 p", "int3: [1, 2, 3]", "is `uint3`, but 'args' gives int3. List it as 'uint3: [x, y, z]'"),
         ("real p", "1", "`1` is passed as int32. List it as '1: float64'"),
         ("const real* p", "fs", "Declare it as float64"),
+        ("struct CUtensorMap_st* p", "hs", "cannot make a tensor map"),
         ("int p", "null", "is `int`, but 'args' gives a null pointer"),
         ("int p, float* q, int r = 1", "1", "does not take 1 parameter(s): 1. It takes (int, float*, int)"),
         ("half p = __float2half(1)", "", "__float2half(1), is not known when compiling"),
