@@ -31,10 +31,13 @@ class ProblemTuner:
         family = space.family
         runtime_problem = space.problem.runtime_problem(family, kind.device)
         self.query = read_query(self._matrix, family, family.axes_of(space.pins), runtime_problem)
-        self._search = Search(self._candidates, seed)
+        refusal = f"None of those variants may be selected at {describe(self.problem.sizes)}."
+        try:
+            self._search = Search(self._candidates, seed)
+        except NotAcceptedError as reasons:
+            raise NotAcceptedError(f"{refusal} {reasons}") from None
         if not self._search.first:
-            sizes = describe(self.problem.sizes)
-            raise NotAcceptedError(f"None of those variants may be selected at {sizes}.")
+            raise NotAcceptedError(refusal)
         if not any(variant.algorithm.check.reference for variant in self._search.first):
             advice = "Name one under 'check', as the page on sweeps describes."
             raise ArgumentError(
@@ -181,11 +184,14 @@ class ProblemTuner:
         return {variant: found.seconds for variant, found in self.results.items()}
 
     def _candidates(self, preferred: Preferred | None) -> Iterator[Variant]:
-        narrowed, members = replace(self.query, pins=self._space.pins), self._space.members
-        for variant, _ in accepting(self._matrix, narrowed, preferred, pattern=self._space.pattern):
-            if (members is None or (variant.algorithm, variant.values) in members) and (
-                narrowed.pins == self.query.pins or self._may_win(variant)
-            ):
+        """The space's pins narrow them, but name no algorithm that selection would pass over."""
+        walk, members = (
+            replace(self.query, pins=self._space.pins).walk(self._matrix, preferred),
+            self._space.members,
+        )
+        walk.pattern = self._space.pattern
+        for variant, _ in accepting(self._matrix, self.query, walk=walk):
+            if members is None or (variant.algorithm, variant.values) in members:
                 yield variant
 
     def _may_win(self, variant: Variant) -> bool:

@@ -33,7 +33,7 @@ class SearchSpace:
     problem: TimedProblem
     # The candidates' algorithms and flag values, if not all with those pins.
     members: Container[tuple[Algorithm, tuple[Value, ...]]] | None = None
-    pattern: Pattern | None = None  # in their place, where they are too many to list
+    pattern: Pattern | None = None  # in their place, where they lie among too many to go through
 
 
 def call_spaces(matrix: Matrix, query: Query, call: Call, read: Reader, _: Device) -> list[SearchSpace]:
@@ -49,10 +49,9 @@ def subset_spaces(
     large: set[Family] = set()
 
     def samples(space: Space) -> Iterable[Variant]:
-        if space.has_at_most(FEW):
-            return space.promising()
-        large.add(space.family)
-        return _one_for_each_problem(space)
+        if space.size > FEW:
+            large.add(space.family)
+        return space.promising() if space.has_at_most(FEW) else _one_for_each_problem(space)
 
     def widened(space: SearchSpace) -> SearchSpace:
         family, walk = space.family, walks[space.family]

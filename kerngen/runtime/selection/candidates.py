@@ -14,7 +14,6 @@ from kerngen.runtime.planning.plan import Plan, make_plan
 from kerngen.spec.family import Algorithm, Family, Preference
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
-from kerngen.spec.spaces.space import Pattern
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import Walk, allowed
 from kerngen.symbolic import pinned
@@ -137,13 +136,15 @@ def accepting(
     query: Query,
     preferred: Preferred | None = None,
     refused: Mapping[Variant, Refusal] = {},
-    pattern: Pattern | None = None,
+    walk: Walk | None = None,
 ) -> Iterator[tuple[Variant, Plan]]:
-    """Best first. Raises, with their reasons, rather than give none. The `refused` are not planned again."""
+    """Best first. Raises, with their reasons, rather than give none. The `refused` are not planned again.
+
+    A `walk` takes the place of the query's own.
+    """
     refusals: dict[frozenset[str] | None, str] = {}  # one example for each condition
     found = False
-    walk = query.walk(matrix, preferred)
-    walk.pattern, call = pattern, {**query.scalars, "device": query.problem.device}
+    walk, call = walk or query.walk(matrix, preferred), {**query.scalars, "device": query.problem.device}
     for variant in map(matrix.keep, allowed(walk)):
         refusal = refused.get(variant)
         try:

@@ -3,6 +3,7 @@
 import json
 import time
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +12,13 @@ from typer.testing import CliRunner
 import kerngen
 from benchmarks.spaces import write
 from kerngen.cli import app
+from kerngen.runtime.binaries.loader import Compiling
+from kerngen.runtime.selection.selector import Selector
 from kerngen.runtime.selection.winners import read_winners
 from kerngen.sweep.cover import covering
 from kerngen.tuning import search
+from kerngen.tuning.problem_tuner import ProblemTuner
+from kerngen.tuning.spaces import subset_spaces
 from tests.support import family, whole
 
 DIGITS = {name: list(range(1, 11)) for name in "abcdefghi"}
@@ -149,6 +154,28 @@ def test_names_of_30_tunables_serve_as_symbols_and_files(tmp_path, backend):
     index = json.loads((tmp_path / "out/index.json").read_text())
     assert len({record["file"] for record in index}) == 3
     assert all(f"{each['name']}_run(" in (tmp_path / "out" / each["file"]).read_text() for each in index)
+
+
+def tuner(matrix, pattern, where, sizes=()):
+    device = kerngen.Registry(matrix, backend="emulator").device
+    (space,) = subset_spaces(matrix.subset(pattern, where), sizes, 0)(device)
+    selector, ledger = Selector(matrix, Compiling(None)), SimpleNamespace(passes=lambda key: {})
+    return ProblemTuner(selector, space, SimpleNamespace(device=device), ledger, 0)
+
+
+def test_tuning_goes_straight_to_its_few_candidates(tmp_path):
+    keys = "check: {reference: 'r.py:f'}\nalgorithms: {safe: {label: ''}, risky: {pinned_only: true}}"
+    matrix = billion(tmp_path, None, keys)
+    pattern = "probe_a[19]_b[19]_c[19]_d[19]_e[19]_f[19]_g1_h1_i1"
+    assert tuner(matrix, pattern, {}).propose() == matrix.variants(pattern)[:48]
+    with pytest.raises(kerngen.NotAcceptedError, match="may be selected"):
+        tuner(matrix, None, {"algorithm": "risky"})
+
+
+def test_a_pattern_picks_what_is_tuned_at_an_unlisted_size(tmp_path):
+    matrix = billion(tmp_path, None, "check: {reference: 'r.py:f'}\nspecialise: {n: [3, 5]}")
+    _, *proposed = tuner(matrix, "probe_n5_a2_*", {"b": 7}, [{"n": 4}]).propose()
+    assert {each.name[:14] for each in proposed} == {"probe_n4_a2_b7"}
 
 
 @pytest.mark.usefixtures("any_device")
