@@ -73,9 +73,10 @@ class Subset:
                 families = [walk.family.name for walk in self.walks]
                 subject = f"{families[0]} has" if len(families) == 1 else "These families have"
                 advice = "a pattern or --where" if len(families) == 1 else "a family, a pattern or --where"
+                cover = "" if with_pruned else ", or take --cover pairs"
                 raise VariantError(
                     f"{subject} {figure(size)} combinations here, over the limit of {MAX_TRIED:,} for one "
-                    f"listing. Narrow them to {MAX_LISTED:,} variants with {advice}, or take --cover pairs."
+                    f"listing. Narrow them to {MAX_LISTED:,} variants with {advice}{cover}."
                 )
             left -= count
 

@@ -55,7 +55,7 @@ def test_lookups_work_and_a_full_listing_is_refused(tmp_path, space):
     with pytest.raises(kerngen.VariantError, match=r"no variant with TILE_M=16 VECTOR_M=4: whole rows\.$"):
         matrix.get("probe", TILE_M=16, VECTOR_M=4)
     for listing in matrix.variants, matrix.pruned:
-        with pytest.raises(kerngen.VariantError, match=r"combinations here.*--where, or take --cover pairs"):
+        with pytest.raises(kerngen.VariantError, match=r"combinations here.*Narrow them"):
             listing()
     assert "combinations before pruning" in matrix.subset(None, {}).survey()[1]
 
