@@ -1,6 +1,8 @@
 """Show the emitted lines, and the template lines behind them, at which a checker saw a fault."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 
 from kerngen.backends.protocol import KernelFault
 from kerngen.compiler.unit import SOURCE_NAME
@@ -15,7 +17,7 @@ def trace_fault(variant: Variant, fault: KernelFault) -> str:
     for thread, lines in fault.sites.items():
         shown = [(file, line) for file, line in lines if not _is_arithmetic(variant, file, line)] or lines
         for depth, (file, line) in enumerate(shown[:_MAX_LINES]):
-            place = f"line {_quote(variant, line)}" if file == SOURCE_NAME else f"{file}:{line}."
+            place = f"line {_quote(variant, line)}" if file == SOURCE_NAME else _quote_header(file, line)
             report.append(f"Called from {place}" if depth else f"{thread.capitalize()} is at {place}")
     return "\n".join(report)
 
@@ -29,6 +31,14 @@ def trace_findings(variant: Variant, findings: str) -> str:
 def _quote(variant: Variant, line: int) -> str:
     origin, text = variant.origin(line), "".join(variant.source.split("\n")[line - 1 : line])
     return f"{line} of its source{f', from {origin}' if origin else ''}:\n    {text.strip()}"
+
+
+def _quote_header(file: str, line: int) -> str:
+    with suppress(OSError, IndexError):
+        return (
+            f"{file}:{line}:\n    {Path(file).read_text('utf-8', 'replace').split(chr(10))[line - 1].strip()}"
+        )
+    return f"{file}:{line}."
 
 
 def _is_arithmetic(variant: Variant, file: str, line: int) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 
-from kerngen.report.records import EMULATOR, Timing, grouped
+from kerngen.device import EMULATOR_DEVICE
+from kerngen.report.records import Timing, grouped
 from kerngen.report.wording import prefix
 
 _RATES: dict[str, Callable[[Timing], float | None]] = {
@@ -68,7 +69,7 @@ class Comparison:
 
     @property
     def emulated(self) -> bool:
-        return self.device == EMULATOR
+        return self.device.startswith(EMULATOR_DEVICE)
 
     @property
     def peak(self) -> Timing:

@@ -17,7 +17,6 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 ALGORITHM = "algorithm"
-EMULATOR = "CPU emulator"
 
 # No clock resolves less, and a ratio to such a time could overflow.
 _LEAST_SECONDS = 1e-12

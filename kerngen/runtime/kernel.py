@@ -41,7 +41,7 @@ class Kernel:
 
     @property
     def module(self) -> Any:
-        """PyCUDA's module in the current context, or the emulator's library."""
+        """PyCUDA's module in the current context, or on the emulator its `ptx` and `variables`."""
         return self._program().module
 
     @property

@@ -13,11 +13,13 @@ HEADERS = {
     "store": "cooperative_groups.h",
     "grid": "cooperative_groups.h",
 }
-PREAMBLE = "".join(
-    f"{{% if case == '{case}' %}}\n#include <{header}>\n{{% endif %}}\n"
-    for case, headers in HEADERS.items()
-    for header in headers.split()
-) + """
+PREAMBLE = (
+    "".join(
+        f"{{% if case == '{case}' %}}\n#include <{header}>\n{{% endif %}}\n"
+        for case, headers in HEADERS.items()
+        for header in headers.split()
+    )
+    + """
 {% if case == 'calls' %}
 struct Shape { __device__ virtual float scale(float v) const = 0; };
 struct Twice : Shape { __device__ float scale(float v) const override { return 2 * v; } };
@@ -31,6 +33,7 @@ __device__ float weights[3] = {0, 0, 1}, *last_weight = weights + 2;
 {% endif %}
 __device__ int arrived, lock, total;
 """
+)
 
 ONE_BLOCK = {
     "cub": """
@@ -196,7 +199,11 @@ def test_kernels_of_one_block(tmp_path, backend):
 
 @pytest.mark.parametrize(
     ("bodies", "launch"),
-    [(MANY_BLOCKS, ""), ({"grid": GRID}, "cooperative: true"), ({"cluster": CLUSTER, "store": CLUSTER_STORE}, "cluster: 2")],
+    [
+        (MANY_BLOCKS, ""),
+        ({"grid": GRID}, "cooperative: true"),
+        ({"cluster": CLUSTER, "store": CLUSTER_STORE}, "cluster: 2"),
+    ],
     ids=["atomics", "grid", "cluster"],
 )
 def test_blocks_that_wait_for_one_another_make_progress(tmp_path, backend, bodies, launch):

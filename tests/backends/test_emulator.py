@@ -1,12 +1,11 @@
 import re
-import shutil
 
 import numpy as np
 import pytest
 
 import kerngen
 from kerngen.backends.cuda.driver import gpu_count
-from tests.support import EXAMPLES, ROOT, family, script
+from tests.support import PLAIN_AXES, cases, existing, family, script, sweep
 
 ONE_INT = "args: {y: {out: int32, shape: []}}"
 
@@ -20,63 +19,106 @@ def test_a_stuck_block_is_an_error_and_the_next_launch_works(tmp_path):
     assert kernel(stuck=False) == 5
 
 
-def test_inline_ptx_is_named(tmp_path):
-    family(tmp_path, ONE_INT, '// asm in a comment is fine\nasm("mov.u32 %0, %%laneid;" : "=r"(*y));')
-    with pytest.raises(kerngen.CompileError, match=r"(?s)probe\.cu\.j2:3.*cannot run inline PTX"):
-        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+def test_all_that_the_emulator_lacks_is_named_at_once_with_its_lines(tmp_path):
+    bodies = {
+        "lacking": 'y[t] = *(float*)malloc(4);\nasm volatile("pmevent 1;");\nasm volatile("pmevent 2;");',
+        "unknown": 'asm volatile("frobnicate.u32 1;");',
+        "too_new": 'asm volatile("tcgen05.fence::before_thread_sync;");',
+    }
+    results = sweep(cases(tmp_path, bodies))
+    lacking = results["probe_lacking"]
+    assert lacking.status == "skipped"
+    assert "cannot run malloc, pmevent. Use a GPU." in lacking.detail
+    assert re.findall(r"probe\.cu\.j2:(\d+)", lacking.detail) == ["4", "5", "6"]
+    for name in "unknown", "too_new":
+        assert results[f"probe_{name}"].status == "compile_error"
+        assert re.search(
+            r"(?s)probe\.cu\.j2:\d+:\s+asm volatile.*error in its PTX", results[f"probe_{name}"].detail
+        )
 
 
-def test_what_the_emulator_lacks_is_a_compile_error_that_says_so(tmp_path):
-    family(tmp_path, ONE_INT, "*y = mine();")
-    with pytest.raises(kerngen.CompileError, match=r"(?s)probe does not compile.*mine.*only part of CUDA"):
-        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+def test_what_cuda_refuses_is_a_compile_error(tmp_path):
+    bodies = {
+        "long_long": "atomicAdd((long long*)y, 1ll);",
+        "float_maximum": "atomicMax(y, 1.f);",
+        "variable_length": "float own[t + 1];\nown[0] = x[t];\ny[t] = own[0];",
+    }
+    assert {result.status for result in sweep(cases(tmp_path, bodies)).values()} == {"compile_error"}
 
 
-def test_an_extern_shared_array_needs_a_size(tmp_path):
-    family(tmp_path, ONE_INT, "extern __shared__ int mine[];\n*y = mine[0];")
-    with pytest.raises(kerngen.CompileError, match="dynamic_shared"):
-        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+WILD = """
+float* const wild = (float*)address;
+if (case_number == 0) y[0] = *wild;
+if (case_number == 1) *wild = 1;
+if (case_number == 2) y[1] = 1;
+if (case_number == 3) { __shared__ float s[4]; s[address] = 1; __syncthreads(); y[0] = s[0]; }
+if (case_number == 4) { float own[4] = {}; own[address] = 1; y[0] = own[address / 2]; }
+if (case_number == 5) ((void (*)())address)();
+if (case_number == 6) atomicAdd(wild, 1);
+if (case_number == 7) assert(address == 0);
+if (case_number == 8) __trap();
+if (case_number == 9) y[0] = tex1Dfetch<float>(address, 0);
+if (case_number == 10) { extern __shared__ float unsized[]; y[0] = unsized[0]; }
+if (case_number == 11) y[0] = 5;"""
 
 
-def test_every_ptx_wrapper_has_a_twin_so_no_kernel_is_skipped():
-    def functions(file):
-        return set(re.findall(r"^\w.*? (\w+)\(", (ROOT / file).read_text(), re.M))
+def test_a_wild_pointer_in_a_plain_call_is_an_error_and_harms_nothing(tmp_path):
+    keys = "args: {case_number: int32, address: uint64, y: {out: float32, shape: [1]}}"
+    kernel = kerngen.Registry(family(tmp_path, keys, WILD), backend="emulator")["probe"]
+    other, memory = np.zeros(1 << 12, "float32"), np.zeros(2, "float32")
+    complaints = [
+        *("Out of bounds: thread 0 reads the address", "Out of bounds: thread 0 writes", "Out of bounds"),
+        *("Out of bounds.*shared memory", "Out of bounds.*local memory", "Bad call", "Out of bounds"),
+        *("finds that 'address == 0' is false", "Trap", "Wrong texture", "'dynamic_shared'"),
+    ]
+    for number, complaint in enumerate(complaints):
+        address = 1 << 20 if number in (3, 4) else other[2048:].ctypes.data
+        with pytest.raises(kerngen.BackendError, match=complaint):
+            kernel(case_number=number, address=address, y=memory[:1])
+    assert not other.any()
+    assert not memory.any()
+    assert kernel(case_number=11, address=0) == 5
 
-    wrappers = functions("templates/lib/hopper.cu.j2") | functions("templates/lib/prefetch.cu.j2")
-    assert {"mma", "prefetch"} <= wrappers
-    assert wrappers <= functions("kerngen/backends/emulator/include/kerngen_ptx.h")
 
-
-def test_the_half_precision_twins_round_as_numpy_does(tmp_path):
-    keys = "args: {n: int64, x: {in: float32, shape: [n]}, y: {out: float32, shape: [n]}}"
-    body = "for (int i = 0; i < n; ++i) y[i] = ptx::from_half(ptx::to_half(x[i]));"
-    template = family(tmp_path, keys, body) / "probe.cu.j2"
-    template.write_text(
-        '{% import "lib/hopper.cu.j2" as h %}\n{{ h.instructions() }}\n' + template.read_text()
+def test_a_block_past_its_launch_bounds_fails(tmp_path):
+    existing(
+        tmp_path,
+        "__global__ void __launch_bounds__(32) run(int* y) { *y = 1; }",
+        "",
+        "run: {block: 64, grid: 1}",
     )
-    x = (
-        np.arange(0, 2**32, 2**12, dtype=np.uint64).astype(np.uint32).view(np.float32)
-    )  # every tie is among them
-    x = np.concatenate([x, np.nextafter(x[np.isfinite(x)], np.float32(0))])
-    with np.errstate(over="ignore", invalid="ignore"):
-        expected = x.astype(np.float16).astype(np.float32)
-    np.testing.assert_array_equal(kerngen.Registry(tmp_path, backend="emulator")["probe"](x=x), expected)
+    with pytest.raises(kerngen.BackendError, match="block of 64 threads, and its __launch_bounds__ allow 32"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
 
 
-def test_the_portable_fibers_work_too(monkeypatch):
-    monkeypatch.setenv("CXX", "c++ -DKERNGEN_PORTABLE_FIBERS")
-    kernel = kerngen.Registry(EXAMPLES / "total", backend="emulator")["total_float64_threads64"]
-    assert kernel(x=np.arange(1000.0)) == 499_500
+def test_it_poses_as_other_cards(tmp_path):
+    keys = "args: {y: {out: int32, shape: []}}\ncheck: {reference: 'reference.py:probe'}"
+    family(tmp_path, keys, "*y = __CUDA_ARCH__ + gridDim.x;", "{block: 1, grid: device.multiprocessors}")
+    (tmp_path / "reference.py").write_text("def probe():\n    return 908\n")
+    assert kerngen.Registry(tmp_path, backend="emulator:sm_75")["probe"]() == 754
+    assert sweep(tmp_path, backend="emulator:sm_80x108")["probe"].status == "passed"
+    failure = sweep(tmp_path, backend="emulator:sm_89")["probe"]
+    assert (failure.device, failure.command.split()[-1]) == ("CPU emulator as sm_89", "emulator:sm_89")
+    with pytest.raises(kerngen.BackendError, match="write emulator:sm_80"):
+        kerngen.Registry(backend="emulator:a100")
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_a_thread_sees_what_others_wrote_to_global_memory_while_it_waited(tmp_path, monkeypatch, compiler):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
-    monkeypatch.setenv("CXX", compiler)
-    body = "*y = 0;\n__syncthreads();\natomicAdd(y, 1);"
-    family(tmp_path, ONE_INT, body, "{block: 64, grid: 1}")
-    assert kerngen.Registry(tmp_path, backend="emulator")["probe"]() == 64
+@pytest.mark.parametrize(("card", "algorithm"), [("sm_80x108", "tiled"), ("sm_90x132", "split")])
+def test_it_selects_what_the_card_would(card, algorithm):
+    a = np.empty((1024, 1024), "complex64")
+    registry = kerngen.Registry(backend=f"emulator:{card}")
+    plain = {"alpha": 1, "beta": 0, "a": a, "b": a, "c": a.copy(), **PLAIN_AXES}
+    assert registry.select("gemm", **plain).variant.algorithm.name == algorithm
+
+
+def test_the_hosts_rounding_mode_changes_nothing(tmp_path):
+    family(tmp_path, "args: {x: {in: float32, shape: []}, y: {out: float32, shape: []}}", "*y = *x * 0.5f;")
+    script(f"""
+        import ctypes, numpy, kerngen
+        kernel = kerngen.Registry({str(tmp_path)!r}, backend="emulator")["probe"]
+        ctypes.CDLL("libm.so.6").fesetround(0x800)
+        assert kernel(x=numpy.array(5, "u4").view("f4")).view("u4") == 2
+    """)
 
 
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):

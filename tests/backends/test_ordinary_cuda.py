@@ -35,6 +35,13 @@ INTEGERS = {
     "__reduce_max_sync(~0u, lane - 40)": -9,
     "__match_any_sync(~0u, lane % 4)": 0x11111111,
     "make_int3(1, 2, 3 * one).z + make_long2(4, 5).y + dim3(7).y + sizeof(float3) + alignof(uchar4)": 25,
+    "(int)(1e20f * one)": 2**31 - 1,
+    "(unsigned)(-1.f * one)": 0,
+    "(1u << (31 + one)) - 1": 0xFFFFFFFF,
+    "9 % (one - 1)": -1,
+    "__dp4a(0x01020304 * one, -1, 5)": -5,
+    "__vaddus4(0xf0f0f0f0 * one, 0x20010203)": 0xFFF1F2F3,
+    "sizeof(ptrdiff_t) * one": 8,
     "uint8_t(257 * one) + std::is_same<int32_t, int>::value": 2,
 }
 FLOATS = {
@@ -49,6 +56,8 @@ FLOATS = {
     "normcdff(0.f * one) + erff(0.f) + norm3df(2, 3, 6 * one)": 7.5,
     "cuCimagf(cuCdivf(make_cuComplex(0, 2e30f * one), make_cuComplex(1e30f, 1e30f)))": 1,
     "cuCabs(cuCfma(cuConj(make_cuDoubleComplex(0, one)), {0, 3}, {0, 4}))": 5,
+    "CUDART_MAX_NORMAL_F / FLT_MAX + __fadd_ru(one, 1e-30f) * 0x1p23f - 0x1p23": 2,
+    "erfinvf(0.5f * one) + tgamma(5.0 * one) + sin(1e22 * one)": 0.4769362762 + 24 - 0.8522008498,
     "fminf(CUDART_INF_F, FLT_MAX) / FLT_MAX + std::sqrt(4.f * one) + M_PI": 3 + np.pi,
 }
 HEADERS = (
@@ -221,17 +230,11 @@ def test_printf(tmp_path, backend):
     assert script(program).stdout == "thread 0 says 2.5\n"
 
 
-@pytest.mark.parametrize(
-    ("text", "named"),
-    [
-        ("#include <cuda_fp16.h>", "cuda_fp16.h"),
-        ("#include <cub/cub.cuh>", "cub/cub.cuh"),
-        ("__device__ float f(float x) { return __fadd_rd(x, 1); }", "__fadd_rd"),
-        ("__device__ float f(cudaTextureObject_t t) { return tex2D<float>(t, 0, 0); }", "tex2D"),
-        ('#define TRAP asm("trap;")\n__device__ void f() { TRAP; }', "inline PTX"),
-    ],
-)
-def test_what_the_emulator_cannot_run_it_names(tmp_path, text, named):
-    existing(tmp_path, text + "\n__global__ void run(int* y) {}", "check: {reference: 'a:b'}")
-    (result,) = sweep(tmp_path).values()
-    assert (result.status, result.detail) == ("skipped", f"The emulator cannot run {named}. Use a GPU.")
+def test_what_other_kernels_of_the_file_use_makes_no_difference(tmp_path):
+    others = """
+        __global__ void events() { asm volatile("pmevent 1;"); }
+        __global__ void images(cudaTextureObject_t t, float* y) { *y = tex3D<float>(t, 0, 0, 0); }
+        __global__ void pooled(float* y) { extern __shared__ float s[]; *y = *s; }
+    """
+    existing(tmp_path, others + "    __global__ void run(int* y) { *y = 7; }")
+    assert kerngen.Registry(tmp_path, backend="emulator")["probe"]() == 7

@@ -8,6 +8,7 @@ PREAMBLE = """
 struct Padded { double wide; float value; };
 static __device__ float pick(const float* from, int i) { return from[i]; }
 static __device__ float first(float4 all) { return all.x; }
+static __device__ __forceinline__ void peek(const float* at) { float unused = *at; }
 __device__ float table[4] = {0, 1, 2, 3};
 static __device__ float* big() { __shared__ float s[20000]; return s; }
 {% if case == 'recursion' %}
@@ -24,6 +25,9 @@ RIGHT = {
     + "y[t] = x[t];\nif (t >= 40) return;\ns[t] = 1;\n__syncthreads();\ny[t] *= s[39 - t];",
     "neighbouring_bytes": "__shared__ char c[64];\nc[t] = 1;\ny[t] = x[t] * c[t];",
     "same_value": SHARED + "s[0] = 1;\n__syncthreads();\ny[t] = x[t] * s[0];",
+    "unchanged": SHARED
+    + "s[t] = x[t];\n__syncthreads();\n((volatile float*)s)[t] = x[t];\ny[63 - t] = s[63 - t];",
+    "large_locals": "float a[52], b[60], c[9];\na[t % 52] = b[t % 60] = c[t % 9] = x[t];\ny[t] = a[t % 52];",
     "atomics": SHARED
     + "if (!t) s[0] = 0;\n__syncthreads();\natomicAdd(s, 1);\n__syncthreads();\ny[t] = x[t] * s[0] / 64;",
     "padding": "__shared__ Padded p[64];\np[t].value = x[t];\nPadded own = p[t];\ny[t] = own.value;",
@@ -48,6 +52,11 @@ WRONG = {
     "write_before": ("y[t - 1] = x[t];", r"Out of bounds: thread 0 writes y\[-1\]", ["y[t - 1]"]),
     "unused_read": ("float unused = x[t + 64];\ny[t] = x[t];", r"thread 0 reads x\[64\]", ["unused"]),
     "in_a_helper": ("y[t] = pick(x, 2 * t);", r"thread 32 reads x\[64\]", ["from[i]", "pick(x, 2 * t)"]),
+    "in_an_inlined_helper": (
+        "y[t] = x[t];\npeek(x + t + 1);",
+        r"reads x\[64\]",
+        ["= *at", "peek(x + t + 1)"],
+    ),
     "by_value": (
         "y[t] = first(((const float4*)x)[t]);",
         r"thread 16 reads x\[6[4-7]\]",
@@ -184,4 +193,4 @@ def test_dynamic_shared_memory_ends_where_the_launch_says(tmp_path):
 def test_a_fault_in_a_header_names_that_file(tmp_path):
     (tmp_path / "body.h").write_text("\ny[t] = x[t + 1];\n")
     (result,) = sweep(cases(tmp_path, {"one": '#include "body.h"'})).values()
-    assert f"Thread 63 is at {tmp_path / 'body.h'}:2." in result.detail
+    assert f"Thread 63 is at {tmp_path / 'body.h'}:2:\n    y[t] = x[t + 1];" in result.detail

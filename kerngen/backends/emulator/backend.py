@@ -4,7 +4,7 @@ import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,16 @@ from numpy.typing import NDArray
 from kerngen.backends.emulator.images import images_of
 from kerngen.backends.emulator.memory import Reach, aligned
 from kerngen.backends.emulator.passes import Function, Passes
-from kerngen.backends.emulator.program import Kernel, load_variables
+from kerngen.backends.emulator.program import Kernel, Variables, load_variables
 from kerngen.backends.protocol import Bounds, Constant, Exported, Extents, Image, Program
 from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import EMULATOR, emulated_device
 from kerngen.errors import ArgumentError, BackendError, DeviceMemoryError
+
+
+class Module(NamedTuple):
+    ptx: str
+    variables: Variables
 
 
 class Emulator:
@@ -47,8 +52,12 @@ class Emulator:
     def load(self, binary: Binary, exports: Exports) -> Program:
         optimised, *others = images_of(binary, exports, self.passes.is_checked)
         variables = load_variables(optimised, {})
-        filled = {name: variables[name] for name in exports.constants}
-        modules = [(optimised, variables), *((each, load_variables(each, filled)) for each in others)]
+        filled = {name: variables[symbol] for name, symbol in optimised.symbols.items()}
+        modules = [(optimised, variables)]
+        for each in others:
+            modules.append(
+                (each, load_variables(each, {each.symbols[name]: filled[name] for name in filled}))
+            )
 
         def function(symbol: str) -> Function:
             is_cooperative = symbol in exports.cooperative
@@ -59,7 +68,8 @@ class Emulator:
             return Function(kernels, self.passes)
 
         constants = {name: Constant(data.ctypes.data) for name, data in filled.items()}
-        return Program(variables, {symbol: function(symbol) for symbol in optimised.kernels}, constants)
+        module = Module(binary.code.partition(b"\0")[0].decode(errors="replace"), variables)
+        return Program(module, {symbol: function(symbol) for symbol in optimised.kernels}, constants)
 
     def allocate(self, size: int) -> "_InPlace":
         return _InPlace(np.empty(size, np.uint8))

@@ -77,7 +77,10 @@ def _describe(report: Report, scene: Scene, first: str, second: str) -> str:
         case Kind.READ_ONLY:
             return f"Out of bounds: {action} ({report.size} bytes)."
         case Kind.BAD_INDEX:
-            return f"Out of bounds: {first} uses the index {report.value}, outside its array's extent."
+            return (
+                f"Out of bounds: {first} uses the index {report.value}, outside its array's extent. "
+                f"That is a local variable, and the access has {report.size} bytes."
+            )
         case Kind.MISALIGNED:
             return f"Misaligned access: {first} needs {report.value}-byte alignment at {place}."
         case Kind.RACE:

@@ -12,6 +12,7 @@ from kerngen.cache_folder import parsed_once
 from kerngen.compiler.ptx import compile_ptx
 from kerngen.compiler.symbols import binary_symbols
 from kerngen.compiler.unit import Binary, Diagnostics, Exports, Unit
+from kerngen.compiler.variables import variable_symbol
 from kerngen.errors import CompileError, NeedsGpuError
 
 _FOLDER = Path(__file__).parent
@@ -25,7 +26,8 @@ class Images(NamedTuple):
     """One module's."""
 
     kernels: Mapping[str, Image]  # by symbol
-    constants: Mapping[str, Storage]  # those that the host fills
+    constants: Mapping[str, Storage]  # those that the host fills, by their symbols
+    symbols: Mapping[str, str]  # of those, by their C++ names
 
 
 def build_ptx(unit: Unit, exports: Exports, arch: str, compiler: str | None, checked: bool) -> Binary:
@@ -78,24 +80,24 @@ def _lowered(code: bytes, symbols: Mapping[str, str], exports: Exports, checked:
         except PtxError as error:
             raise _needs_gpu("", f"The emulator cannot read its PTX: {error}.") from None
 
-    names = [*exports.constants]
+    variables = {name: variable_symbol(code, name) for name in exports.constants}
+    names = [*variables.values()]
     kernels, constants = parsed_once(
         [hashlib.sha256(code).hexdigest(), symbols, names, checked], _MAKERS, lower
     )
     return Images(
         {symbol: Image(*each) for symbol, each in kernels.items()},
         {name: Storage(*each) for name, each in constants.items()},
+        variables,
     )
 
 
 def _require_runnable(images: Images) -> None:
-    lines: dict[str, dict[str, None]] = {}
-    for image in images.kernels.values():
-        for what, chain in image.lacking:
-            lines.setdefault(what, {}).update({f"{file}:{line}": None for file, line in chain[:1]})
-    if lines:
-        log = "\n".join(f"{', '.join(places) or 'CUDA'}: error: {what}" for what, places in lines.items())
-        raise _needs_gpu(log, f"The emulator cannot run {', '.join(lines)}.")
+    lacking = [each for image in images.kernels.values() for each in image.lacking]
+    if lacking:
+        places = (f"{file}:{line}: {what}" for what, chain in lacking for file, line in chain[:1])
+        names = ", ".join(dict.fromkeys(what for what, _ in lacking))
+        raise _needs_gpu("\n".join(dict.fromkeys(places)), f"The emulator cannot run {names}.")
 
 
 def _needs_gpu(log: str, reason: str) -> Diagnostics:

@@ -1,5 +1,6 @@
 """Hand a variant to a compiler, and trace its errors back to the template."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,9 +8,11 @@ from kerngen.compiler.cache import build
 from kerngen.compiler.cuda import Output, offline_toolchain
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Unit
 from kerngen.device import MULTIPROCESSORS
+from kerngen.errors import NeedsGpuError
 from kerngen.spec.existing.signature import preamble
 from kerngen.spec.variant import Variant
 
+_SOURCE_LINE = re.compile(rf"^{re.escape(SOURCE_NAME)}:(\d+)", re.M)
 _LOG_LINES = 30
 _MOST_SHARED = max(limits.shared for limits in MULTIPROCESSORS.values())
 
@@ -51,6 +54,9 @@ def traced_errors(variant: Variant) -> Iterator[None]:
     try:
         yield
     except Diagnostics as diagnostics:
+        if diagnostics.kind is NeedsGpuError:
+            places = _SOURCE_LINE.sub(lambda at: str(variant.origin(int(at[1])) or at[0]), str(diagnostics))
+            raise NeedsGpuError(f"{diagnostics.advice}\n{places}".rstrip()) from None
         variant.refuse_textures_in(str(diagnostics))
         source, line = variant.source.split("\n"), diagnostics.line
         if line and 0 <= line - len(source) < len(variant.requirements):

@@ -3,9 +3,7 @@
 import re
 
 from kerngen.compiler.unit import Binary
-from kerngen.device import Device
-
-EMULATOR = "emulator"
+from kerngen.device import EMULATOR, Device
 
 # NVIDIA promises no binary compatibility to, from or among its Tegra chips: Xavier, Orin and Thor.
 _TEGRA = (72, 87, 101, 110)

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kerngen.backends import compile_unit, compiler_release
-from kerngen.backends.emulator.backend import Emulator
 from kerngen.compiler.cache import build
 from kerngen.compiler.cuda import offline_toolchain
 from kerngen.compiler.unit import Binary, Exports, Unit
-from kerngen.device import Device, nominal_device
+from kerngen.device import EMULATOR, EMULATOR_DEVICE, Device, emulated_device, nominal_device
 from kerngen.errors import ArgumentError, VariantError
 from kerngen.files import locked, write_whole
 from kerngen.runtime.binaries.compilation import exports_of, traced_errors, unit_of
 from kerngen.runtime.binaries.loader import Provenance, helper_exports
 from kerngen.runtime.binaries.source_hash import source_hash
-from kerngen.runtime.bundles.architectures import EMULATOR, arch_of, compatible_archs
+from kerngen.runtime.bundles.architectures import arch_of, compatible_archs
 from kerngen.runtime.bundles.bundle import Bundle, Contents, Item, pack_bundle
 from kerngen.runtime.functions import file_of
 from kerngen.runtime.planning.limits import device_obstacle
@@ -31,7 +30,7 @@ _OF_ONE_CARD = re.compile(r"device\.(name|multiprocessors|texture_elements)")
 
 
 def device_for(arch: str) -> Device:
-    return Emulator.device if arch == EMULATOR else nominal_device(arch)
+    return emulated_device(arch) if arch == EMULATOR else nominal_device(arch)
 
 
 def arch_obstacle(variant: Variant, arch: str) -> str | None:
@@ -86,7 +85,7 @@ def idle_winners(bundle: Bundle) -> Iterator[str]:
     """Why each of the user's records will not serve in the bundle as it did when it was made."""
     winners, archs = WinnerIndex(bundle.matrix, bundle, bundle.own), {item.arch for item in bundle.items}
     for record in winners.records:
-        card = Device(record.card, record.capability, 0, 0, 0, record.card == Emulator.device.name)
+        card = Device(record.card, record.capability, 0, 0, 0, record.card.startswith(EMULATOR_DEVICE))
         if not archs.isdisjoint(compatible_archs(card)):
             winner = winners.variant(record, record.ranking[0])
             subject = f"Your winner for {record.family} at {describe(record.sizes)} on {record.card}"

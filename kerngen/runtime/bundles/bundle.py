@@ -10,28 +10,32 @@ import shlex
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from kerngen.backends import compile_unit
 from kerngen.backends.cuda.versions import driver_version
 from kerngen.compiler.compatibility import require_driver_for
-from kerngen.compiler.unit import Binary, Exports
+from kerngen.compiler.unit import Binary, Diagnostics, Exports, Unit
 from kerngen.device import Device
-from kerngen.errors import MatrixError, StoredFileError, VariantError
-from kerngen.runtime.binaries.loader import Loader, Provenance
+from kerngen.errors import KerngenError, MatrixError, StoredFileError, VariantError
+from kerngen.runtime.binaries.loader import Compiling, Loader, Provenance
 from kerngen.runtime.bundles.architectures import arch_of, compatible_archs, is_portable
 from kerngen.runtime.selection.winners import WinnerRecord, parse_winners
 from kerngen.runtime.stored import newer_format
 from kerngen.spec.document import Node, Place
+from kerngen.spec.existing.signature import kernel_tag
 from kerngen.spec.flags import Value, spell
-from kerngen.spec.matrix import Matrix
+from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant
 
 FORMAT = 1
 MAX_BYTES = 2 << 30  # unpacked
 
 _MANIFEST, _OWN, _SHIPPED = "bundle.json", "winners.jsonl", "shipped.jsonl"
+_MACHINE_CODE = b"\x7fELF"  # what format 1 may hold for the emulator, in place of PTX
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, TypeError, ValueError)
 
 
@@ -124,11 +128,16 @@ class Bundle(Loader):
         item = self._require(variant, device)
         if not device.emulated and (driver := driver_version()):
             require_driver_for(item.provenance.compiler, driver, "build the bundle with CUDA 12")
+        if device.emulated and item.binary.code.startswith(_MACHINE_CODE):
+            return self._compiled_again(variant, item, device), item.exports
         return item.binary, item.exports
 
     def helper_code(self, file: Path, device: Device) -> Binary:
         keys = ((arch, file.stem) for arch in compatible_archs(device))
-        return self._helper_code[next(filter(self._helper_code.__contains__, keys))]
+        binary = self._helper_code[next(filter(self._helper_code.__contains__, keys))]
+        if device.emulated and binary.code.startswith(_MACHINE_CODE):
+            return Compiling(None).helper_code(file, device)
+        return binary
 
     def provenance(self, variant: Variant, device: Device) -> Provenance | None:
         item = self._find(variant, device)
@@ -151,6 +160,26 @@ class Bundle(Loader):
 
     def shipped(self, family: str) -> list[WinnerRecord]:
         return [record for record in self._shipped if record.family == family]
+
+    def _compiled_again(self, variant: Variant, item: Item, device: Device) -> Binary:
+        """Headers are not stored, so the matrix file is asked where they are."""
+        exports = item.exports
+        folders: tuple[Path, ...] = (self.file.parent,)
+        with suppress(KerngenError):
+            folders = (
+                load(self.origin, overrides=self.matrix.overrides)
+                .get(item.family, **item.params)
+                .include_dirs
+            )
+        source = item.source + "".join(f"{kernel_tag(*each)}\n" for each in exports.functions.items())
+        unit = Unit(source, variant.options, folders, bool(exports.functions), item.source.count("\n") + 1)
+        try:
+            return compile_unit(unit, exports, device, None)
+        except Diagnostics as diagnostics:
+            raise diagnostics.kind(
+                f"{self.file} holds {variant.name} for an earlier emulator, and its source does not compile here. "
+                f"Run kerngen build again.\n{diagnostics}\n{diagnostics.advice}".rstrip()
+            ) from None
 
     def _find(self, variant: Variant, device: Device | None) -> Item | None:
         by_arch = self._by_params.get(_identity(variant), {})

@@ -48,6 +48,12 @@ def preamble() -> str:
     return Path(__file__).with_name("signature.h").read_text(encoding="utf-8")
 
 
+def kernel_tag(symbol: str, function: str) -> str:
+    """This instantiates a template, and spells its mangled name out. Taking its address changes its code."""
+    tag = f"__global__ void {symbol}"
+    return f"template <auto> {tag}() {{}} template {tag}<&{function}>();"
+
+
 def requirements(existing: Existing, interface: Interface, functions: Mapping[str, str]) -> list[Requirement]:
     """`functions` gives the C++ name behind each kernel's symbol."""
     found = list(_narrow_floats(existing, interface))
@@ -134,9 +140,7 @@ class _Checks:
             yield self._need(f"static_assert(sizeof({symbol}) > 0);", undeclared)
             yield from self._item(f"decltype({symbol})", variable, f"the __constant__ variable {symbol}")
 
-        # This instantiates a template, and spells its mangled name out. Taking its address changes its code.
-        tag = f"__global__ void {entry.symbol}"
-        yield self._need(f"template <auto> {tag}() {{}} template {tag}<&{function}>();", absent)
+        yield self._need(kernel_tag(entry.symbol, function), absent)
 
     def _item(
         self, found: str, given: Parameter | Struct, subject: str, depth: int = 0

@@ -44,7 +44,9 @@ def test_every_recorded_snippet_still_exists_and_every_rule_has_one():
     assert len(snippets) == len(recorded_digests())
     mnemonics = {word for each in snippets for word in re.findall(r"(?:^|; )([a-z][\w.:]*)", each.text)}
     used = {rule_for(mnemonic)[0] for mnemonic in mnemonics}
-    assert {rule.lower.__name__ for rules in RULES.values() for rule in rules if rule.lower not in used} == TESTED_IN_KERNELS
+    assert {
+        rule.lower.__name__ for rules in RULES.values() for rule in rules if rule.lower not in used
+    } == TESTED_IN_KERNELS
 
 
 @pytest.mark.gpu
@@ -59,8 +61,10 @@ def test_approximations_are_near_the_gpus(tmp_path, hopper):
     emulated, real = (run(recorded("approximations"), tmp_path, backend) for backend in ("emulator", "cuda"))
     for snippet, bits in real.items():
         dtype = np.dtype(DTYPES[snippet.operands(">")[0][0].removesuffix("x2")])
-        ours, theirs = (each.astype(f"u{dtype.itemsize}").view(dtype).astype(float) for each in (emulated[snippet], bits))
+        ours, theirs = (
+            each.astype(f"u{dtype.itemsize}").view(dtype).astype(float) for each in (emulated[snippet], bits)
+        )
         close = np.isclose(ours, theirs, max(4 * float(ml_dtypes.finfo(dtype).eps), 2e-5), 0, equal_nan=True)
         if re.search("sin|cos|lg2", snippet.text):  # their error is absolute
-            close |= abs(ours - theirs) < 2e-6
+            close |= np.isclose(ours, theirs, 0, 2e-6)
         assert close.all(), snippet.text

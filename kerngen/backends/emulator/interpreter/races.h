@@ -33,9 +33,10 @@ struct SharedAccess {
         return !is_ordered(step, lane, earlier) && !(earlier.is_atomic && now.is_atomic);
     }
 
-    // Two writes do not race if they store the same value.
+    // Two writes do not race if they store the same value. One that changes nothing is as harmless as a read.
     void write(Cell& cell, bool is_same)
     {
+        if (is_same && !now.is_atomic && cell.write.time > step.cluster.start && !conflicts(cell.write)) return read(cell);
         if (conflicts(cell.write) && !is_same) race(cell.write, true);
         for (const Access& read : cell.reads)
             if (conflicts(read)) race(read, false);

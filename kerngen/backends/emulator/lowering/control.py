@@ -6,7 +6,7 @@ from kerngen.backends.emulator.lowering.emitter import Emitter, Local
 from kerngen.backends.emulator.lowering.integers import EQUAL
 from kerngen.backends.emulator.lowering.layout import Value
 from kerngen.backends.emulator.lowering.rules import Form, lowers
-from kerngen.backends.emulator.ptx.literals import PtxError
+from kerngen.backends.emulator.ptx.literals import PtxError, UndefinedFunction
 from kerngen.backends.emulator.ptx.statements import items
 
 
@@ -60,7 +60,7 @@ def _call(e: Emitter, form: Form, *operands: str) -> None:
     if e.find(target):
         e.layout.include_pointer_targets()
     elif module.aliases.get(target, target) not in module.functions:
-        raise PtxError(f"of {target}")
+        raise UndefinedFunction(target)
 
     # As the callee declares them, one after another.
     planes: Value = ()

@@ -25,7 +25,14 @@ def element_of(kind: str) -> str:
 
 def format_mode(kind: str, rounding: str = "", saturates: bool = False, keeps_nan: bool = False) -> int:
     exponent, fraction, has_infinity = _FORMATS[kind]
-    return exponent | fraction << 4 | has_infinity << 9 | saturates << 10 | keeps_nan << 11 | ROUNDINGS[rounding] << 12
+    return (
+        exponent
+        | fraction << 4
+        | has_infinity << 9
+        | saturates << 10
+        | keeps_nan << 11
+        | ROUNDINGS[rounding] << 12
+    )
 
 
 def flush(e: Emitter, value: Value, kind: str = "f32", twice: Value = ()) -> Value:

@@ -9,7 +9,7 @@ from kerngen.backends.emulator.lowering.emitter import FIXED, Emitter, Operation
 from kerngen.backends.emulator.lowering.layout import Layout
 from kerngen.backends.emulator.lowering.registers import allocate
 from kerngen.backends.emulator.lowering.rules import rule_for
-from kerngen.backends.emulator.ptx.literals import BITS, PtxError, integer
+from kerngen.backends.emulator.ptx.literals import BITS, PtxError, UndefinedFunction, integer
 from kerngen.backends.emulator.ptx.module import Function, parse_variable
 from kerngen.backends.emulator.ptx.statements import Statement, statements
 
@@ -35,7 +35,7 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
         for variable in *function.results, *function.parameters:
             e.declare_local(variable)
 
-    body = list(statements(function.body, layout.module.files))
+    body = list(statements(function.body, layout.module))
     is_unoptimised = layout.module.is_unoptimised
     copied = _struct_copies(body) if is_unoptimised else set()
     closing = _closing_brace(body) if is_unoptimised and function.is_kernel else -1
@@ -51,6 +51,8 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
                 e.guard = e.read(guard.lstrip("! \t"), "pred")[0], guard[0] == "!"
             lower, form = rule_for(mnemonic)
             lower(e, form, *operands)
+        except UndefinedFunction as error:
+            lacking.append(Lacking(str(error), chain))
         except PtxError as error:
             lacking.append(Lacking(f"{mnemonic} ({error})", chain))
         except (LookupError, TypeError, ValueError):  # no rule, or one for other operands

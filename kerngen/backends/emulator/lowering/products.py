@@ -99,7 +99,9 @@ def _multiply_as_halves(e: Emitter, form: Form, product: Product, a: Value, b: V
 
     def widened(value: Value, kind: str, start: int) -> Value:
         parts = [e.field((word,), start + at, 8) for word in value for at in (0, 8)]
-        return e.pack([narrowed(e, e.emit("widen", each, mode=format_mode(kind)), "f16") for each in parts], 16)
+        return e.pack(
+            [narrowed(e, e.emit("widen", each, mode=format_mode(kind)), "f16") for each in parts], 16
+        )
 
     (m, n, k), (wanted, first, second, _) = product.shape, product.types
     halves, d = Product((m, n, k // 2), (wanted, "f16", "f16", wanted)), e.zero * len(c)
@@ -108,7 +110,9 @@ def _multiply_as_halves(e: Emitter, form: Form, product: Product, a: Value, b: V
     if wanted == "f32":
         return e.each("add_f32", c, d)
     pairs = zip(_from_halves(e, c), _from_halves(e, d), strict=True)
-    return e.pack([narrowed(e, e.emit("odd_fma", (x,), e.constant(ONE["f32"]), (y,)), "f16") for x, y in pairs], 16)
+    return e.pack(
+        [narrowed(e, e.emit("odd_fma", (x,), e.constant(ONE["f32"]), (y,)), "f16") for x, y in pairs], 16
+    )
 
 
 def _from_halves(e: Emitter, value: Value) -> Value:

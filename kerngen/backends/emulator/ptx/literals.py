@@ -12,6 +12,10 @@ class PtxError(ValueError):
     """Text that is not PTX as the emulator knows it."""
 
 
+class UndefinedFunction(PtxError):
+    """Its text is the function's name."""
+
+
 BITS = {
     **{f"{kind}{bits}": bits for kind in "bsu" for bits in (8, 16, 32, 64)},
     **{"b1": 1, "s4": 4, "u4": 4, "b128": 128, "s16x2": 32, "u16x2": 32, "pred": 32},

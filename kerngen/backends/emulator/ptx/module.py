@@ -32,7 +32,10 @@ _SPACES = ("global", "const", "shared", "local", "param")
 _BRACE = re.compile(r"[{}]")
 
 # In DWARF, a local variable is at an address (3) plus (35) a number in base 128.
-_LOCAL_PLACE = re.compile(r"\.b64 (__local_depot\d+)\s+\.b8 35((?:\s+\.b8 \d{1,3}\b){1,3})")
+_LOCAL_PLACE = re.compile(r"\.b64 (__local_depot\d+)\s+\.b8 35((?:(?:\s+\.b8 |,)\d{1,3}\b){1,3})")
+
+# An inlined call refers to its function, and then gives the labels between which it lies.
+_INLINED_CALL = re.compile(r"\.b32 \d+\s+\.b64 (\$L__tmp\d+)\s+\.b64 (\$L__tmp\d+)")
 
 
 class Variable(NamedTuple):
@@ -62,6 +65,7 @@ class Module:
     aliases: dict[str, str] = field(default_factory=dict)
     files: dict[int, str] = field(default_factory=dict)
     local_places: dict[str, set[int]] = field(default_factory=dict)  # by depot, where its variables start
+    inlined_calls: dict[str, list[str]] = field(default_factory=dict)  # by a label, where those from it end
 
 
 def parse_module(text: str) -> Module:
@@ -79,6 +83,8 @@ def parse_module(text: str) -> Module:
         elif item["section"]:
             for depot, place in _local_places(item["contents"]):
                 module.local_places.setdefault(depot, set()).add(place)
+            for start, end in _INLINED_CALL.findall(item["contents"] * ("info" in item["section"])):
+                module.inlined_calls.setdefault(start, []).append(end)
         elif item["sign"] == "{":
             position = _after_body(text, position)
             function = _function(item["head"], text[item.end() : position - 1])
@@ -138,7 +144,7 @@ def _after_body(text: str, start: int) -> int:
 def _local_places(section: str) -> Iterator[tuple[str, int]]:
     for depot, digits in _LOCAL_PLACE.findall(section):
         place = 0
-        for at, byte in enumerate(map(int, digits.split()[1::2])):
+        for at, byte in enumerate(map(int, re.findall(r"\b\d+", digits))):
             place |= byte % 128 << 7 * at
             if byte < 128:
                 break

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from kerngen.backends.emulator.image import Chain
 from kerngen.backends.emulator.ptx.literals import PtxError
+from kerngen.backends.emulator.ptx.module import Module
 
 _STATEMENT = re.compile(
-    r"""\s*+(?: \.loc\s+(\d+\s+\d+\s+\d+)(?:[^\n]*inlined_at\s+(\d+\s+\d+\s+\d+))?[^\n]*
-              | ([{}]) | ([\w$%]++)\s*:(?!:) | (?:@\s*(!?\s*[\w$%]+)\s+)?([\w.:]*+)([^;]*+); | (\S) )""",
-    re.X,
+    r"""\s*+(?: \.loc\s+(\d+\s+\d+\s+\d+)(?:[^\n]*?inlined_at\s+(\d+\s+\d+\s+\d+))?[^\n]*
+              | ([{}]) | ([\w$%]++)\s*:(?!:) | (?:@\s*(!?\s*[\w$%]+)\s+)?([\w.:]*+)([^;]*+); | (\S.*) )""",
+    re.X | re.S,
 )
-_OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,])++")
+_OPERAND = re.compile(r"(?:\[[^\]]*\]?|\{[^}]*\}?|\([^)]*\)?|[^,])++")
 _MAX_CHAIN = 64
 
 
@@ -23,22 +24,30 @@ class Statement(NamedTuple):
     chain: Chain
 
 
-def statements(body: str, files: Mapping[int, str]) -> Iterator[Statement]:
-    """Lines of a file that has no name are left out of chains."""
+def statements(body: str, module: Module) -> Iterator[Statement]:
+    """Lines of a file that has no name are left out of chains.
+
+    Optimised code says what each line was inlined into. Unoptimised code has labels around an inlined call.
+    """
     chain: Chain = ()
     chains: dict[str, Chain] = {}
-    for place, caller, brace, label, guard, mnemonic, rest, junk in _STATEMENT.findall(body):
-        if mnemonic:
+    calls: list[tuple[str, Chain]] = [("", ())]  # the open ones, each with the label that ends it
+    files = module.files
+    for place, caller, brace, label, guard, mnemonic, rest, junk in _STATEMENT.findall(body.rstrip()):
+        if mnemonic[:1].isalpha() or mnemonic[:1] == ".":
             yield Statement(mnemonic, [rest] if mnemonic[0] == "." else split_operands(rest), guard, chain)
         elif place:
-            outer = (chains.get(caller) or _own(caller, files)) if caller else ()
+            outer = (chains.get(caller) or _own(caller, files)) if caller else calls[-1][1]
             chains[place] = (_own(place, files) + outer)[:_MAX_CHAIN]
-            if outer or place.split()[1] != "0":  # line 0 is code of the compiler's own
+            if caller or place.split()[1] != "0":  # line 0 is code of the compiler's own
                 chain = chains[place]
         elif brace or label:
+            while label and calls[-1][0] == label:
+                chain = calls.pop()[1]
+            calls += [(end, chain) for end in module.inlined_calls.get(label, ())]
             yield Statement(brace or ":", [label], "", chain)
-        elif junk or rest.strip():
-            raise PtxError(f"cannot read {(junk or rest)[:60]!r}")
+        elif junk or mnemonic or rest.strip():
+            raise PtxError(f"cannot read {(junk or mnemonic or rest)[:60]!r}")
 
 
 def split_operands(text: str) -> list[str]:
