@@ -252,6 +252,16 @@ def test_a_family_may_call_a_scalar_inf(tmp_path):
     assert plan_for(registry, "probe", inf=8).fills == {"y": np.int32(7).tobytes()}
 
 
+def test_each_step_of_a_plan_has_its_own_pointers_block_and_constants(tmp_path, backend):
+    keys = "args: {n: int32, y: {out: int32, shape: [n, 2], fill: -1}}\nplan: plan.py:steps"
+    kernel = "{block: n, grid: 1, args: [pointers: y, constant: {twice: 2 * n}]}"
+    family(tmp_path, keys, "y[threadIdx.x][1] = twice;", kernel)
+    steps = "[dict(kernel='run', n=part.shape[0], y=part) for part in (y[:2], y[2:])]"
+    (tmp_path / "plan.py").write_text(f"def steps(y):\n    return {steps}\n")
+    y = kerngen.Registry(tmp_path, backend=backend).call("probe", n=5)
+    assert y.T.tolist() == [[-1] * 5, [4, 4, 6, 6, 6]]
+
+
 GRID = """
     #include <cooperative_groups.h>
     __global__ void run(int* y, int* seen)
