@@ -1,13 +1,15 @@
-"""CUDA's own headers, and blocks that work together. Each kernel carries x to y by way of them, and is checked."""
+"""CUDA's own headers, and blocks that work together. Each kernel carries x to y by way of them."""
 
 import pytest
 
 from tests.support import cases, sweep
 
 HEADERS = {
-    "cub": "cub/block/block_load.cuh cub/block/block_radix_sort.cuh cub/block/block_reduce.cuh cub/block/block_scan.cuh",
+    "cub": "cub/block/block_load.cuh cub/block/block_radix_sort.cuh "
+    "cub/block/block_reduce.cuh cub/block/block_scan.cuh",
     "groups": "cooperative_groups.h cooperative_groups/reduce.h cooperative_groups/scan.h",
-    "asynchronous": "cooperative_groups.h cooperative_groups/memcpy_async.h cuda/barrier cuda/pipeline cuda/atomic",
+    "asynchronous": "cooperative_groups.h cooperative_groups/memcpy_async.h "
+    "cuda/barrier cuda/pipeline cuda/atomic",
     "halves": "cuda_fp16.h cuda_bf16.h cuda_fp8.h mma.h",
     "cluster": "cooperative_groups.h",
     "store": "cooperative_groups.h",
@@ -25,7 +27,11 @@ struct Shape { __device__ virtual float scale(float v) const = 0; };
 struct Twice : Shape { __device__ float scale(float v) const override { return 2 * v; } };
 struct Half : Shape { __device__ float scale(float v) const override { return v / 2; } };
 struct Wide { char tag; double4 values; short last; };
-__noinline__ __device__ Wide negated(Wide w, bool twice) { w.values.z *= -1; return twice ? negated(w, false) : w; }
+__noinline__ __device__ Wide negated(Wide w, bool twice)
+{
+    w.values.z *= -1;
+    return twice ? negated(w, false) : w;
+}
 __noinline__ __device__ float halve(float v) { return v / 2; }
 __noinline__ __device__ float twice(float v) { return v * 2; }
 __device__ float (*table[2])(float) = {halve, twice};
@@ -105,7 +111,8 @@ if (t < 32) {
 __syncthreads();
 const half2 pair = __hfma2(__floats2half2_rn(t, 3), __float2half2_rn(2), h2rint(__float2half2_rn(0.75f)));
 const float small = float(__nv_bfloat16(t + 256.f)) - float(__nv_fp8_e4m3(17.f));
-y[t] = x[t] * (c[3 * t] == 3 * t + 1 && __low2float(pair) == 2 * t + 1 && small == 240 + t - t % 2 + (t % 4 == 3) * 2);""",
+const bool is_rounded = small == 240 + t - t % 2 + (t % 4 == 3) * 2;
+y[t] = x[t] * (c[3 * t] == 3 * t + 1 && __low2float(pair) == 2 * t + 1 && is_rounded);""",
     "calls": """
 Twice doubling;
 Half halving;
@@ -120,7 +127,8 @@ switch (t % 6) {
 y[t] = wide.values.z * *last_weight;""",
     "jump_table": """
 float sign = 0;
-asm("{ targets: .branchtargets even, odd; brx.idx %1, targets; even: mov.f32 %0, 1.0; bra end; odd: mov.f32 %0, -1.0; end: }"
+asm("{ targets: .branchtargets even, odd; brx.idx %1, targets;"
+    "even: mov.f32 %0, 1.0; bra end; odd: mov.f32 %0, -1.0; end: }"
     : "=f"(sign) : "r"(t % 2));
 __nanosleep(10);
 y[t] = x[t] * sign * (1 - t % 2 * 2);""",
@@ -179,12 +187,16 @@ __shared__ float s[64];
 __shared__ unsigned long long barrier;
 const auto cluster = cooperative_groups::this_cluster();
 const unsigned at = __cvta_generic_to_shared(&barrier), place = __cvta_generic_to_shared(s + t);
-if (t == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 256;" ::"r"(at) : "memory");
+if (t == 0)
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;"
+                 "mbarrier.arrive.expect_tx.shared.b64 _, [%0], 256;" ::"r"(at) : "memory");
 cluster.sync();
 asm volatile("{ .reg .b32 a, b; mapa.shared::cluster.u32 a, %0, %3; mapa.shared::cluster.u32 b, %1, %3;"
              "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [a], %2, [b]; }"
-             ::"r"(place), "r"(at), "f"(x[t] * cluster.block_rank()), "r"(1 - cluster.block_rank()) : "memory");
-asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }" ::"r"(at) : "memory");
+             ::"r"(place), "r"(at), "f"(x[t] * cluster.block_rank()), "r"(1 - cluster.block_rank())
+             : "memory");
+asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }"
+             ::"r"(at) : "memory");
 if (blockIdx.x == 2) y[63 - t] = s[63 - t];
 cluster.sync();"""
 

@@ -177,7 +177,8 @@ class Bundle(Loader):
             return compile_unit(unit, exports, device, None)
         except Diagnostics as diagnostics:
             raise diagnostics.kind(
-                f"{self.file} holds {variant.name} for an earlier emulator, and its source does not compile here. "
+                f"{self.file} holds {variant.name} for an earlier emulator, "
+                "and its source does not compile here. "
                 f"Run kerngen build again.\n{diagnostics}\n{diagnostics.advice}".rstrip()
             ) from None
 

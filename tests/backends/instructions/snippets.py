@@ -1,4 +1,7 @@
-"""Every form of instruction that the emulator runs on Hopper. Patterns may make too many: the assembler sifts them."""
+"""Every form of instruction that the emulator runs on Hopper.
+
+A pattern may make forms that do not exist. Only those that the assembler took have a recorded digest.
+"""
 
 import itertools
 import re
@@ -34,7 +37,8 @@ def _integers():
         *(f"mad.wide.(s|u){bits} >b{2 * bits}, <$1{bits}, <$1{bits}, <u{2 * bits}" for bits in (16, 32)),
         "(neg|abs).(s16|s32|s64) >$2, <$2",
         f"(add|sub).cc.({WORDS}) >$2, <$2, <$2; $1c.cc.$2 >$2, <$2, <$2; $1c.$2 >$2, 0, 0",
-        f"mad.(lo|hi).cc.({WORDS}) >$2, <$2, <$2, <$2; madc.(lo|hi).cc.$2 >$2, <$2, <$2, <$2; madc.$1.$2 >$2, 0, 0, 0",
+        f"mad.(lo|hi).cc.({WORDS}) >$2, <$2, <$2, <$2; madc.(lo|hi).cc.$2 >$2, <$2, <$2, <$2; "
+        "madc.$1.$2 >$2, 0, 0, 0",
         "(dp4a|dp2a.lo|dp2a.hi).(s32|u32).(s32|u32) >b32, <s8x4, <u8x4, <s32",
         *(
             f"v(add|sub|avrg|absdiff|min|max){n}.(s32.s32.s32|u32.u32.u32|s32.u32.s32)(|.sat|.add) "
@@ -84,7 +88,8 @@ def _floats():
 def _approximations():
     return expand(
         f"(rcp|sqrt|rsqrt|ex2|lg2|tanh).approx(|.ftz).(f32|f64|{HALVES}) >$3, <$3",
-        "cvt.rn.f32.s8 >f32@angle, <s8; mul.f32 angle0, angle0, 0.04; (sin|cos).approx(|.ftz).f32 angle0, angle0",
+        "cvt.rn.f32.s8 >f32@angle, <s8; mul.f32 angle0, angle0, 0.04; "
+        "(sin|cos).approx(|.ftz).f32 angle0, angle0",
         "div.(approx|full)(|.ftz).f32 >f32, <f32, <f32",
     )
 
@@ -113,32 +118,42 @@ def _memory():
     kinds = {"16": "b16|f16|bf16", "32": "b32|s32|u32|f32|f16x2|bf16x2", "64": "b64|s64|u64|f64"}
     places = {"global": "own", "shared": "mine"}
     return expand(
-        f"{fill}; ld(.global|.volatile.global|.relaxed.gpu|.global.cg.L2::128B).(b8|{SMALL}|s16|u16|s32|u32) >b64, [own+4]",
+        f"{fill}; ld(.global|.volatile.global|.relaxed.gpu|.global.cg.L2::128B).(b8|{SMALL}|s16|u16|s32|u32) "
+        ">b64, [own+4]",
         f"{fill}; ld.global.(v2.s8|v2.u16|v2.s32) {{>b32*2}}, [own+8]",
         f"{fill}; ld.global.(v4.s8|v4.u16|v4.f32) {{>b32*4}}, [own]",
-        f"{fill}; st.global.(b8|u16|u32) [own+4], <b32; st.release.gpu.v2.b8 [own+2], {{<b16, <b16}}; ld.acquire.gpu.b64 >b64, [own]",
+        f"{fill}; st.global.(b8|u16|u32) [own+4], <b32; st.release.gpu.v2.b8 [own+2], {{<b16, <b16}}; "
+        "ld.acquire.gpu.b64 >b64, [own]",
         # The operand goes by way of memory, or ptxas 13.0 takes half of an f16x2 from the wrong register.
         *(
-            f"st.volatile.global.b{bits} [own+8], <$3; .reg .b{bits} given; ld.volatile.global.b{bits} given, [own+8]; "
-            f"st.{space}.b{bits} [{at}], <$3; atom.{space}.(add|min|max|and|or|xor|inc|dec|exch)(|.noftz).({types}) "
+            f"st.volatile.global.b{bits} [own+8], <$3; .reg .b{bits} given; "
+            f"ld.volatile.global.b{bits} given, [own+8]; "
+            f"st.{space}.b{bits} [{at}], <$3; "
+            f"atom.{space}.(add|min|max|and|or|xor|inc|dec|exch)(|.noftz).({types}) "
             f">$3, [{at}], given; ld.{space}.b{bits} >$3, [{at}]"
             for bits, types in kinds.items()
             for space, at in places.items()
         ),
         "st.(b16|b32|b64) [own], <$1; atom.acq_rel.gpu.cas.$1 >$1, [own], <$1, <$1; ld.$1 >$1, [own]",
         "st.b32 [own], <$1; red.add.(u32|f32) [own], <$1; membar.gl; fence.acq_rel.cta; ld.b32 >b32, [own]",
-        "st.v2.b32 [own], {<$3, <$3}; red.global.(add|min|max)(|.noftz).v2.(f32|f16x2|bf16x2) [own], {<$3, <$3}; ld.b64 >b64, [own]",
-        f"{fill}; and.b32 >b32@size, <u32, 15; cp.async.(ca|cg).shared.global [mine], [own], 16(|, size0|, <pred); "
+        "st.v2.b32 [own], {<$3, <$3}; red.global.(add|min|max)(|.noftz).v2.(f32|f16x2|bf16x2) [own], {<$3, "
+        "<$3}; ld.b64 >b64, [own]",
+        f"{fill}; and.b32 >b32@size, <u32, 15; "
+        "cp.async.(ca|cg).shared.global [mine], [own], 16(|, size0|, <pred); "
         "cp.async.commit_group; cp.async.wait_all; ld.shared.v2.b64 {>b64*2}, [mine]",
-        ".reg .b64 at; cvt.u64.u32 at, mine; cvta.shared.u64 at, at; isspacep.(global|shared|local) >pred, at; "
+        ".reg .b64 at; cvt.u64.u32 at, mine; cvta.shared.u64 at, at; "
+        "isspacep.(global|shared|local) >pred, at; "
         "isspacep.$1 >pred, own; prefetch.global.L2 [own]; st.b32 [at], <b32; ld.shared.b32 >b32, [mine]",
         ".reg .b64 policy; createpolicy.fractional.L2::evict_last.b64 policy, 1.0; griddepcontrol.wait; "
         "st.global.L2::cache_hint.b32 [own], <b32, policy; ld.global.L2::cache_hint.b32 >b32, [own], policy; "
         "getctarank.shared::cluster.u32 >u32, mine",
-        "mbarrier.init.shared.b64 [mine], 3; .reg .b64 state; mbarrier.arrive.noComplete.shared.b64 state, [mine], 1; "
+        "mbarrier.init.shared.b64 [mine], 3; .reg .b64 state; "
+        "mbarrier.arrive.noComplete.shared.b64 state, [mine], 1; "
         "mbarrier.pending_count.b64 >u32, state; mbarrier.test_wait.shared.b64 >pred, [mine], state; "
-        "mbarrier.expect_tx.relaxed.cta.shared.b64 [mine], 16; mbarrier.(arrive|arrive_drop).shared.b64 _, [mine], 2; "
-        "mbarrier.test_wait.parity.shared.b64 >pred, [mine], 0; mbarrier.complete_tx.relaxed.cta.shared.b64 [mine], 16; "
+        "mbarrier.expect_tx.relaxed.cta.shared.b64 [mine], 16; "
+        "mbarrier.(arrive|arrive_drop).shared.b64 _, [mine], 2; "
+        "mbarrier.test_wait.parity.shared.b64 >pred, [mine], 0; "
+        "mbarrier.complete_tx.relaxed.cta.shared.b64 [mine], 16; "
         "mbarrier.try_wait.shared.b64 >pred, [mine], state; mbarrier.inval.shared.b64 [mine]",
     )
 
@@ -148,17 +163,22 @@ def _warps():
         "shfl.sync.(up|down|bfly|idx).b32 >b32|>pred, <b32*1, <u32, (0|31|0x181f|0x1800|0x0c07), -1",
         "vote.sync.(all|any|uni).pred >pred, (|!)<pred, -1",
         ".reg .b32 lane, mask; mov.b32 lane, %laneid; and.b32 lane, lane, 28; shl.b32 mask, 15, lane; "
-        "vote.sync.(all|any|uni).pred >pred, <pred, mask; vote.sync.ballot.b32 >b32, <pred, mask; bar.warp.sync -1",
-        "match.any.sync.(b32|b64) >b32, <$1, -1; match.any.sync.$1 >b32, <$1, -1; match.all.sync.$1 >b32|>pred, v3_0, -1",
+        "vote.sync.(all|any|uni).pred >pred, <pred, mask; vote.sync.ballot.b32 >b32, <pred, mask; "
+        "bar.warp.sync -1",
+        "match.any.sync.(b32|b64) >b32, <$1, -1; match.any.sync.$1 >b32, <$1, -1; "
+        "match.all.sync.$1 >b32|>pred, v3_0, -1",
         "redux.sync.(add|min|max|and|or|xor).(s32|u32|b32) >$2, <$2*1, -1",
         "elect.sync >b32|>pred, -1; activemask.b32 >b32",
-        "mov.b32 >b32, %(laneid|lanemask_eq|lanemask_lt|lanemask_le|lanemask_gt|lanemask_ge|tid.x|ntid.x|ctaid.x|nctaid.x|"
+        "mov.b32 >b32, %(laneid|lanemask_eq|lanemask_lt|lanemask_le|lanemask_gt|lanemask_ge|tid.x|ntid.x|"
+        "ctaid.x|nctaid.x|"
         "tid.y|ntid.z|clusterid.x|nclusterid.x|cluster_ctarank|cluster_nctarank|dynamic_smem_size)",
         "(bar|barrier).red.popc.u32 >u32, 1, <pred; $1.red.(and|or).pred >pred, 2, 128, <pred",
         "movmatrix.sync.aligned.m8n8.trans.b16 >b32, <b32*1",
         *(
-            f"bar.sync 0; st.shared.v4.b32 [mine], {{<b32*4}}; ldmatrix.sync.aligned.m8n8.x{n}(|.trans).shared.b16 "
-            f"{{>b32*{n}}}, [mine]; bar.sync 0; stmatrix.sync.aligned.m8n8.x{n}$1.shared.b16 [mine], {{<b32*{n}}}; "
+            f"bar.sync 0; st.shared.v4.b32 [mine], {{<b32*4}}; "
+            f"ldmatrix.sync.aligned.m8n8.x{n}(|.trans).shared.b16 "
+            f"{{>b32*{n}}}, [mine]; bar.sync 0; "
+            f"stmatrix.sync.aligned.m8n8.x{n}$1.shared.b16 [mine], {{<b32*{n}}}; "
             "bar.sync 0; ld.shared.v4.b32 {>b32*4}, [mine]"
             for n in (1, 2, 4)
         ),
@@ -188,8 +208,10 @@ _PRODUCTS = [
 def _products():
     return expand(
         *(
-            f"mma.sync.aligned.m{m}n8k{k}.row.col(|.satfinite|.rz).{c}.{a}.{b}.{c}{'(.xor|.and).popc' * (a == 'b1')} "
-            f"{{>{_fragment(c, 8 * m)}}}, {{<{_fragment(a, m * k)}}}, {{<{_fragment(b, 8 * k)}}}, {{<{_fragment(c, 8 * m)}}}"
+            f"mma.sync.aligned.m{m}n8k{k}.row.col(|.satfinite|"
+            f".rz).{c}.{a}.{b}.{c}{'(.xor|.and).popc' * (a == 'b1')} "
+            f"{{>{_fragment(c, 8 * m)}}}, {{<{_fragment(a, m * k)}}}, {{<{_fragment(b, 8 * k)}}}, "
+            f"{{<{_fragment(c, 8 * m)}}}"
             for a, b, c, depth in _PRODUCTS
             for m, k in [(16, depth), (16, depth // 2), (8, depth // 2)]
         )
@@ -212,11 +234,14 @@ def _warp_group_products():
         d = _fragment(c, 16 * n)
         count = int(d.partition("*")[2])
         return (
-            f"bar.sync 0; {_fill(a, 4)}; {_fill(b, 2, 4)}; fence.proxy.async; bar.sync 0; .reg .b64 first, second; "
-            f"cvt.u64.u32 first, pool; shr.u64 first, first, 4; add.u64 first, first, {descriptor}; add.u64 second, first, 512; "
+            f"bar.sync 0; {_fill(a, 4)}; {_fill(b, 2, 4)}; fence.proxy.async; bar.sync 0; "
+            ".reg .b64 first, second; "
+            f"cvt.u64.u32 first, pool; shr.u64 first, first, 4; add.u64 first, first, {descriptor}; "
+            "add.u64 second, first, 512; "
             + "".join(f"mov.b32 >b32@d{at}_, <{d.partition('*')[0]}*1; " for at in range(count))
             + f"wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n{n}k{k}.{c}.{a}.{b} "
-            f"{{{','.join(f'd{at}_0' for at in range(count))}}}, {'first' if is_shared else f'{{<{_fragment(a, 16 * k)}}}'}, "
+            f"{{{','.join(f'd{at}_0' for at in range(count))}}}, "
+            f"{'first' if is_shared else f'{{<{_fragment(a, 16 * k)}}}'}, "
             f"second, {tail}; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0"
         )
 
@@ -241,11 +266,12 @@ def _fragments():
         types = f"{c}.{c}" if a == "f16" else f"{c}.{a}.{a}.{c}"
         return (
             f"bar.sync 0; {_fill(a, 4)}; {_fill(c, 2, 4)}; bar.sync 0; "
-            f".reg .b{max(bits, 32)} {(first + ',' + second + ',' + sums).replace('{', '').replace('}', '')}; "
+            f".reg .b{max(bits, 32)} {','.join(each[1:-1] for each in (first, second, sums))}; "
             f"wmma.load.a.sync.aligned.{layouts[0]}.{name}.shared.{a} {first}, [pool], {stride}; "
             f"wmma.load.b.sync.aligned.{layouts[1]}.{name}.shared.{a} {second}, [pool+4096]; "
             f"wmma.load.c.sync.aligned.{layouts[1]}.{name}.shared.{c} {sums}, [pool+8192]; bar.sync 0; "
-            f"wmma.mma.sync.aligned.{layouts[0]}.{layouts[1]}.{name}.{types} {sums}, {first}, {second}, {sums}; "
+            f"wmma.mma.sync.aligned.{layouts[0]}.{layouts[1]}.{name}.{types} {sums}, {first}, {second}, "
+            f"{sums}; "
             f"wmma.store.d.sync.aligned.{layouts[0]}.{name}.shared.{c} [pool], {sums}; bar.sync 0; "
             "ld.shared.v2.b64 {>b64*2}, [mine]" + f"; mov.b{max(bits, 32)} >b{max(bits, 32)}, c1" * (m == n)
         )

@@ -14,7 +14,7 @@ from tests.backends.instructions.snippets import GROUPS
 EXACT = [group for group in GROUPS if group != "approximations"]
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 
-# These need a whole kernel around them, and have one in test_cuda_libraries.py, test_emulator.py or a built-in.
+# These need a whole kernel around them, and have one in test_cuda_libraries.py or a built-in.
 TESTED_IN_KERNELS = {
     *("_branch", "_branch_by_table", "_leave", "_call", "_sleep", "_texture", "_cluster_barrier"),
     *("_map_address", "_copy_bulk", "_arrive_after_copies", "_store"),

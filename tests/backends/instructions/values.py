@@ -1,4 +1,4 @@
-"""Each type's edge values and random ones, as bits. They must not change, or the recorded digests go stale."""
+"""Each type's edge values and random ones, as bits. The recorded digests depend on them."""
 
 import random
 import struct

@@ -21,7 +21,7 @@ def _barrier(e: Emitter, form: Form, *operands: str) -> None:
 @lowers("bar.red barrier.red", "u32 pred", "cta aligned popc and or")
 def _voting_barrier(e: Emitter, form: Form, d: str, *operands: str) -> None:
     _arrive(e, form, operands[-1], *operands[:-1])
-    votes, threads = ((plane,) for plane in e.emit("collect", words=2))
+    votes, threads = e.unpack(e.emit("collect", words=2), 32, 2)
     if not form.has("popc"):
         other, outcome = (threads, EQUAL) if form.has("and") else (e.zero, GREATER)
         votes = e.emit("compare_u32", votes, other, mode=outcome)

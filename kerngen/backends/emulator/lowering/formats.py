@@ -36,7 +36,7 @@ def format_mode(kind: str, rounding: str = "", saturates: bool = False, keeps_na
 
 
 def flush(e: Emitter, value: Value, kind: str = "f32", twice: Value = ()) -> Value:
-    """A subnormal number becomes a zero of its sign. A rounded result needs to be computed `twice` as large."""
+    """A subnormal number becomes a zero of its sign. A result is judged by one that is `twice` as large."""
     return e.emit("flush_result" if twice else "flush", value, twice, mode=_EXPONENTS[kind])
 
 
@@ -62,7 +62,7 @@ def floats_of(e: Emitter, operand: str, kind: str, flushes: bool = False) -> lis
 
 
 def narrowed(e: Emitter, value: Value, kind: str, *manner: Any) -> Value:
-    """A float32 that is exact or rounded to odd, as one element of this type. The rest is as for `format_mode`."""
+    """A float32 that is exact or rounded to odd, as one element of this type. See `format_mode`."""
     return e.emit("narrow", value, mode=format_mode(kind, *manner)) if kind in _FORMATS else value
 
 

@@ -12,7 +12,7 @@ _ENDINGS = ("branch", "return", "exit", "trap")
 
 class Allocation(NamedTuple):
     places: dict[int, int]  # by plane
-    count: int
+    size: int
     unset: list[int]  # the planes that some path reads before it writes them
 
 

@@ -29,7 +29,9 @@ _MAX_LENGTH = 200
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Mod: operator.mod},
     **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
     ast.LShift: lambda a, b: a << b % 64,
     ast.RShift: lambda a, b: a >> b % 64,
     ast.Div: lambda a, b: a / b if float in (type(a), type(b)) else abs(a) // abs(b) * (-1) ** (a * b < 0),
@@ -55,7 +57,7 @@ def bits_of(text: str, kind: str) -> int:
             return bits
         value = struct.unpack(f"<{code}", bits.to_bytes(size // 8, "little"))[0]
     elif isinstance(value := _number(text), int) and kind not in ("f32", "f64"):
-        return (-bool(value) if kind == "pred" else value) % (1 << 32 * words_of(kind))
+        return int(-bool(value) if kind == "pred" else value) % (1 << 32 * words_of(kind))
     try:
         return int.from_bytes(struct.pack("<d" if BITS[kind] == 64 else "<f", value), "little")
     except OverflowError:
