@@ -34,7 +34,7 @@ from kerngen.compiler.toolkit import (
     in_packages,
     nvcc_programs,
 )
-from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
+from kerngen.compiler.unit import FILE_NAME, SOURCE_NAME, Binary, Diagnostics, Unit
 from kerngen.device import capability_of
 from kerngen.errors import BackendError
 
@@ -212,10 +212,10 @@ class Nvcc:
             return Binary(Path(folder, "output").read_bytes(), log)
 
     def _run(self, unit: Unit, folder: str, *more: str) -> str:
-        Path(folder, SOURCE_NAME).write_text(unit.source, encoding="utf-8")
+        Path(folder, FILE_NAME).write_text(unit.text, encoding="utf-8")
         options = [f"--{self.output}", f"-arch={self.arch}", *_OPTIONS, *unit.options, *more]
-        options += [f"-I{path}" for path in unit.include_dirs]
-        command = [str(self.program), *options, SOURCE_NAME, "-o", "output"]
+        options += unit.include_options
+        command = [str(self.program), *options, FILE_NAME, "-o", "output"]
         run = subprocess.run(
             command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
         )

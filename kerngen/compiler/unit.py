@@ -1,5 +1,6 @@
 """What goes into a compiler and what comes out."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from kerngen.errors import CompileError
 # Every compiler sees the source under this name, so that one pattern finds it in their logs.
 SOURCE_NAME = "kernel.cu"
 
+# Its name on disk is another, or it would be found in place of a file of the user's that it includes.
+FILE_NAME = "kerngen-source.cu"
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -19,6 +23,15 @@ class Unit:
     include_dirs: tuple[Path, ...] = ()
     has_host_code: bool = False  # perhaps, being an existing file. Only what its kernels need is compiled
     checks_from: int = 0  # if given, just the kernels that are named from this line of the source on
+
+    @property
+    def text(self) -> str:
+        """For a compiler to read."""
+        return f'#line 1 "{SOURCE_NAME}"\n{self.source}'
+
+    @property
+    def include_options(self) -> list[str]:
+        return [f"-I{os.path.realpath(folder)}" for folder in self.include_dirs]
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,7 @@ class Diagnostics(CompileError):
     @property
     def line(self) -> int | None:
         """The line of the unit's source with the first error, or that leads to it."""
-        mention = re.compile(rf"(?<![\w.-]){re.escape(SOURCE_NAME)}[(:](\d+)")
+        mention = re.compile(rf"(?<![\w./-]){re.escape(SOURCE_NAME)}[(:](\d+)")
         before, found, after = str(self).partition("error")
         lines = mention.findall(before)[-1:] or mention.findall(after)
         return int(lines[0]) if found and lines else None

@@ -124,6 +124,20 @@ def test_lines_keep_their_files_and_numbers_and_slow_headers_are_not_read(progra
     assert not re.search("iostream|thrust", sources[-1])
 
 
+def test_an_old_definition_of_what_cuda_now_has_matters_only_if_it_is_called():
+    text = "__device__ double atomicAdd(double* y, double x) { return 0; }\n"
+    text += "__global__ void run(TYPE* y) { atomicAdd(y, TYPE(1)); }"
+    assert b"add.f32" in compiled(text.replace("TYPE", "float")).code
+    with pytest.raises(Diagnostics, match=r"^kernel.cu\(1\).*already been defined"):
+        compiled(text.replace("TYPE", "double"))
+
+
+def test_a_header_may_have_the_name_that_compilers_know_the_source_by(tmp_path):
+    (tmp_path / "kernel.cu").write_text("\n\n__global__ void run(int* y) { *y = oops; }")
+    with pytest.raises(kerngen.CompileError, match=rf"It comes from .*\n.*\n{tmp_path}/kernel.cu\(3\).*oops"):
+        compile_for(kerngen.load(existing(tmp_path, '#include "kernel.cu"'))["probe"], "sm_90a")
+
+
 def compiled(text, toolchain=None):
     return (toolchain or Nvcc("compute_90a", "ptx")).compile(Unit(textwrap.dedent(text), has_host_code=True))
 

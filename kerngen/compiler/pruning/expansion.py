@@ -12,7 +12,7 @@ from kerngen.c_text import includes
 from kerngen.compiler.fingerprint import headers_of
 from kerngen.compiler.pruning.libraries import if_there, taken_for_granted
 from kerngen.compiler.pruning.preprocessors import Preprocessor
-from kerngen.compiler.unit import SOURCE_NAME, Diagnostics, Unit
+from kerngen.compiler.unit import FILE_NAME, SOURCE_NAME, Diagnostics, Unit
 
 _MARKER = re.compile(r'^# (\d+) "(.*)"((?: \d)*)\n', re.M)
 _INCLUDE = re.compile(r'^#include\w* ([<"](.*)[>"]).*', re.M)
@@ -86,7 +86,7 @@ def expand(unit: Unit, preprocessor: Preprocessor) -> Expansion:
         deepest = blanks.joinpath(*"_" * _DEPTH)
         deepest.mkdir(parents=True)
         given.mkdir()
-        (folder / SOURCE_NAME).write_text(unit.source, encoding="utf-8")
+        (folder / FILE_NAME).write_text(unit.text, encoding="utf-8")
         for name, text in preprocessor.headers.items():
             (given / name).write_text(text, encoding="utf-8")
         command = [*preprocessor.command, "-dD", "-dI", "-w", f"-isystem{given}", f"-idirafter{deepest}"]
@@ -94,7 +94,7 @@ def expand(unit: Unit, preprocessor: Preprocessor) -> Expansion:
         for _ in range(_MOST_RUNS):
             for name in names:
                 _write_blank(deepest / name, blanks, "" if name in granted else if_there(granted))
-            run = subprocess.run([*command, SOURCE_NAME], cwd=folder, capture_output=True, check=False)
+            run = subprocess.run([*command, FILE_NAME], cwd=folder, capture_output=True, check=False)
             output, log = run.stdout.decode(errors="replace"), run.stderr.decode(errors="replace")
             found = _NOT_FOUND.search(log)
             if not found or (name := found[1] or found[2]) in names:

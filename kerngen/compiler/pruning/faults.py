@@ -43,7 +43,10 @@ def faults_in(log: str, selection: Selection) -> list[Fault]:
     for message, following in zip(messages, [*messages[1:], None], strict=False):
         if message[4] == "error":
             text = _SUMMARY.sub("", log[message.start() : following.start() if following else None]).rstrip()
-            line, file = [(message[2] or message[3], ""), *_INSTANTIATED.findall(text)][-1]
+            line, file = [
+                (message[2] or message[3], ""),
+                *_INSTANTIATED.findall(text.partition("detected during")[2]),
+            ][-1]
             found += _laid(text, expansion.spans(file or message[1], int(line)), selection)
     return found
 

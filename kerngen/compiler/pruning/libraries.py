@@ -43,6 +43,8 @@ _TAKEN_FOR_GRANTED = {
     "cuda_bf16.h": r"(__)?nv_bfloat162?|__\w*bfloat16\w*",
     "cuda_fp8.h": r"__nv_\w*fp8\w*",
 }
+COMMON = "algorithm", "cstddef", "cstdint", "cstdio", "functional", "limits", "type_traits", "utility"
+
 _CUB_PRIMITIVE = re.compile(r"cub/(?:block|warp|thread)/(\w+)\.cuh")
 
 

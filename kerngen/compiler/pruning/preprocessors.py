@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kerngen import settings
 from kerngen.compiler.compatibility import Version
 from kerngen.compiler.toolkit import C_HEADERS, header_folders
-from kerngen.compiler.unit import SOURCE_NAME, Diagnostics, Unit
+from kerngen.compiler.unit import FILE_NAME, Diagnostics, Unit
 
 _AS_GCC = {
     "-D|--define-macro=": "-D",
@@ -28,7 +28,7 @@ class Preprocessor(NamedTuple):
 
 def from_dry_run(steps: str) -> Preprocessor:
     """The first of the steps that nvcc lists."""
-    if not (step := re.search(rf'^#\$ (.* -E .*) "{SOURCE_NAME}" -o .*', steps, re.M)):
+    if not (step := re.search(rf'^#\$ (.* -E .*) "{FILE_NAME}" -o .*', steps, re.M)):
         raise Diagnostics(f"error: these options leave nvcc nothing to compile.\n{steps}")
     return Preprocessor(shlex.split(step[1]))
 

@@ -7,10 +7,11 @@ from typing import Literal
 
 from kerngen.compiler.pruning.declarations import Declaration, declarations, only_code
 from kerngen.compiler.pruning.expansion import Expansion, SystemInclude
-from kerngen.compiler.pruning.libraries import if_there, needed_headers, taken_for_granted
+from kerngen.compiler.pruning.libraries import COMMON, if_there, needed_headers, taken_for_granted
 
 # How much of a declaration is compiled. A deleted function still takes part in overload resolution.
-Form = Literal["whole", "prototype", "deleted", "absent"]
+# So does one that is set apart in a namespace, where a call of it is ambiguous with what it would redefine.
+Form = Literal["whole", "prototype", "deleted", "apart", "absent"]
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\s*[(<]")
@@ -78,7 +79,7 @@ class Selection:
         self._pending = list(outline.roots)
         self._device_methods = {
             name
-            for each in _with_members(outline.declarations)
+            for each in with_members(outline.declarations)
             if each.kind == "function"
             for name in each.names
         }
@@ -119,7 +120,7 @@ class Selection:
 
     def _headers(self, include: SystemInclude, words: set[str]) -> list[str]:
         if include.is_missing:
-            return taken_for_granted(words)
+            return [*taken_for_granted(words), *(() if self._is_lean else COMMON)]
         return needed_headers(include.name, include.nested, words) if self._is_lean else [include.name]
 
     def _register(self, each: Declaration) -> None:
@@ -200,8 +201,10 @@ class Selection:
             if form == "whole":
                 yield from self._cuts(each.members)
             else:
+                if form == "apart":
+                    yield each.start, each.start, "inline namespace kerngen_apart { "
                 start = each.start if form == "absent" else each.body
-                ending = {"absent": "", "prototype": ";", "deleted": " = delete;"}[form]
+                ending = {"absent": "", "prototype": ";", "deleted": " = delete;", "apart": "; }"}[form]
                 yield (
                     start,
                     each.end,
@@ -209,7 +212,7 @@ class Selection:
                 )
 
 
-def _with_members(among: Sequence[Declaration]) -> Iterator[Declaration]:
+def with_members(among: Sequence[Declaration]) -> Iterator[Declaration]:
     for each in among:
         yield each
-        yield from _with_members(each.members)
+        yield from with_members(each.members)

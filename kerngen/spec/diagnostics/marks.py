@@ -8,13 +8,13 @@ MARK = "FILL_IN"
 
 # By the nearest key above the mark that is one of these.
 _WANTED = {
-    "shape": "write the extents of {owner}, as a list over the integer arguments, such as [n] or [rows, columns]",
+    "shape": "write the extents of {owner}, as a list over the integer arguments, such as [rows, columns]",
     "block": "write the threads in a block, as the launch gives them, such as 256 or [16, 16]",
     "grid": "write the blocks in the grid, as the launch gives them, such as ceil_div(n, 256)",
     "dynamic_shared": "write the bytes of the extern __shared__ array, which are the launch's third value",
     "problems": "write a small value of {key} to check the kernel at, such as 100",
     "tunables": "list the values of {key} to try, such as [16, 32]",
-    "derived": "write the C++ for the template parameter {key}, as text in both quotes, such as \"'Op::Sum'\"",
+    "derived": "write the C++ for the template parameter {key}, in both quotes, such as \"'Op::Sum'\"",
     "args": "write the type of {key}, such as float32",
     **dict.fromkeys(("in", "out", "inout"), "write the type of the elements of {owner}, such as float32"),
 }

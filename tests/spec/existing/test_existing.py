@@ -104,18 +104,23 @@ def test_a_false_macro_that_is_only_tested_stays_undefined_and_defaults_give_way
         ("variants.yaml", "source:", "template:", "'defines' is for an existing file"),
         ("variants.yaml", "block: t", "shared: {}\n        block: t", "'shared' applies only to a template"),
         ("variants.yaml", "factor, x]", "factor, x: int64]", "'x' has its type already"),
-        (
-            "scale.cu",
-            "struct S",
-            "texture<float, 1> tex;\nstruct S",
-            r"(?s)cu:9: .*\+ +tex1Dfetch<float>\(tex, i",
-        ),
     ],
 )
 def test_mistakes_need_no_compiler(macros, file, old, new, message):
     edit(macros / file, old, new)
     with pytest.raises(kerngen.MatrixError, match=message):
         _ = kerngen.load(macros)[NAME].source
+
+
+def test_a_texture_reference_matters_only_to_the_kernel_that_reads_it(tmp_path):
+    text = """texture<float, 1> old;
+        __global__ void other(int* y) { *y = tex1Dfetch(old, 0); }
+        __global__ void run(int* y) { *y = 1; }"""
+    assert compile_for(kerngen.load(existing(tmp_path, text))["probe"], "sm_90a")
+    with pytest.raises(kerngen.MatrixError, match=r"(?s)probe\.cu:1: .*\+ +tex1Dfetch<float>\(old, i"):
+        compile_for(
+            kerngen.load(existing(tmp_path, text, kernels="other: {block: 1, grid: 1}"))["probe"], "sm_90a"
+        )
 
 
 def test_a_texture_reference_in_a_template_or_in_a_dead_branch(axpy, macros):

@@ -1,0 +1,1 @@
+"""Draft a family from an existing `.cu` file."""
