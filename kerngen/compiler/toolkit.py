@@ -11,7 +11,7 @@ from pathlib import Path
 # NVRTC has the C library's functions built in, but none of its headers. CCCL has their types and limits.
 _C_LIBRARY = {
     **dict.fromkeys(("assert", "stddef", "stdio", "stdlib", "string", "time"), ""),
-    **{name: f"#include <cuda/std/c{name}>\n" for name in ("float", "limits", "stdint")},
+    **{name: f'extern "C++" {{\n#include <cuda/std/c{name}>\n}}\n' for name in ("float", "limits", "stdint")},
     "math": """#include <math_constants.h>
 #ifndef INFINITY
 #define INFINITY CUDART_INF_F

@@ -132,6 +132,16 @@ def test_an_old_definition_of_what_cuda_now_has_matters_only_if_it_is_called():
         compiled(text.replace("TYPE", "double"))
 
 
+def test_of_cub_only_the_primitives_that_are_named_are_compiled(nvrtc):
+    text = """
+        #include <cub/cub.cuh>  // which NVRTC refuses as a whole
+        __global__ void run(int* y) {
+            __shared__ cub::WarpScan<int>::TempStorage space;
+            cub::WarpScan<int>(space).InclusiveSum(*y, *y);
+        }"""
+    assert b"shfl.sync.up" in compiled(text, Nvrtc("compute_90", "ptx")).code
+
+
 def test_a_header_may_have_the_name_that_compilers_know_the_source_by(tmp_path):
     (tmp_path / "kernel.cu").write_text("\n\n__global__ void run(int* y) { *y = oops; }")
     with pytest.raises(kerngen.CompileError, match=rf"It comes from .*\n.*\n{tmp_path}/kernel.cu\(3\).*oops"):

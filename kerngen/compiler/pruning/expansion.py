@@ -32,7 +32,7 @@ class SystemInclude:
     end: int
     name: str
     nested: list[str] = field(default_factory=list)  # all that it includes in turn
-    is_missing: bool = False
+    is_missing: bool = False  # or one of those is
 
 
 class Segment(NamedTuple):

@@ -67,11 +67,16 @@ def needed_headers(header: str, nested: Collection[str], words: Collection[str])
         folded = {word.lower() for word in words}
         parts = filter(None, map(_CUB_PRIMITIVE.fullmatch, nested))
         used = list(dict.fromkeys(part[0] for part in parts if part[1].replace("_", "") in folded))
-    if not used and _is_used(header, "\n".join(words)):
+    if not used and (_signs(header) is None or is_wanted(header, words)):
         return [header]
     return [*(name for name in taken_for_granted(words) if name in nested), *used]
 
 
-def _is_used(header: str, words: str) -> bool:
-    signs = next((signs for names, signs in _SIGNS_OF_USE.items() if re.fullmatch(names, header)), ".*")
-    return bool(signs and re.search(f"^(?:{signs})$", words, re.M))
+def is_wanted(header: str, words: Collection[str]) -> bool:
+    """Whether code with these words shows that it uses this slow header."""
+    signs = _signs(header)
+    return bool(signs and re.search(f"^(?:{signs})$", "\n".join(words), re.M))
+
+
+def _signs(header: str) -> str | None:
+    return next((signs for names, signs in _SIGNS_OF_USE.items() if re.fullmatch(names, header)), None)

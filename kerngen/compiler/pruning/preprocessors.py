@@ -38,6 +38,7 @@ def like_nvrtc(unit: Unit, arch: str, version: Version) -> Preprocessor:
     capability = re.sub(r"\D", "", arch)
     macros = [
         *("__CUDACC__", "__CUDACC_RTC__", "__NVCC__", "__LP64__"),
+        "__CUDA_RUNTIME_H__",  # that header is built in
         *(f"__CUDA_ARCH__={capability}0", f"__CUDA_ARCH_LIST__={capability}0"),
         *(f"__CUDACC_VER_MAJOR__={version.major}", f"__CUDACC_VER_MINOR__={version.minor}"),
         f"CUDART_VERSION={1000 * version.major + 10 * version.minor}",

@@ -7,7 +7,7 @@ from typing import Literal
 
 from kerngen.compiler.pruning.declarations import Declaration, declarations, only_code
 from kerngen.compiler.pruning.expansion import Expansion, SystemInclude
-from kerngen.compiler.pruning.libraries import COMMON, if_there, needed_headers, taken_for_granted
+from kerngen.compiler.pruning.libraries import COMMON, if_there, is_wanted, needed_headers, taken_for_granted
 
 # How much of a declaration is compiled. A deleted function still takes part in overload resolution.
 # So does one that is set apart in a namespace, where a call of it is ambiguous with what it would redefine.
@@ -119,6 +119,14 @@ class Selection:
         return _DEFINITION.sub(lambda match: "" if match[1] in left else match[0], source)
 
     def _headers(self, include: SystemInclude, words: set[str]) -> list[str]:
+        if (
+            include.is_missing
+            and include.name not in self.outline.expansion.missing
+            and is_wanted(include.name, words)
+        ):
+            return needed_headers(
+                include.name, include.nested, words
+            )  # perhaps without the part that is missing
         if include.is_missing:
             return [*taken_for_granted(words), *(() if self._is_lean else COMMON)]
         return needed_headers(include.name, include.nested, words) if self._is_lean else [include.name]
