@@ -56,8 +56,7 @@ _FOR_THE_HOST_TOO = re.compile(r"cub/cub\.cuh|cub/device/|thrust/")
 _NVRTC_OPENING = """#ifndef CUDART_VERSION
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__*1000+__CUDACC_VER_MINOR__*10)
 #endif
-#if __has_include(<cuda_device_runtime_api.h>)
-#include <cuda_device_runtime_api.h>
+#if __has_include(<math_constants.h>)
 #include <limits.h>
 #include <math.h>
 #endif

@@ -167,7 +167,7 @@ def test_doctor_names_an_old_toolkit(install, capsys, monkeypatch):
     from kerngen.cli import upkeep
 
     install("13.0", "11.8", "13.0")
-    monkeypatch.setenv("KERNGEN_BACKEND", "emulator")
+    monkeypatch.setattr(upkeep, "_trial", lambda: "these compilers only pose")
     upkeep.doctor(as_json=True)
     checks = {each["check"]: each for each in json.loads(capsys.readouterr().out)}
     assert checks["PyCUDA compiler"]["status"] == "unavailable"
