@@ -12,10 +12,10 @@ from tests.support import command, edit, sweep
 SCALE = """
 #include <cublas_v2.h>
 #ifndef ITEMS
-#define ITEMS 2
+#define ITEMS (4 / 2)
 #endif
 #define WARP 32
-#define UNRELATED 5
+#define N 5
 #ifdef USE_DOUBLE
 typedef double real;
 #else
@@ -23,7 +23,7 @@ typedef float real;
 #endif
 struct Extent { int n; real factor; };
 
-__global__ void other(float* y) { *y = UNRELATED; }
+__global__ void other(float* y) { *y = N; }
 
 namespace blas {
 template <typename T, int THREADS>
@@ -58,7 +58,7 @@ def test_a_draft_says_what_it_lacks_and_then_sweeps_clean(tmp_path, backend):
         "in_": {"in": "dtype", "shape": "FILL_IN"},
         "out": {"out": "dtype", "shape": "FILL_IN"},
     }
-    assert "The file fixes WARP = 32." in (folder / "variants.yaml").read_text()
+    assert "The file fixes WARP=32." in (folder / "variants.yaml").read_text()
 
     with pytest.raises(kerngen.MatrixError, match="FILL_IN in 6 place") as caught:
         kerngen.load(folder)

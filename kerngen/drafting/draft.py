@@ -18,6 +18,7 @@ from kerngen.spec.diagnostics.marks import MARK
 from kerngen.spec.dtypes import DTYPES
 
 _MOST_ROUNDS = 3  # of defining macros that the compiler misses
+_MOST_FIXED = 8  # macros that a comment names
 _MOST_SWITCHES = 8  # that are tried, to see whether they change the signature
 
 
@@ -74,7 +75,7 @@ def draft(name: str, folder: Path, source: Source, wanted: str | None) -> dict[s
         "tunables": [each for each in knobs if each not in axes and each.kind != "text"],
         "texts": [each for each in knobs if each.kind == "text" and not each.values],
         "macros": [each for each in knobs if each.is_macro],
-        "fixed": fixed,
+        "fixed": [*fixed[:_MOST_FIXED], *["and more"] * (len(fixed) > _MOST_FIXED)],
         "arguments": arguments.declared,
         "passed": arguments.items,
         "sizes": [
@@ -128,11 +129,14 @@ def _follow(knob: Knob, flag: str, declared: list[Argument], base: list[str], ot
     if [(each.name, each.role) for each in others] != [(each.name, each.role) for each in declared]:
         return
     for argument, usual, other in zip(declared, base, others, strict=True):
-        if argument.dtype != usual or other.dtype in (usual, MARK):
+        if argument.dtype.split()[-1] != usual or other.dtype in (usual, MARK):
             continue
         if knob.kind == "switch":
-            argument.dtype, knob.values = f"{other.dtype} if {flag} else {usual}", ["false", "true"]
-        elif (usual, other.dtype) == (knob.values[0], _other_type(knob)):
+            argument.dtype, knob.values = (
+                f"{argument.dtype.removesuffix(usual)}{other.dtype} if {flag} else {usual}",
+                ["false", "true"],
+            )
+        elif (argument.dtype, other.dtype) == (knob.values[0], _other_type(knob)):
             argument.dtype = flag
 
 

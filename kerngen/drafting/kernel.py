@@ -119,6 +119,7 @@ class Kernel:
     def errors(self, after: str = "", has_body: bool = True) -> str:
         """The compiler's, on the kernel with this text after it."""
         source = (self.selection if has_body else self.signature).source()
+        source += "".join(f"\n#undef {name}" for name in re.findall(r"^#define (\w+)", source, re.M))
         options = (*self._unit.options, "-Xcudafe=--error_limit=10000")
         try:
             self._toolchain.compile(replace(self._unit, source=f"{source}\n{after}", options=options))

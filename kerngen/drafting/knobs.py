@@ -9,10 +9,10 @@ from typing import Literal
 from kerngen.compiler.pruning.selection import Selection
 from kerngen.drafting.kernel import Kernel, Source, declared_name
 from kerngen.spec.dtypes import DTYPES, dtype_name
+from kerngen.spec.existing.conditions import integer_value
 from kerngen.spec.existing.preprocess import MAX_LINES, Files, Line
 
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
-_NUMBER = re.compile(r"\(?\s*(-?(?:0|[1-9]\d*))[uUlL]*\s*\)?")
 _INTEGER_TYPE = re.compile(r"\b(u?int\w*|unsigned|long|short|size_t|\w+_int_t)\b")
 _OF_OTHER_SYSTEMS = re.compile("ROCM|HIP|MUSA|SYCL|OPENCL|WIN32|WIN64")
 _OF_PRECISION = re.compile("DOUBLE|SINGLE|FLOAT|HALF|PREC|FP[0-9]|BF16")
@@ -52,14 +52,14 @@ def template_knobs(kernel: Kernel) -> list[Knob]:
         elif re.search(r"\bbool\b", parameter.code):
             knob = Knob(name, "switch", [given[-1]] if given[-1] in ("true", "false") else ["false", "true"])
         elif _INTEGER_TYPE.search(parameter.code) and "(" not in parameter.code:
-            knob = Knob(name, "number", [found[1] for found in map(_NUMBER.fullmatch, given) if found][:1])
+            knob = Knob(name, "number", [*filter(None, map(_number, given))][:1])
         else:
             knob = Knob(name, "text")
         if knob.kind == "text":
             knob.values = [text for text in given if text and _is_known(text, kernel, own)][:1]
         knob.values = list(dict.fromkeys(knob.values))
         knobs.append(knob)
-        is_simple = _dtype(given[-1]) or _NUMBER.fullmatch(given[-1]) or given[-1] in ("true", "false")
+        is_simple = _dtype(given[-1]) or _number(given[-1]) or given[-1] in ("true", "false")
         needed = len(knobs) if parameter.default is None or is_simple else needed
     return knobs[:needed]
 
@@ -105,21 +105,26 @@ def file_macros(source: Source, kernel: Kernel) -> tuple[list[Knob], list[str]]:
     pairs = [line.rest.split() for line, _ in lines if line.directive == "define"]
     setters = {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and pair[1] in tested - usage.defined}
     values = {word for pair in pairs for word in _WORD.findall(" ".join(pair[1:]))}
-    switches = {name for name in tested - usage.defined - values if not _OF_OTHER_SYSTEMS.search(name)}
+    aliases = {
+        pair[1] for pair in pairs if len(pair) == 2 and pair[0] in tested_near and pair[1].isidentifier()
+    }
+    aliases -= {"true", "false"}
+    tested_near |= aliases
+    switches = {
+        name for name in ((tested - values) | aliases) - usage.defined if not _OF_OTHER_SYSTEMS.search(name)
+    }
 
     knobs, fixed = [], []
     for name in _reaching(lines, kernel.selection):
         text = defined.get(name, "").strip()
-        number = _NUMBER.fullmatch(text)
+        number = _number(text)
         if name.startswith("_") or re.search(rf"^#define {name}\b", expansion.system_text, re.M):
             continue
         if (name in usage.defaults or name in setters) and (number or _dtype(text)):
             macro = name if name in usage.defaults else setters[name]
-            knobs.append(
-                Knob(macro, "number" if number else "type", [number[1] if number else _dtype(text)], True)
-            )
+            knobs.append(Knob(macro, "number" if number else "type", [number or _dtype(text)], True))
         elif number:
-            fixed.append(f"{name} = {number[1]}")
+            fixed.append(f"{name}={number}")
         elif name in switches and (
             name in tested_near or (name in in_signature and _OF_PRECISION.search(name))
         ):
@@ -174,6 +179,11 @@ def _is_known(text: str, kernel: Kernel, own: set[str]) -> bool:
     """Whether these template arguments mean the same outside the function that gives them."""
     words = set(_WORD.findall(text))
     return not words & own and bool(words & kernel.outline.by_name.keys())
+
+
+def _number(text: str) -> str:
+    value = None if text.strip() in ("true", "false") else integer_value(text, {})
+    return "" if value is None else str(value)
 
 
 def _dtype(text: str) -> str:

@@ -135,9 +135,10 @@ def test_an_old_definition_of_what_cuda_now_has_matters_only_if_it_is_called():
 def test_of_cub_only_the_primitives_that_are_named_are_compiled(nvrtc):
     text = """
         #include <cub/cub.cuh>  // which NVRTC refuses as a whole
+        using WarpScan = cub::WarpScan<int>;
         __global__ void run(int* y) {
-            __shared__ cub::WarpScan<int>::TempStorage space;
-            cub::WarpScan<int>(space).InclusiveSum(*y, *y);
+            __shared__ WarpScan::TempStorage space;
+            WarpScan(space).InclusiveSum(*y, *y);
         }"""
     assert b"shfl.sync.up" in compiled(text, Nvrtc("compute_90", "ptx")).code
 

@@ -160,6 +160,7 @@ def _read(output: str, expansion: Expansion, is_cudas: Callable[[str], bool], bl
     nested: dict[str, list[str]] = {}
     for each in candidates:
         each.name = each.name if each.name in system_names else ""
+        each.is_missing |= each.name in expansion.missing
         each.nested = nested.setdefault(each.name, each.nested)
     expansion.includes, expansion.text, expansion.system_text = candidates, "".join(own), "".join(system)
     return expansion

@@ -97,12 +97,11 @@ class Selection:
         expansion, text = self.outline.expansion, self.outline.expansion.text
         edits = list(self._cuts(self.outline.declarations))
         kept = [each for each in self.outline.declarations if each in self.forms]
-        foreign = self.words - self.outline.by_name.keys()
         for include in expansion.includes:
             if not include.name:
                 edits.append((include.start, include.end, ""))
             elif not any(each.start < include.start < each.end for each in kept):
-                names = self._headers(include, foreign)
+                names = self._headers(include)
                 if names != [include.name]:
                     file, line = expansion.place(include.start)
                     edits.append((include.start, include.end, f'{if_there(names)}#line {line} "{file}"\n'))
@@ -118,18 +117,18 @@ class Selection:
         left = set(_WORD.findall(only_code(source)))
         return _DEFINITION.sub(lambda match: "" if match[1] in left else match[0], source)
 
-    def _headers(self, include: SystemInclude, words: set[str]) -> list[str]:
-        if (
-            include.is_missing
-            and include.name not in self.outline.expansion.missing
-            and is_wanted(include.name, words)
-        ):
-            return needed_headers(
-                include.name, include.nested, words
-            )  # perhaps without the part that is missing
-        if include.is_missing:
-            return [*taken_for_granted(words), *(() if self._is_lean else COMMON)]
-        return needed_headers(include.name, include.nested, words) if self._is_lean else [include.name]
+    def _headers(self, include: SystemInclude) -> list[str]:
+        name, outline = include.name, self.outline
+        if include.is_missing and (name in outline.expansion.missing or not is_wanted(name, self.words)):
+            granted = taken_for_granted(self.words - outline.by_name.keys())
+            return granted if self._is_lean else [*granted, *COMMON]
+
+        # A library may well serve without the part of it that is missing.
+        return (
+            needed_headers(name, include.nested, self.words)
+            if self._is_lean or include.is_missing
+            else [name]
+        )
 
     def _register(self, each: Declaration) -> None:
         """Says on what occasion a declaration at namespace scope is needed."""

@@ -26,6 +26,11 @@ _UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "-": operator.neg
 
 def holds(condition: str, macros: Macros) -> bool | None:
     """None if it takes more to tell, such as a function-like macro or the compiler's own."""
+    value = integer_value(condition, macros)
+    return None if value is None else bool(value)
+
+
+def integer_value(condition: str, macros: Macros) -> int | None:
     try:
         tokens = [
             token for token, _ in zip(_expanded(condition, macros, ()), range(_MAX_TOKENS), strict=False)
@@ -34,7 +39,7 @@ def holds(condition: str, macros: Macros) -> bool | None:
         value = _binary(tokens, 0) if len(tokens) < _MAX_TOKENS else None
     except (ArithmeticError, IndexError, RecursionError, ValueError):
         return None
-    return None if tokens or value is None else bool(value)
+    return None if tokens or value is None else int(value)
 
 
 def _expanded(text: str, macros: Macros, within: tuple[str, ...]) -> Iterator[str]:
