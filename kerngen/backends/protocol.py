@@ -109,7 +109,7 @@ class Queue(Protocol):
     def time(self, work: Callable[[], object]) -> float:
         """The seconds that the device spends on what `work` puts on this queue's stream. Waits for it."""
 
-    def admit(self, address: int, size: int) -> None:
+    def admit(self, address: int, size: int, writable: bool) -> None:
         """Kernels may touch this memory of the caller's. Only the emulator needs to be told."""
 
     def watch(self, bounds: Bounds) -> None:

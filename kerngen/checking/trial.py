@@ -47,7 +47,7 @@ class Trial:
         device = self.context.device
         right, has_content = 0, False
         if self.passes:
-            self.passes.start_variant()
+            self.passes.start_variant(self.variant.source)
         for problem in problems:
             self.announce("reference", self._label(problem, problem.scalars))
             arguments = self._arguments(problem)

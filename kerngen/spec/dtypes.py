@@ -83,6 +83,8 @@ DTYPES = {
     )
 }
 
+NARROW_FLOATS = tuple(name for name, dtype in DTYPES.items() if dtype.is_narrow)
+
 _C_NAMES = {
     **{dtype.c_type: name for name, dtype in DTYPES.items()},
     **{"char": "int8", "long": "int64", "size_t": "uint64", "cuComplex": "complex64"},

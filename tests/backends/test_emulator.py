@@ -155,3 +155,10 @@ def test_settings_are_checked(monkeypatch):
     assert kerngen.Registry(backend="emulator").backend == "emulator"
     monkeypatch.delenv("KERNGEN_BACKEND")
     assert kerngen.Registry().backend == ("cuda" if gpu_count() else "emulator")
+
+
+def test_a_write_to_read_only_memory_is_an_error(tmp_path):
+    family(tmp_path, "args: {x: {in: int32, shape: [1]}, y: {out: int32, shape: []}}", "*(int*)x = *y = 1;")
+    np.zeros(1, "int32").tofile(tmp_path / "x")
+    with pytest.raises(kerngen.BackendError, match="in no writable array"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"](x=np.memmap(tmp_path / "x", "int32", "r"))

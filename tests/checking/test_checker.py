@@ -28,6 +28,9 @@ RIGHT = {
     "unchanged": SHARED
     + "s[t] = x[t];\n__syncthreads();\n((volatile float*)s)[t] = x[t];\ny[63 - t] = s[63 - t];",
     "large_locals": "float a[52], b[60], c[9];\na[t % 52] = b[t % 60] = c[t % 9] = x[t];\ny[t] = a[t % 52];",
+    "across_rows": "__shared__ float s[9][8];\nconst int one = gridDim.x;\n(&s[one][0])[t] = x[t];\n"
+    "y[t] = s[one + t / 8][t % 8];",
+    "local_vector": "float one[1], four[4];\none[t / 64] = 1;\n*(float4*)four = {x[t]};\ny[t] = four[0] * *one;",
     "atomics": SHARED
     + "if (!t) s[0] = 0;\n__syncthreads();\natomicAdd(s, 1);\n__syncthreads();\ny[t] = x[t] * s[0] / 64;",
     "padding": "__shared__ Padded p[64];\np[t].value = x[t];\nPadded own = p[t];\ny[t] = own.value;",
@@ -65,6 +68,11 @@ WRONG = {
     "by_memcpy": ("memcpy(y + t, x + t, 8);", r"thread 63 reads x\[64\]", ["memcpy"]),
     "null_pointer": ("float* p = nullptr;\n*p = 1;", "thread 0 writes the address 0x0", ["*p = 1"]),
     "local_array": ("float own[4];\nown[t] = 1;", "thread 4 uses the index 4,", ["own[t]"]),
+    "row_overrun": (
+        "__shared__ float s[3][31];\ns[t / 32][t % 32] = 1;\ny[t] = x[t];",
+        "thread 31 uses the index 31, outside its array's extent. That is in one row",
+        ["s[t / 32]"],
+    ),
     "shared_index": (SHARED + "s[t - 1] = 1;", "thread 0 writes byte -4 of s", ["s[t - 1]"]),
     "shared_pointer": (
         "__shared__ float s[256], next[256];\nnext[t] = 1;\nfloat* p = s;\np[t + 193] = 1;",

@@ -118,7 +118,7 @@ class CudaQueue:
             driver.cuEventDestroy(before)
             driver.cuEventDestroy(after)
 
-    def admit(self, address: int, size: int) -> None:
+    def admit(self, address: int, size: int, writable: bool) -> None:
         pass
 
     def watch(self, bounds: Bounds) -> None:

@@ -136,7 +136,7 @@ class _Queue:
             self._held.append(aligned(size, 0xFF))
         except (MemoryError, ValueError):
             raise DeviceMemoryError(f"The emulator has no room for {size:,} bytes of scratch.") from None
-        self.admit(address := self._held[-1].ctypes.data, size)
+        self.admit(address := self._held[-1].ctypes.data, size, True)
         return address
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
@@ -173,8 +173,8 @@ class _Queue:
         work()
         return time.perf_counter() - start
 
-    def admit(self, address: int, size: int) -> None:
-        self._reach.admit(address, size)
+    def admit(self, address: int, size: int, writable: bool) -> None:
+        self._reach.admit(address, size, writable)
 
     def watch(self, bounds: Bounds) -> None:
         self._reach.watched.append(bounds)

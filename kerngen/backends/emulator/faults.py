@@ -32,9 +32,10 @@ class Scene(NamedTuple):
 
 
 class InterpreterFault(KernelFault):
+    kind: Kind
     steps = 0  # the instructions that ran before it
     excuse: Callable[[], None] | None = (
-        None  # if the optimiser may have made it, what lets it pass from then on
+        None  # if the source may be innocent of it, what lets it pass from then on
     )
 
 
@@ -55,11 +56,11 @@ def kernel_fault(report: Report, scene: Scene, excuse: Callable[[int], None]) ->
     }
     what = _describe(report, scene, *[*threads, "the others"][:2])
     fault = InterpreterFault(f"{what}\nThat is in block {blocks[0]} of {scene.symbol}.", sites)
-    fault.steps = report.steps
+    fault.kind, fault.steps = kind, report.steps
 
     # The optimiser loads early what a branch may never use, and it copies barriers.
     reader = next((party for party in parties if not party.writes), None)
-    if reader and kind in (Kind.RACE, Kind.UNWRITTEN, Kind.TWO_BARRIERS):
+    if reader and kind in (Kind.RACE, Kind.UNWRITTEN, Kind.TWO_BARRIERS, Kind.BAD_SUBSCRIPT):
         fault.excuse = partial(excuse, reader.chain[0])
     return fault
 
@@ -75,11 +76,12 @@ def _describe(report: Report, scene: Scene, first: str, second: str) -> str:
         case Kind.READ_ONLY if scene.watched:
             return f"Write to an input: {action}."
         case Kind.READ_ONLY:
-            return f"Out of bounds: {action} ({report.size} bytes)."
-        case Kind.BAD_INDEX:
+            return f"Out of bounds: {action} ({report.size} bytes), which is in no writable array."
+        case Kind.BAD_INDEX | Kind.BAD_SUBSCRIPT:
+            array = "a local variable" if report.kind == Kind.BAD_INDEX else "one row of an array"
             return (
                 f"Out of bounds: {first} uses the index {report.value}, outside its array's extent. "
-                f"That is a local variable, and the access has {report.size} bytes."
+                f"That is in {array}, in steps of {report.size} bytes."
             )
         case Kind.MISALIGNED:
             return f"Misaligned access: {first} needs {report.value}-byte alignment at {place}."
@@ -119,7 +121,7 @@ def _name_address(address: int, scene: Scene) -> str:
     """In terms of the nearest array, if any is near."""
     window, low = divmod(address + (1 << 31), 1 << 32)
     if window >= LOCAL_WINDOW:
-        return "local memory outside its variables"
+        return "a place in its local memory"
     if window == SHARED_WINDOW:
         address = low - (1 << 31)
         address -= max(address >> RANK_BIT, 0) << RANK_BIT

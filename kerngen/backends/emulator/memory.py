@@ -29,14 +29,17 @@ class Reach:
     regions: list[bytes] = field(default_factory=list)
     textures: list[bytes] = field(default_factory=list)
 
-    def admit(self, address: int, size: int) -> None:
+    def admit(self, address: int, size: int, writable: bool) -> None:
         """A GPU lets a kernel read a little beyond an array, and the host's page has room for that."""
         if size > 0:
             start, end = (
                 address - address % TEXTURE_ALIGNMENT,
                 address + size + -(address + size) % TEXTURE_ALIGNMENT,
             )
-            self.regions += [REGION.pack(address, size, 0, True), REGION.pack(start, end - start, 0, False)]
+            self.regions += [
+                REGION.pack(address, size, 0, writable),
+                REGION.pack(start, end - start, 0, False),
+            ]
 
     def packed(self, is_checked: bool) -> bytes:
         if not (is_checked and self.watched):

@@ -4,18 +4,27 @@ The optimiser drops unused reads and local overruns, and gives unset variables a
 goes round a barrier look like one that returns. Unoptimised code shows those, but is many times slower.
 """
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from kerngen.backends.emulator.core import Kind
 from kerngen.backends.emulator.faults import InterpreterFault
 from kerngen.backends.emulator.memory import Reach
 from kerngen.backends.emulator.program import Kernel
 from kerngen.backends.protocol import Extents
+from kerngen.c_text import without_text
+from kerngen.compiler.unit import SOURCE_NAME
 
 # In instructions of a warp.
 _SMALL_PROBLEM = 100_000  # of optimised code
 _BUDGET = 3_000_000  # of unoptimised code, for all of a variant's small problems
 _EXPLAINABLE_PROBLEM = 5_000_000  # of optimised code, that has gone wrong
+
+_SUBSCRIPTS = re.compile(r"\]\s*\[")
+_POINTER = re.compile(r"[(,=]\s*&|\*\s*[)>]|\)\s*\[")
 
 _MOST_SHARED = 1 << 18  # that addresses have room for. Unoptimised code keeps unused arrays
 
@@ -29,9 +38,10 @@ class Passes:
     has_fallen_back: bool = False  # to optimised code, for lack of the other
     steps: int = 0
     budget: int = _BUDGET
+    source: str = ""
 
-    def start_variant(self) -> None:
-        self.budget = _BUDGET
+    def start_variant(self, source: str) -> None:
+        self.budget, self.source = _BUDGET, source
 
     def examine(self, attempt: Callable[[], str | None], is_first: bool) -> str | None:
         """`attempt` runs a problem afresh, and returns what is wrong with its outputs or raises a fault.
@@ -58,11 +68,26 @@ class Passes:
         return complaint
 
     def _run(self, attempt: Callable[[], str | None], is_unoptimised: bool) -> str | None:
-        self.is_unoptimised, self.has_fallen_back, self.steps = is_unoptimised, False, 0
-        try:
-            return attempt()
-        finally:
-            self.is_unoptimised = False
+        while True:
+            self.is_unoptimised, self.has_fallen_back, self.steps = is_unoptimised, False, 0
+            try:
+                return attempt()
+            except InterpreterFault as fault:
+                if fault.kind != Kind.BAD_SUBSCRIPT or not fault.excuse or self._is_subscript(fault):
+                    raise
+                fault.excuse()
+            finally:
+                self.is_unoptimised = False
+
+    def _is_subscript(self, fault: InterpreterFault) -> bool:
+        """Whether its statement has `a[i][j]`, and no address or cast by which a pointer may leave its row."""
+        lines = [line for chain in fault.sites.values() for line in chain]
+        for file, line in lines[:1]:
+            with suppress(OSError):
+                text = self.source if file == SOURCE_NAME else Path(file).read_text("utf-8", "replace")
+                statement = "\n".join(without_text(text).split("\n")[line - 1 :]).partition(";")[0]
+                return bool(_SUBSCRIPTS.search(statement)) and not _POINTER.search(statement)
+        return False
 
 
 @dataclass(frozen=True)
@@ -81,5 +106,5 @@ class Function:
             else:
                 passes.has_fallen_back = True
         passes.steps += kernel.run(
-            grid, block, shared, arguments, reach, passes.is_checked, not passes.is_unoptimised
+            grid, block, shared, arguments, reach, passes.is_checked, kernel is self.kernels[0]
         )

@@ -99,7 +99,7 @@ class Kernel:
         arguments: bytes,
         reach: Reach,
         is_checked: bool,
-        prints: bool,
+        is_optimised: bool,
     ) -> int:
         """Returns the number of instructions that its warps ran. Raises `KernelFault`."""
         image = self.image
@@ -125,7 +125,7 @@ class Kernel:
                 *block,
                 *self._cluster,
                 is_checked,
-                prints,
+                is_optimised,
                 end,
                 len(regions) // REGION.size,
                 len(reach.textures),

@@ -87,7 +87,7 @@ class RecordBuilder:
         self._areas: list[Area] = []
         self._offsets: list[tuple[int, int, int]] = []
         self._commands: list[Command] = []
-        self._admitted: tuple[tuple[int, Layout], ...] = ()
+        self._admitted: tuple[tuple[int, Layout, bool], ...] = ()
         self._callees: dict[object, tuple[Variant, Plan]] = {}
         self._unwritten: set[str] = set()
         self.arrays: Slots = {}  # of their addresses
@@ -245,7 +245,7 @@ class RecordBuilder:
     def _address(self, part: ArrayPart, slots: Slots) -> int:
         slot = self._offset(slots[part.name][0], part.offset)
         if self._context.device.emulated:
-            self._admitted += ((slot, part.layout),)
+            self._admitted += ((slot, part.layout, part.writable),)
         return slot
 
     def _offset(self, base: int, offset: int) -> int:

@@ -124,7 +124,7 @@ class Record(NamedTuple):
     offsets: Sequence[tuple[int, int, int]]  # a slot, that of an address, and the bytes to add to that
     commands: Sequence[Any]  # each a Command
     needs_queue: bool  # or else it has only launches, and no workspace
-    admitted: Sequence[tuple[int, Layout]]  # for the emulator, which refuses a pointer to anything else
+    admitted: Sequence[tuple[int, Layout, bool]]  # for the emulator, which refuses a pointer to anything else
 
     def row_for(self, addresses: list[int]) -> Row:
         """A new one, with these as the addresses of the first arrays."""
@@ -151,9 +151,9 @@ class Record(NamedTuple):
             row[slot] = moved[name] if moved else workspace + offset
         for slot, base, offset in self.offsets:
             row[slot] = row[base] + offset
-        for slot, layout in self.admitted:
+        for slot, layout, writable in self.admitted:
             low, high = layout.reach
-            queue.admit(row[slot] + low, high - low)
+            queue.admit(row[slot] + low, high - low, writable)
         for command in self.commands:
             command.enqueue(queue, row)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
-from kerngen.spec.dtypes import DTYPES, suggest_name
+from kerngen.spec.dtypes import DTYPES, NARROW_FLOATS, suggest_name
 from kerngen.spec.flags import Flag, Value, spell
 from kerngen.spec.specialise import MAX_SIZE, Size, Specialisation
 
@@ -72,7 +72,8 @@ def _size(name: str, node: Node) -> Size:
 
 def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:
     """Any text is a legal value, so a slip of the hand would otherwise make one."""
-    holds_dtypes = name == "dtype" or any(value in DTYPES for value in values if value != "bool")
+    also_words = "bool", *NARROW_FLOATS  # as in [float16, tf32]
+    holds_dtypes = name == "dtype" or any(value in DTYPES for value in values if value not in also_words)
     has_booleans = any(isinstance(value, bool) for value in values)
     for value in values:
         if isinstance(value, str) and _RUN_TOGETHER.fullmatch(value):

@@ -9,7 +9,7 @@ from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.batch import Batch
 from kerngen.spec.document import Node
-from kerngen.spec.dtypes import DTYPES
+from kerngen.spec.dtypes import DTYPES, NARROW_FLOATS
 from kerngen.spec.expression import (
     CONSTANTS,
     FUNCTIONS,
@@ -40,6 +40,7 @@ from kerngen.spec.reading.sources import auto_macros, define_entries, parse_defi
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
 _KEYS_WITH_EFFECT = "derived", "args", "let", "scratch", "options", "include_dirs"
 RESERVED = {"algorithm", "device", "stream", "kernel", "load", "type_of", "variant", *FUNCTIONS, *CONSTANTS}
+RESERVED -= {"ceil_log2", *NARROW_FLOATS}  # a family may take these for itself
 
 
 def parse_family(name: str, node: Node) -> Family:

@@ -8,7 +8,7 @@ import pytest
 
 import kerngen
 from kerngen.spec.reading.migration import MOVED_FUNCTIONS
-from tests.support import ROOT, sweep, whole
+from tests.support import ROOT, family, sweep, whole
 
 RELEASED = ROOT / "tests/samples/variants-1.yaml"
 
@@ -64,3 +64,13 @@ def test_a_variant_of_each_family_passes_its_check(copied, name):
     (copied / "gemm").mkdir()
     (copied / "gemm/reference.py").write_text("raise ValueError('this file is for something else')")
     assert sweep(copied, name, sanitize=False)[name].status == "passed"
+
+
+def test_names_that_have_gained_a_meaning_are_still_a_familys_to_take(tmp_path):
+    keys = """
+        tunables: {float16: [true], precision: [bfloat16, tf32]}
+        derived: {ceil_log2: 3 if float16 else 4}
+        args: {y: {out: int32, shape: []}}
+    """
+    family(tmp_path, keys, "*y = {{ ceil_log2 }};  // {{ precision }}")
+    assert "*y = 3;  // bfloat16" in next(iter(kerngen.load(tmp_path))).source

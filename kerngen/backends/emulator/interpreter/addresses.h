@@ -91,6 +91,8 @@ static Place locate(Step& step, int lane, u64 address, u32 size, u32 manner, con
     }
 
     alignment = alignment ? alignment : size;
+    // The optimiser keeps a local array in registers or aligns it, so a vector there needs only whole words.
+    if (high >= LOCAL_WINDOW && !request.is_optimised) alignment = least(alignment, 4u);
     if (low & (alignment - 1)) refuse(MISALIGNED, step, lane, address, size, manner, alignment);
     if (block && request.is_checked)
         check_shared(step, lane, *block, address, place.at - block->shared.data(), size, manner, static_cast<const char*>(data));
@@ -113,4 +115,14 @@ OPERATION(require_alignment)
     EACH_LANE(lane, step.mask & ALL_LANES >> (LANES - step.instruction->offset))
         if (step.source(0)[lane] % step.instruction->mode)
             refuse(MISALIGNED, step, lane, step.wide_source(0, lane), 0, 0, step.instruction->mode);
+}
+
+// The sources are a distance into a row, the row's bytes, and those of one step.
+OPERATION(require_within_row)
+{
+    EACH_LANE(lane, step.instruction->mode & EXCUSED ? 0 : step.mask) {
+        const u64 distance = step.wide_source(0, lane);
+        const u32 size = step.source(3)[lane];
+        if (distance >= step.source(2)[lane]) refuse(BAD_SUBSCRIPT, step, lane, 0, size, 0, s64(distance) / size);
+    }
 }

@@ -8,39 +8,54 @@ constexpr int MAX_WORDS = 8;
 
 static inline u32 size_of(const Step& step) { return step.instruction->mode & 0xff; }
 
-// The usual case of an unchecked run: all lanes are aligned, and in one array. Idle lanes get a harmless place.
-static inline bool locate_all(Step& step, u32 size, bool writes, char* (&places)[LANES])
+// The usual cases, in which all lanes are aligned and in one array. Idle lanes get a harmless place.
+
+static inline bool locate_in_shared(Step& step, u32 size, bool writes, char* (&places)[LANES])
 {
-    const u32 mode = step.instruction->mode, mask = step.mask;
-    if (is_checked(step) || mode & (VOLATILE | ATOMIC)) return false;
-    const Plane &low = step.source(0), &high = step.source(1);
-    const int offset = step.instruction->offset;
-
-    if (mode & WINDOWED) {
-        const u32* const array = step.launch.request.shared_arrays[0];
-        if (high[0] != SHARED_WINDOW || array[1] - array[0] < size) return false;
-        const u32 begin = array[0], last = array[1] - begin - size;
-        char* const base = step.block.shared.data();
-        u32 wrong = 0;
-        EVERY_LANE(lane) {
-            const u32 at = blended(mask, lane, low[lane] + offset, begin);
-            wrong |= (at - begin > last) | (at & (size - 1));
-            places[lane] = base + at;
-        }
-        return !wrong;
+    const Plane& low = step.source(0);
+    const u32 mask = step.mask, offset = step.instruction->offset, number = (low[first_lane(mask)] + offset) >> OFFSET_BITS;
+    const u32* const array = step.launch.request.shared_arrays[number % SHARED_ARRAYS];
+    if (number >= SHARED_ARRAYS || array[0] + size > array[1]) return false;
+    const u32 begin = array[0], last = array[1] - begin - size, shift = offset - (number << OFFSET_BITS);
+    char* const base = step.block.shared.data();
+    Plane offsets;
+    u32 wrong = 0;
+    EVERY_LANE(lane) {
+        const u32 at = offsets[lane] = blended(mask, lane, low[lane] + shift, begin);
+        wrong |= (at - begin > last) | (at & (size - 1));
+        places[lane] = base + at;
     }
+    return !wrong && (!is_checked(step) || (!writes && !(step.instruction->mode & (GOES_ON | EXCUSED)) && !step.warp.copying_written && log_read(step, offsets, size)));
+}
 
-    const u64 first = address_of(step, first_lane(mask));
+static inline bool locate_in_global(Step& step, u32 size, bool writes, char* (&places)[LANES])
+{
+    const Plane &low = step.source(0), &high = step.source(1);
+    const u64 mask = step.mask, first = address_of(step, first_lane(mask)), offset = s64(step.instruction->offset);
     const Region* const region = first >> 32 < SHARED_WINDOW ? region_of(step.launch, first, size, writes) : nullptr;
-    if (!region) return false;
+    if (!region || region->size < size || (writes && !region->writable)) return false;
     const u64 begin = region->begin, last = region->size - size;
     u64 wrong = 0;
     EVERY_LANE(lane) {
-        const u64 at = u64(mask) >> lane & 1 ? (u64(high[lane]) << 32 | low[lane]) + offset : first;
+        const u64 at = mask >> lane & 1 ? (u64(high[lane]) << 32 | low[lane]) + offset : first;
         wrong |= (at - begin > last) | (at & (size - 1));
         places[lane] = reinterpret_cast<char*>(at);
     }
+    for (u32 word = 0; region->inside && !wrong && word < size; word += 4)
+        EVERY_LANE(lane) {
+            u32 inside;
+            memcpy(&inside, region->inside + (reinterpret_cast<u64>(places[lane]) - begin) + word, 4);
+            wrong |= inside ^ 0x01010101;
+        }
     return !wrong;
+}
+
+static inline bool locate_all(Step& step, u32 size, bool writes, char* (&places)[LANES])
+{
+    const u32 mode = step.instruction->mode;
+    if (size < 4 || size > 16 || mode & (VOLATILE | ATOMIC)) return false;
+    if (!(mode & WINDOWED)) return locate_in_global(step, size, writes, places);
+    return step.source(1)[0] == SHARED_WINDOW && locate_in_shared(step, size, writes, places);
 }
 
 // The usual case of unoptimised code: all lanes use the same words of their local memory, which are planes.
@@ -71,7 +86,7 @@ OPERATION(load)
 {
     const u32 size = size_of(step), manner = step.instruction->mode, words = step.instruction->results;
     char* places[LANES];
-    if (size >= 4 && size <= 16 && locate_all(step, size, false, places))
+    if (locate_all(step, size, false, places))
         return size == 4 ? load_rows<1>(step, places) : size == 8 ? load_rows<2>(step, places) : load_rows<4>(step, places);
 
     Plane values[MAX_WORDS];
@@ -95,7 +110,7 @@ OPERATION(store)
 {
     const u32 size = size_of(step), manner = step.instruction->mode | WRITES, words = (size + 3) / 4;
     char* places[LANES];
-    if (size >= 4 && locate_all(step, size, true, places)) {
+    if (locate_all(step, size, true, places)) {
         for (u32 word = 0; word < words; ++word) {
             const Plane& value = step.source(2 + word);
             EACH_LANE(lane, step.mask) memcpy(places[lane] + 4 * word, &value.words[lane], 4);

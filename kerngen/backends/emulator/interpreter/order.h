@@ -58,8 +58,10 @@ static void order_lanes(Cluster& cluster, Warp& warp, u32 lanes)
 static void settle(Cluster& cluster)
 {
     cluster.settled = cluster.now++;
-    for (Block& block : cluster.blocks)
+    for (Block& block : cluster.blocks) {
+        block.log.clear();
         for (Warp& warp : block.warps) warp.knowledge.assign(1, {ALL_LANES, {}});
+    }
 }
 
 static void order_block(Cluster& cluster, Block& block)

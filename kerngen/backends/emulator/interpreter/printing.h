@@ -50,10 +50,11 @@ static int print(Step& step, int lane, const char* format, u64 arguments)
     return count;
 }
 
+// Unoptimised code only repeats a run, so it prints nothing.
 OPERATION(print)
 {
     Plane counts = {};
-    EACH_LANE(lane, step.launch.request.prints ? step.mask : 0)
+    EACH_LANE(lane, step.launch.request.is_optimised ? step.mask : 0)
         counts[lane] = print(step, lane, text_at(step, lane, step.wide_source(0, lane)).data(), step.wide_source(2, lane));
     fflush(stdout);
     step.put(0, counts);

@@ -108,7 +108,7 @@ static void build_cluster(const Launch& launch, Cluster& cluster)
         Block& block = cluster.blocks.emplace_back();
         block.stacks.allocate(size_t(warps) * launch.kernel.stack_planes);
         block.shared.allocate(request.shared_bytes);
-        if (request.is_checked) block.cells.allocate(request.shared_bytes / 4 + 1);
+        if (request.is_checked) block.cells.allocate(request.shared_bytes / 16 + 1), block.summaries.allocate(request.shared_bytes / 16 + 1);
         memcpy(block.values, request.values, sizeof block.values);
         block.warps.resize(warps);
         for (u32 index = 0; index < warps; ++index) {

@@ -78,8 +78,8 @@ struct Texture {
 };
 
 enum Kind : int {
-    NO_FAULT, OUTSIDE, READ_ONLY, BAD_INDEX, MISALIGNED, RACE, UNWRITTEN, TWO_BARRIERS, SKIPPED_BARRIER, STUCK,
-    NOT_IN_MASK, PARTIAL_WARP, TRAP, ASSERTION, BAD_TEXTURE, BAD_CALL, STACK_OVERFLOW, NO_MEMORY,
+    NO_FAULT, OUTSIDE, READ_ONLY, BAD_INDEX, BAD_SUBSCRIPT, MISALIGNED, RACE, UNWRITTEN, TWO_BARRIERS, SKIPPED_BARRIER,
+    STUCK, NOT_IN_MASK, PARTIAL_WARP, TRAP, ASSERTION, BAD_TEXTURE, BAD_CALL, STACK_OVERFLOW, NO_MEMORY,
 };
 
 constexpr int MAX_CHAIN = 48;
@@ -100,7 +100,7 @@ constexpr int LAUNCH_VALUES = 16, SHARED_ARRAYS = 64;
 
 struct Request {
     u32 grid[3], block[3], cluster[3];
-    u32 is_checked, prints, shared_bytes, region_count, texture_count;
+    u32 is_checked, is_optimised, shared_bytes, region_count, texture_count;
     u32 values[LAUNCH_VALUES];            // of special registers. The first four are filled in for each block
     u32 shared_arrays[SHARED_ARRAYS][2];  // where each begins and ends
     const char* arguments;
@@ -177,10 +177,23 @@ struct Access {
     u16 thread, frame : 15, is_atomic : 1;
 };
 
-// A word of shared memory, or one of its bytes. Two readers are enough for any writer to differ from one.
+// 16 bytes of shared memory, a word or a byte. Two readers are enough for any writer to differ from one.
 struct Cell {
     Access write, reads[2];
-    u32 bytes;  // once a word has been accessed in parts, the number of the last of its four cells
+    u32 parts;  // once it has been accessed in parts, the number of the last of their four cells
+};
+
+// All that most reads need to know of 16 bytes.
+struct Summary {
+    u32 last_write, last_logged_read;
+    u32 written;  // a bit for each byte
+};
+
+// A warp's read that no write can race with yet. It reaches the cells only if a write comes before a barrier does.
+struct LoggedRead {
+    Plane offsets;
+    Access access;  // of the first lane
+    u32 lanes, size;
 };
 
 // Zeros, whose pages cost nothing until they are touched.
@@ -236,7 +249,9 @@ struct Block {
     Zeros<Plane> stacks;
     Zeros<char> shared;
     Zeros<Cell> cells;
-    std::vector<Cell> byte_cells;
+    Zeros<Summary> summaries;
+    std::vector<Cell> part_cells;
+    std::vector<LoggedRead> log;
     Barrier barriers[BARRIERS];
     u32 values[LAUNCH_VALUES];
     u32 live_warps;

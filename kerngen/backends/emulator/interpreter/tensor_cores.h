@@ -21,7 +21,7 @@ struct Product {
 };
 
 struct Matrices {
-    u32 elements[2][MAX_K * MAX_N / 8];  // A by rows, and B by columns
+    u32 elements[2][MAX_K * MAX_N / 8];  // by k, and then by the row of A or the column of B
     u32 sums[MAX_M][MAX_N];
 };
 
@@ -53,10 +53,10 @@ static void read_shared(Step& step, const Product& product, int side, u64 descri
         const u32 line = is_transposed ? part / 16 * 8 : part / 2, byte = is_transposed ? part % 16 * 2 : part % 2 * 16;
         const u64 address = shared_address(shared_place(descriptor, is_transposed, first + line, byte));
         const char* const chunk = locate(step, part % LANES, address, 16, step.instruction->mode).at;
-        u32* const to = elements + line * product.k + byte * 8 / product.bits;
-        if (product.bits == 16) spread<u16>(to, is_transposed ? product.k : 1, chunk);
-        else if (product.bits == 8) spread<uint8_t>(to, 1, chunk);
-        else spread<u32>(to, 1, chunk);
+        u32* const to = elements + byte / (product.bits / 8) * lines + line;
+        if (product.bits == 16) spread<u16>(to, is_transposed ? 1 : lines, chunk);
+        else if (product.bits == 8) spread<uint8_t>(to, lines, chunk);
+        else spread<u32>(to, lines, chunk);
     }
 }
 
@@ -70,16 +70,19 @@ static int read_operand(Step& step, const Product& product, int side, int source
         const u32 block = side ? r / depth : r % blocks, column = (side ? r % depth : r / blocks) * 4 * packed;
         EVERY_LANE(lane)
             for (u32 i = 0; i < packed; ++i)
-                elements[(8 * block + lane / 4) * product.k + column + lane % 4 * packed + i] = plane[lane] >> i * bits & ~0u >> (32 - bits);
+                elements[(column + lane % 4 * packed + i) * 8 * blocks + 8 * block + lane / 4] = plane[lane] >> i * bits & ~0u >> (32 - bits);
     }
     return source + blocks * depth;
 }
 
-static inline u32& sum_at(Matrices& matrices, const Product& product, int r, int lane)
+// Where register r of C or D has its first lane. The lanes' places follow from that.
+static inline u32* sums_of(Matrices& matrices, const Product& product, int r)
 {
     const int per_tile = product.m / 4;
-    return matrices.sums[lane / 4 + r % per_tile / 2 * 8][r / per_tile * 8 + lane % 4 * 2 + r % 2];
+    return &matrices.sums[r % per_tile / 2 * 8][r / per_tile * 8 + r % 2];
 }
+
+static inline int place_of(int lane) { return lane / 4 * MAX_N + lane % 4 * 2; }
 
 static void multiply_integers(const Product& product, Matrices& matrices)
 {
@@ -91,7 +94,7 @@ static void multiply_integers(const Product& product, Matrices& matrices)
         for (u32 column = 0; column < product.n; ++column) {
             s32 terms = 0;
             for (u32 k = 0; k < product.k; ++k) {
-                const s32 a = value(0, row * product.k + k), b = value(1, column * product.k + k);
+                const s32 a = value(0, k * product.m + row), b = value(1, k * product.n + column);
                 terms += product.is_xor ? a ^ b : a * b;
             }
             const s64 sum = s64(s32(matrices.sums[row][column])) + terms;
@@ -105,7 +108,7 @@ struct Factors {
     f32 significands[MAX_FLOAT_K * MAX_N];
     s32 exponents[MAX_FLOAT_K * MAX_N];
 
-    void set(u32 at, f32 value, s32 least_exponent)
+    void set(size_t at, f32 value, s32 least_exponent)
     {
         const s32 biased = most<s32>(bits_as<u32>(value) >> 23 & 0xff, least_exponent);
         significands[at] = value * bits_as<f32>((255 - least(biased, 254)) << 23) * 0.5f;
@@ -131,13 +134,13 @@ static void add_group(const Product& product, const Factors& a, u32 row, const F
         top[j] = own[j] = total == 0 ? 2 * Factors::OF_ZERO : biased - 127;
     }
     for (s32 k = first; k < end; ++k)
-        for (int j = 0; j < COLUMNS; ++j) top[j] = most(top[j], a.exponents[k * MAX_M + row] + b.exponents[k * n + column + j]);
+        for (int j = 0; j < COLUMNS; ++j) top[j] = most(top[j], a.exponents[k * product.m + row] + b.exponents[k * n + column + j]);
 
     // An integer holds only half of the terms. The plain sum shows infinities and NaNs.
     for (s32 k = first; k < end; k += 2)
         for (int half = 0; half < 2; ++half) {
-            const s32 at = (k + half) * n + column, exponent = a.exponents[(k + half) * MAX_M + row] + fraction;
-            const f32 significand = a.significands[(k + half) * MAX_M + row];
+            const s32 at = (k + half) * n + column, exponent = a.exponents[(k + half) * product.m + row] + fraction;
+            const f32 significand = a.significands[(k + half) * product.m + row];
             for (int j = 0; j < COLUMNS; ++j) {
                 const f32 term = significand * b.significands[at + j];
                 plain[j] += term;
@@ -159,21 +162,30 @@ static void add_group(const Product& product, const Factors& a, u32 row, const F
         for (int j = 0; j < COLUMNS; ++j) sums[j] = bits_as<u32>(widen(HALF, narrow(HALF, bits_as<f32>(sums[j]))) + 0);
 }
 
-static void multiply_floats(const Product& product, Matrices& matrices)
+// How many lines there are up to the last that is not all zeros.
+static u32 lines_in_use(const Product& product, int side, const u32* elements, bool& is_finite)
+{
+    const Format format{product.formats[side]};
+    const u32 lines = side ? product.n : product.m, unused = product.bits - 1 - format.bits();
+    u32 largest[MAX_N] = {}, count = 0;
+    for (u32 k = 0; k < product.k; ++k)
+        for (u32 line = 0; line < lines; ++line) largest[line] = most(largest[line], elements[k * lines + line] >> unused & format.nan());
+    for (u32 line = 0; line < lines; ++line) count = most(count, largest[line] ? line + 1 : 0), is_finite &= largest[line] <= format.largest();
+    return count;
+}
+
+static void multiply_floats(const Product& product, Matrices& matrices, u32 rows, u32 columns)
 {
     Factors factors[2];
     for (int side = 0; side < 2; ++side) {
         const Format format{product.formats[side]};
-        const u32 lines = side ? product.n : product.m, pitch = side ? lines : MAX_M;
-        const u32 unused = product.bits - 1 - format.bits(), sign = product.is_negated[side] << format.bits();
-        const u32* const elements = matrices.elements[side];
-        for (u32 k = 0; k < product.k; ++k)
-            for (u32 line = 0, depth = product.k; line < lines; ++line)
-                factors[side].set(k * pitch + line, widen(format.mode, elements[line * depth + k] >> unused ^ sign), format.least_exponent());
+        const u32 count = product.k * (side ? product.n : product.m), unused = product.bits - 1 - format.bits();
+        const u32 sign = product.is_negated[side] << format.bits(), *const elements = matrices.elements[side];
+        for (size_t at = 0; at < count; ++at) factors[side].set(at, widen(format.mode, elements[at] >> unused ^ sign), format.least_exponent());
     }
-    for (u32 row = 0; row < product.m; ++row)
-        for (u32 column = 0; column < product.n;) {
-            const bool is_wide = column + 32 <= product.n;
+    for (u32 row = 0; row < rows; ++row)
+        for (u32 column = 0; column < columns;) {
+            const bool is_wide = column + 32 <= columns;
             for (u32 first = 0; first < product.k; first += product.group)
                 (is_wide ? add_group<32> : add_group<8>)(product, factors[0], row, factors[1], column, first, matrices.sums[row] + column);
             column += is_wide ? 32 : 8;
@@ -188,15 +200,30 @@ OPERATION(multiply)
     memcpy(&product, step.source(0).words, sizeof product);
     Matrices matrices;
     const int b = read_operand(step, product, 0, 2, matrices.elements[0]), c = read_operand(step, product, 1, b, matrices.elements[1]);
-    const u32 adds = step.source(1)[0];
-    for (int r = 0; r < step.instruction->results; ++r) {
-        const Plane& plane = step.source(c + r);
-        EVERY_LANE(lane) sum_at(matrices, product, r, lane) = plane[lane] & adds;
+
+    // The tiles of small problems are mostly zeros, which leave a sum as it is.
+    u32 rows = product.m, columns = product.n;
+    if (product.is_float && product.result_bits == 23) {
+        bool is_finite = true;
+        const u32 used[] = {lines_in_use(product, 0, matrices.elements[0], is_finite), lines_in_use(product, 1, matrices.elements[1], is_finite)};
+        if (is_finite) rows = used[0], columns = rows ? (used[1] + 7) / 8 * 8 : 0;
     }
-    product.is_float ? multiply_floats(product, matrices) : multiply_integers(product, matrices);
-    for (int r = 0; r < step.instruction->results; ++r) {
-        Plane plane;
-        EVERY_LANE(lane) plane[lane] = sum_at(matrices, product, r, lane);
-        step.put(r, plane);
+
+    const u32 adds = step.source(1)[0], is_float = product.is_float;
+    const int changed = columns / 8 * product.m / 4, count = step.instruction->results;
+    Plane planes[MAX_M * MAX_N / LANES];
+    for (int r = 0; r < count; ++r) {
+        const Plane& given = step.source(c + r);
+        EVERY_LANE_ALONE(lane) planes[r][lane] = (is_float ? bits_as<u32>(add_f32(0, bits_as<f32>(given[lane]), 0)) : given[lane]) & adds;
     }
+    for (int r = 0; r < changed; ++r) {
+        u32* const sums = sums_of(matrices, product, r);
+        EVERY_LANE(lane) sums[place_of(lane)] = planes[r][lane];
+    }
+    if (changed) is_float ? multiply_floats(product, matrices, rows, columns) : multiply_integers(product, matrices);
+    for (int r = 0; r < changed; ++r) {
+        const u32* const sums = sums_of(matrices, product, r);
+        EVERY_LANE(lane) planes[r][lane] = sums[place_of(lane)];
+    }
+    for (int r = 0; r < count; ++r) step.result(r) = planes[r];
 }

@@ -9,7 +9,13 @@ from kerngen.backends.emulator.lowering.emitter import FIXED, Emitter, Operation
 from kerngen.backends.emulator.lowering.layout import Layout
 from kerngen.backends.emulator.lowering.registers import allocate
 from kerngen.backends.emulator.lowering.rules import rule_for
-from kerngen.backends.emulator.ptx.literals import BITS, PtxError, UndefinedFunction, integer
+from kerngen.backends.emulator.lowering.unoptimised import (
+    closing_brace,
+    local_extents,
+    struct_copies,
+    subscripts,
+)
+from kerngen.backends.emulator.ptx.literals import BITS, PtxError, UndefinedFunction
 from kerngen.backends.emulator.ptx.module import Function, parse_variable
 from kerngen.backends.emulator.ptx.statements import Statement, statements
 
@@ -37,8 +43,9 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
 
     body = list(statements(function.body, layout.module))
     is_unoptimised = layout.module.is_unoptimised
-    copied = _struct_copies(body) if is_unoptimised else set()
-    closing = _closing_brace(body) if is_unoptimised and function.is_kernel else -1
+    copied = struct_copies(body) if is_unoptimised else set()
+    indices = subscripts(body) if is_unoptimised else {}
+    closing = closing_brace(body) if is_unoptimised and function.is_kernel else -1
     for at, (mnemonic, operands, guard, chain) in enumerate(body):
         e.chain, e.guard, e.copy_goes_on = chain, None, at in copied
         if not mnemonic[0].isalpha():
@@ -49,6 +56,8 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
         try:
             if guard:
                 e.guard = e.read(guard.lstrip("! \t"), "pred")[0], guard[0] == "!"
+            for distance, size, step in indices.get(at, ()):
+                e.do("require_within_row", e.read(distance, "u64"), e.constant(size), e.constant(step))
             lower, form = rule_for(mnemonic)
             lower(e, form, *operands)
         except UndefinedFunction as error:
@@ -96,44 +105,7 @@ def _declare(e: Emitter, directive: str, text: str, body: Sequence[Statement]) -
             e.do("poison", mode=len(local.planes), offset=local.offset // 4)
         if variable.name.startswith("__local_depot"):
             e.depot = local
-            e.extents = _extents(e.layout, variable.name, local.size, body)
-
-
-def _extents(layout: Layout, depot: str, size: int, body: Sequence[Statement]) -> dict[int, int]:
-    """Only in unoptimised code does each variable have a part of the depot to itself, up to the next one."""
-    if not layout.module.is_unoptimised:
-        return {}
-    taken = (each.operands[2] for each in body if len(each.operands) == 3 and each.operands[1] == "%SP")
-    starts = sorted({*layout.module.local_places.get(depot, ()), *map(integer, taken)})
-    return {start: end - start for start, end in zip(starts, [*starts[1:], size], strict=False)}
-
-
-def _struct_copies(body: Sequence[Statement]) -> set[int]:
-    """All but the last of each run of loads at fixed distances from one address, which copies a struct."""
-    found: set[int] = set()
-    bases, latest = set[str](), -1
-    for at, (mnemonic, operands, _, _) in enumerate(body):
-        if mnemonic.startswith("ld.") and operands:
-            base = re.split(r"[+\]]", operands[-1][1:])[0]
-            if base in bases:
-                found.add(latest)
-            else:
-                bases = {base}
-            latest = at
-        elif mnemonic == "add.s64" and len(operands) == 3 and operands[1] in bases and operands[2].isdigit():
-            bases.add(operands[0])
-        else:
-            bases = set()
-    return found
-
-
-def _closing_brace(body: Sequence[Statement]) -> int:
-    """The first instruction of the last line. A `return` statement jumps past it."""
-    instructions = [at for at, each in enumerate(body) if each.mnemonic[0].isalpha()][-2:]
-    ending = [(body[at].mnemonic, body[at].chain) for at in instructions]
-    if not ending or ending[-1][0] != "ret":
-        return -1
-    return instructions[0 if ending[0] == ("bra.uni", ending[-1][1]) else -1]
+            e.extents = local_extents(e.layout.module, variable.name, local.size, body)
 
 
 def _placed(e: Emitter) -> Lowered:

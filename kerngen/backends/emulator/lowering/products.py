@@ -88,9 +88,7 @@ def multiply(
         form.has("xor"),
     ]
     settings += [*product.in_shared, *product.is_transposed, *product.is_negated]
-    d = e.emit(
-        "multiply", e.layout.per_lane(settings), adds or e.ones, a, b, c, words=sums, mode=MAY_BE_UNSET
-    )
+    d = e.emit("multiply", e.layout.per_lane(settings), adds or e.ones, a, b, c, words=sums)
     return e.pack([narrowed(e, (each,), "f16") for each in d], 16) if wanted == "f16" else d
 
 
