@@ -52,3 +52,6 @@ def emulator() -> Iterator[Row]:
     for n in 8, 256:
         a, b = rng.standard_normal((2, n, 2 * n), np.float32).view(np.complex64)
         yield {"cgemm": n, "ms": 1e3 * median_seconds(partial(kerngen.gemm, a, b, registry=registry), 9)}
+    for name in "cgemm_nn_tile32_hw", "cgemm_nn_tile128_hw", "cgemm_nn_split":
+        sweep = partial(registry.sweep, name, sizes=dict.fromkeys("mnk", 256), jobs=1)
+        yield {"checked_at_256": name, "ms": 1e3 * statistics.median(sweep()[0].seconds for _ in range(3))}

@@ -1,3 +1,4 @@
+import compileall
 import importlib.util
 import os
 import shutil
@@ -15,6 +16,13 @@ from tests.support import EXAMPLES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, each of the many processes that tests start would compile kerngen."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(kerngen.__file__).parent, quiet=2)
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
 
 
 def pytest_collection_modifyitems(items):

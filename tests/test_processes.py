@@ -13,7 +13,7 @@ import pytest
 from tests.support import EXAMPLES, edit, environment, workers
 
 ONE, AXPY = "axpy_float32_threads128", EXAMPLES / "axpy"
-BUILD = ["build", "-f", AXPY, "--arch", "emulator", "-o", "a.zip"]  # of enough variants for a pool
+BUILD = ["build", "-f", AXPY, "-o", "a.zip"]  # of enough variants for a pool
 COMMANDS = {
     "build": BUILD,
     "build one": [*BUILD, ONE],

@@ -276,6 +276,7 @@ def _remove_leftovers(message: str) -> None:
 class Nvrtc:
     arch: str
     output: Output
+    is_strict: bool = False  # it takes a source only as it stands, and only what nvcc would take too
     product = NVRTC
 
     @property
@@ -295,7 +296,7 @@ class Nvrtc:
         try:
             return self._compile_whole(unit)
         except Diagnostics:
-            if not unit.has_host_code:
+            if self.is_strict or not unit.has_host_code:
                 raise
         from kerngen.compiler.pruning.attempts import compile_needed
         from kerngen.compiler.pruning.declarations import without_launchers
@@ -316,7 +317,8 @@ class Nvrtc:
         source = unit.source
         if unit.has_host_code:
             source = _NVRTC_OPENING + source
-        if unit.has_host_code or any(each.name == "cuda.h" for each in includes(source)):
+        is_for_host = unit.has_host_code or any(each.name == "cuda.h" for each in includes(source))
+        if is_for_host and not self.is_strict:
             own.append("-default-device")  # or it refuses even the declaration of a host function
         options = [
             option.encode() for option in (*own, *_OPTIONS, *(f"-I{each}" for each in folders), *unit.options)

@@ -27,7 +27,9 @@ _ASSEMBLERS_ERROR = re.compile(r", line (\d+); (?:error|fatal) *: (?!Unsupported
 def compile_ptx(unit: Unit, arch: str, compiler: str | None, optimised: bool = True) -> Binary:
     """By way of the cache. Its log lists its kernels, as the assembler's would."""
     unit = replace(unit, options=(*unit.options, "-lineinfo" if optimised else "-G"))
-    toolchains = _toolchains(arch, settings.compiler(compiler) == "nvrtc", needs_nvcc(unit))
+    toolchains = _toolchains(
+        arch, settings.compiler(compiler) == "nvrtc", needs_nvcc(replace(unit, has_host_code=False))
+    )
     return build(unit, _PtxCompiler(arch, toolchains))
 
 
@@ -48,7 +50,7 @@ def _toolchains(arch: str, only_nvrtc: bool, prefers_nvcc: bool) -> tuple[Nvcc |
 
     programs = [] if only_nvrtc else nvcc_programs()
     nvcc = tuple(suitable(*(Nvcc(virtual, "ptx", each) for each in programs)))
-    if found := nvcc if nvcc and prefers_nvcc else (*suitable(Nvrtc(virtual, "ptx")), *nvcc):
+    if found := nvcc if nvcc and prefers_nvcc else (*suitable(Nvrtc(virtual, "ptx", bool(nvcc))), *nvcc):
         return found
     raise BackendError("\n".join([f"The emulator has no compiler for {arch}.", *reasons]))
 
@@ -63,18 +65,18 @@ class _PtxCompiler:
         return f"emulator {[each.identity for each in self.toolchains]}"
 
     def compile(self, unit: Unit) -> Binary:
-        text = _with_users_files(self._first_result(unit).code.decode(errors="surrogateescape"), unit)
+        for toolchain in self.toolchains[:-1]:
+            with suppress(Diagnostics):
+                return self._compile(unit, toolchain)
+        return self._compile(unit, self.toolchains[-1])
+
+    def _compile(self, unit: Unit, toolchain: Nvcc | Nvrtc) -> Binary:
+        text = _with_users_files(toolchain.compile(unit).code.decode(errors="surrogateescape"), unit)
         if "// begin inline asm" in text:
-            _require_valid(text, self.toolchains[0].arch)
+            _require_valid(text, toolchain.arch)
         entries = re.findall(r"^[.\w ]*\.entry\s+([\w$]+)", text, re.M)
         log = "".join(f"Compiling entry function '{name}' for '{self.arch}'\n" for name in entries)
         return Binary(text.rstrip("\0").encode(errors="surrogateescape"), log)
-
-    def _first_result(self, unit: Unit) -> Binary:
-        for toolchain in self.toolchains[:-1]:
-            with suppress(Diagnostics):
-                return toolchain.compile(unit)
-        return self.toolchains[-1].compile(unit)
 
 
 def _with_users_files(text: str, unit: Unit) -> str:

@@ -50,15 +50,18 @@ def ask_nvcc(program: Path | None, *options: str) -> str:
 def header_folders(major: int) -> tuple[Path, ...]:
     """Of the runtime, the compiler's own headers and CCCL, for an NVRTC of this CUDA. Perhaps none."""
     cccl = [*in_packages("cu[0-9]*/include/cccl"), *in_packages("cuda_cccl/include")]  # 3 serves CUDA 12 too
-    for folder in in_packages("*/include"):
-        if _runtime_version(folder) // 1000 == major:
-            return folder, *([] if major > 12 else in_packages("cuda_nvcc/include")[:1]), *cccl[:1]
+    packaged = [folder for folder in in_packages("*/include") if _runtime_version(folder) // 1000 == major]
+    own = [*packaged[:1], *([] if major > 12 else in_packages("cuda_nvcc/include")[:1])] if packaged else []
+    if packaged and cccl:
+        return *own, cccl[0]
+
+    # PyTorch brings the runtime's package without the others, so a toolkit may have more.
     for program in nvcc_programs():
         steps = ask_nvcc(program, "--dryrun", "-E", "any.cu")
         for folder in map(Path, re.findall(r'INCLUDES="-I([^"]+)"', steps)):
             if _runtime_version(folder) // 1000 == major:
                 return folder, folder / "cccl"
-    return ()
+    return tuple(own)
 
 
 @cache

@@ -16,7 +16,7 @@ from typing import Any
 
 from kerngen.backends import compiler_release
 from kerngen.backends.emulator.backend import Emulator
-from kerngen.backends.protocol import Context
+from kerngen.backends.protocol import Context, KernelFault
 from kerngen.checking.problems import CheckProblems
 from kerngen.checking.reference import load_function
 from kerngen.checking.sanitizer import read_findings
@@ -122,7 +122,7 @@ class _Worker:
                 except (ArgumentError, MatrixError) as error:
                     return Verdict("failed", str(error), "matrix", self._label, culprit=self._culprit)
                 except BackendError as error:
-                    if self._emulated and not isinstance(error, DeviceMemoryError):
+                    if self._emulated and not isinstance(error, DeviceMemoryError | KernelFault):
                         raise
                     return Verdict("crashed", str(error), label=self._label, culprit=self._culprit)
 

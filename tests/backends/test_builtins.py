@@ -1,5 +1,6 @@
 """CUDA's built-ins give the same known answers on the emulator and on the GPU."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -101,9 +102,10 @@ def test_textures_and_scalars_of_every_dtype(tmp_path, backend, dtype):
           x: {{in: {dtype}, shape: [40], strides: [step], texture: true}}
           y: {{out: {dtype}, shape: [41]}}"""
     body = 'y[threadIdx.x] = {{ load("x", "threadIdx.x * step") }};\nif (flag) y[40] = last;'
-    if np.dtype(dtype).kind in "fc":
-        x = whole(81, dtype=dtype) / 7
-        x[::4] *= np.finfo(dtype).smallest_normal / 64
+    if "float" in dtype or "complex" in dtype:
+        x = whole(81, dtype="complex128" if "complex" in dtype else "float64") / 7
+        x[::4] *= float(ml_dtypes.finfo(dtype).smallest_normal) / 2
+        x = x.astype(dtype)
     else:
         x = (np.arange(81) * -(2**40 + 77)).astype(dtype)
     y = run(tmp_path, backend, keys, body, "{block: 40, grid: 1}", flag=True, last=x[5], x=x[:1:-2])

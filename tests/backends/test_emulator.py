@@ -37,6 +37,12 @@ def test_all_that_the_emulator_lacks_is_named_at_once_with_its_lines(tmp_path):
         )
 
 
+def test_a_kernel_of_an_existing_file_cannot_call_a_host_function(tmp_path):
+    existing(tmp_path, "int one() { return 1; }\n__global__ void run(int* y) { *y = one(); }")
+    with pytest.raises(kerngen.CompileError, match="__host__ function"):
+        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+
+
 def test_what_cuda_refuses_is_a_compile_error(tmp_path):
     bodies = {
         "long_long": "atomicAdd((long long*)y, 1ll);",

@@ -145,7 +145,7 @@ def test_seven_processes_outlive_an_eighth_that_dies_compiling(empty_cache, axpy
     compiler.write_text(
         "#!/bin/sh\n"
         f'case "$*" in *main.cpp*) mkdir "{hung}" && sleep 100; echo >> "{count}";; esac\n'
-        'exec c++ "$@"\n'
+        'exec c++ "$@" -O0\n'
     )
     compiler.chmod(0o755)
     program = f"""
@@ -166,7 +166,7 @@ assert kernel(alpha=2, x=numpy.ones(1), y=numpy.ones(1)) == 3
     time.sleep(2)
     os.killpg(victim.pid, signal.SIGKILL)
     assert [process.wait(100) for process in (victim, *others)] == [-signal.SIGKILL] + [0] * 7
-    assert count.read_text() == "\n\n"  # the emulator's runtime, and the kernel
+    assert count.read_text() == "\n"
 
 
 def test_the_least_recently_used_entries_make_room(empty_cache, monkeypatch):

@@ -57,7 +57,9 @@ def nvcc_on_two_cores(monkeypatch):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")
     if pycuda_obstacle():
-        monkeypatch.setattr(cuda, "_installed", lambda arch, _, output: [cuda.Nvcc(arch, output)])
+        monkeypatch.setattr(
+            cuda, "_installed", lambda arch, _, output, prefers_nvcc: [cuda.Nvcc(arch, output)]
+        )
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
 
 
@@ -168,7 +170,7 @@ def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path, empty_cache):
         from kerngen.compiler import cuda
         from tests.compiler.test_separate import loads
 
-        cuda._installed = lambda arch, _, output: [cuda.Nvcc(arch, output)]
+        cuda._installed = lambda arch, _, output, prefers_nvcc: [cuda.Nvcc(arch, output)]
 
         def late():
             threading.main_thread().join()

@@ -51,7 +51,7 @@ def test_a_sweep_finds_a_kernel_that_is_wrong_only_in_place(swap, backend):
     [
         ("in_place: x", "in_place: z", "must name an 'in' array"),
         ("[x_step]", "[x_step], texture: true", "with no texture"),
-        ("in_place: x", "in_place: x, zero: true", "would clear the input"),
+        ("in_place: x", "in_place: x, zero: true", "would overwrite the input"),
         ("out: float32", "inout: float32", "only to an 'out' array"),
     ],
 )

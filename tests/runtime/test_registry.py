@@ -214,7 +214,7 @@ def test_a_cluster_needs_a_gpu_and_a_grid_that_it_divides(tmp_path):
     variant = kerngen.load(tmp_path)["probe"]
     assert "__cluster_dims__(2, 1, 1)" in variant.source
     with pytest.raises(kerngen.NotAcceptedError, match="needs a GPU"):
-        kerngen.Registry(tmp_path, backend="emulator")["probe"](n=4)
+        kerngen.Registry(tmp_path, backend="emulator:sm_80")["probe"](n=4)
     hopper = Device("H200", 90, 132, 232_448, 2**29)
     assert make_plan(variant, dense_problem(variant, {"n": 4}, hopper)).launches
     with pytest.raises(kerngen.NotAcceptedError, match="not whole clusters of 2"):

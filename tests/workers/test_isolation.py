@@ -10,7 +10,7 @@ from tests.support import cases, edit, sweep, workers
 
 RIGHT = "y[t] = x[t];"
 MIDDLES = {
-    "null": ("*(volatile float*)(size_t(x) * (t > 99)) = 1;", "crashed", "signal 11|ILLEGAL_ADDRESS|illegal"),
+    "null": ("*(volatile float*)(size_t(x) * (t > 99)) = 1;", "crashed", "ILLEGAL_ADDRESS|illegal"),
     "endless": (
         "while (((volatile const float*)x)[0] != 7) {}",
         "timeout",
@@ -31,6 +31,8 @@ def test_the_middle_variant_alone_pays(name, tmp_path, backend):
     body, status, detail = MIDDLES[name]
     cases(tmp_path, {"before": RIGHT, "middle": body, "after": RIGHT})
     results = sweep(tmp_path, backend=backend, jobs=1, timeout=3, sanitize=False)
+    if (name, backend) == ("null", "emulator"):
+        status, detail = "failed", "writes the address 0x0"
     assert statuses(results) == ["passed", status, "passed"]
     assert re.search(detail, results["probe_middle"].detail)
     assert workers() <= others
@@ -169,8 +171,8 @@ def test_workers_are_replaced_before_they_grow(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("pid*"))) == 3
 
 
-def test_inline_ptx_is_skipped_on_the_emulator_and_passes_on_a_gpu(tmp_path, backend):
-    cases(tmp_path, {"one": 'asm("mov.f32 %0, %1;" : "=f"(y[t]) : "f"(x[t]));'})
+def test_what_the_emulator_lacks_is_skipped_there_and_passes_on_a_gpu(tmp_path, backend):
+    cases(tmp_path, {"one": 'asm volatile("pmevent 1;"); y[t] = x[t];'})
     assert statuses(sweep(tmp_path, backend=backend)) == ["skipped" if backend == "emulator" else "passed"]
 
 

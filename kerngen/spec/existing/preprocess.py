@@ -108,6 +108,7 @@ class _Resolver:
     def __init__(self, files: Files, folders: Sequence[Path], macros: dict[str, str | None]) -> None:
         self._files, self._folders, self._macros = files, folders, macros
         self._once: set[Path] = set()
+        self._headers: dict[Place, Path | None] = {}  # by each #include
         self._count = 0
         self.kept: list[Line] = []
 
@@ -149,7 +150,9 @@ class _Resolver:
                 self.kept.append(line._replace(text=re.sub(r"^(\s*#\s*)elif", r"\1if", line.text)))
 
     def _keep(self, line: Line, path: tuple[Path, ...]) -> None:
-        header = _header(line, self._folders) if line.directive == "include" else None
+        if line.directive == "include" and line.place not in self._headers:
+            self._headers[line.place] = _header(line, self._folders)
+        header = self._headers[line.place] if line.directive == "include" else None
         if header and (line.is_certain or not wide_encoding_of(header)):
             if header not in path:
                 self.walk((*path, header), line.is_certain)

@@ -43,12 +43,16 @@ static void acquire(Warp& warp, u32 lanes, const Clock& clock)
     }
 }
 
-// Afterwards these lanes know the same, so they are one group.
-static void order_lanes(Cluster& cluster, Warp& warp, u32 lanes)
+// Afterwards these lanes know the same, so they are one group. Only a __syncwarp orders their own accesses,
+// but any operation passes on what they know, as when one lane waits for a flag and tells the others.
+static void join_lanes(Cluster& cluster, Warp& warp, u32 lanes, bool orders_them)
 {
-    Clock clock;
-    release(cluster, warp, lanes, clock);
     auto& groups = warp.knowledge;
+    if (!orders_them && groups.size() == 1) return;
+    Clock clock;
+    if (orders_them) release(cluster, warp, lanes, clock);
+    else for (const Knowledge& group : groups)
+        if (group.lanes & lanes) join(clock, group.clock);
     for (size_t i = groups.size(); i-- > 0;)
         if (!(groups[i].lanes &= ~lanes)) groups.erase(groups.begin() + i);
     groups.push_back({lanes, std::move(clock)});

@@ -28,10 +28,8 @@ static void complete(Step& step, Collective kind, u32 lanes)
 {
     Warp& warp = step.warp;
     const Plane &a = warp.offered[0], &b = warp.offered[1];
-    if (kind == SYNC) {
-        if (is_checked(step)) order_lanes(step.cluster, warp, lanes);
-        return;
-    }
+    if (is_checked(step)) join_lanes(step.cluster, warp, lanes, kind == SYNC);
+    if (kind == SYNC) return;
     if (kind <= SHUFFLE_INDEX) return shuffle(warp, kind, lanes);
 
     u32 total = kind == AND || kind == LEAST ? ~0u : 0;
