@@ -71,6 +71,8 @@ class _PtxCompiler:
         return self._compile(unit, self.toolchains[-1])
 
     def _compile(self, unit: Unit, toolchain: Nvcc | Nvrtc) -> Binary:
+        if isinstance(toolchain, Nvcc):  # whose own run of the assembler would name no line of the source
+            unit = replace(unit, options=(*unit.options, "--ptxas-options=--version"))
         text = _with_users_files(toolchain.compile(unit).code.decode(errors="surrogateescape"), unit)
         if "// begin inline asm" in text:
             _require_valid(text, toolchain.arch)

@@ -161,6 +161,14 @@ if (t == 0) {
 }
 __syncthreads();
 if (blockIdx.x == 0) y[t] = x[t];""",
+    "fenced_spin": """
+if (t == 0) {
+    const int turn = atomicAdd(&arrived, 1) / gridDim.x + 1;
+    while (arrived < turn * gridDim.x) __threadfence();
+    while (__ldcv(&arrived) < turn * gridDim.x) {}
+}
+__syncthreads();
+if (blockIdx.x == 0) y[t] = x[t];""",
     "lock": """
 if (t % 16 == 0) {
     while (atomicCAS(&lock, 0, 1)) {}

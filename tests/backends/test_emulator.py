@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def test_all_that_the_emulator_lacks_is_named_at_once_with_its_lines(tmp_path):
     results = sweep(cases(tmp_path, bodies))
     lacking = results["probe_lacking"]
     assert lacking.status == "skipped"
-    assert "cannot run malloc, pmevent. Use a GPU." in lacking.detail
+    assert "cannot run malloc(), pmevent. Use a GPU." in lacking.detail
     assert re.findall(r"probe\.cu\.j2:(\d+)", lacking.detail) == ["4", "5", "6"]
     for name in "unknown", "too_new":
         assert results[f"probe_{name}"].status == "compile_error"
@@ -168,3 +169,42 @@ def test_a_write_to_read_only_memory_is_an_error(tmp_path):
     np.zeros(1, "int32").tofile(tmp_path / "x")
     with pytest.raises(kerngen.BackendError, match="in no writable array"):
         kerngen.Registry(tmp_path, backend="emulator")["probe"](x=np.memmap(tmp_path / "x", "int32", "r"))
+
+
+def test_launches_from_several_threads_take_turns(tmp_path):
+    keys = "args: {y: {inout: int32, shape: []}}"
+    family(tmp_path, keys, "for (int i = 0; i < 2000; ++i) atomicAdd(y, 1);", "{block: 32, grid: 1}")
+    kernel, y = kerngen.Registry(tmp_path, backend="emulator")["probe"], np.zeros((), "int32")
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: kernel(y=y), range(40)))
+    assert y == 40 * 32 * 2000
+
+
+def test_a_fault_leaves_no_variable_halfway_and_recursion_has_a_limit(tmp_path):
+    text = """
+        __device__ int count = 5;
+        __device__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + 2 * fibonacci(n - 2); }
+        __global__ void run(int n, int* y) { count += 1; if (n < 0) __trap(); *y = count + fibonacci(n); }
+    """
+    existing(tmp_path, text, args="args: {n: int32, y: {out: int32, shape: []}}")
+    kernel = kerngen.Registry(tmp_path, backend="emulator")["probe"]
+    with pytest.raises(kerngen.BackendError, match="Trap"):
+        kernel(n=-1)
+    assert kernel(n=24) == 6 + (2**24 - 1) // 3
+    with pytest.raises(kerngen.BackendError, match="Stack overflow"):
+        kernel(n=10**6)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("__device__ int f();\n__global__ void run(int* y) { *y = f(); }", "not defined|Unresolved"),
+        ("__global__ void __cluster_dims__(16) run(int* y) {}", "over 8 blocks in a cluster"),
+        ("__global__ void run(int* y) { volatile int a[200000]; a[*y & 7] = 1; }", "512 KiB of local memory"),
+    ],
+)
+def test_what_a_gpu_would_not_link_or_launch_is_refused(tmp_path, text, complaint):
+    existing(tmp_path, text, "", "run: {block: 1, grid: 16}")
+    with pytest.raises(kerngen.KerngenError, match=complaint) as caught:
+        kerngen.Registry(tmp_path, backend="emulator")["probe"]()
+    assert "Use a GPU" not in str(caught.value)

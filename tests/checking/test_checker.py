@@ -30,7 +30,15 @@ RIGHT = {
     "large_locals": "float a[52], b[60], c[9];\na[t % 52] = b[t % 60] = c[t % 9] = x[t];\ny[t] = a[t % 52];",
     "across_rows": "__shared__ float s[9][8];\nconst int one = gridDim.x;\n(&s[one][0])[t] = x[t];\n"
     "y[t] = s[one + t / 8][t % 8];",
-    "local_vector": "float one[1], four[4];\none[t / 64] = 1;\n*(float4*)four = {x[t]};\ny[t] = four[0] * *one;",
+    "local_vector": "float one[1], four[4];\none[t / 64] = 1;\n"
+    "*(float4*)four = {x[t]};\ny[t] = four[0] * *one;",
+    "row_pointer": "__shared__ float s[2][8][8];\n"
+    "float o[1][1], *flat = s[blockIdx.x][0];\nflat[t] = x[t];\n"
+    "o[t / 64][t / 64] = flat[t];\ny[t] = **o;",
+    "lucky_alignment": "__shared__ float tile[256], scale;\nif (!t) scale = 1;\n"
+    "((float4*)tile)[t] = {x[t]};\n__syncthreads();\ny[63 - t] = tile[252 - 4 * t] * scale;",
+    "own_registers": 'y[t] = x[t];\nasm volatile("{ .reg .b32 %%r<1>; mov.b32 %%r0, %1; st.b32 [%0], %%r0; }"'
+    '::"l"(y + t), "r"(__float_as_int(x[t]) + blockIdx.x) : "memory");',
     "atomics": SHARED
     + "if (!t) s[0] = 0;\n__syncthreads();\natomicAdd(s, 1);\n__syncthreads();\ny[t] = x[t] * s[0] / 64;",
     "padding": "__shared__ Padded p[64];\np[t].value = x[t];\nPadded own = p[t];\ny[t] = own.value;",
@@ -72,6 +80,11 @@ WRONG = {
         "__shared__ float s[3][31];\ns[t / 32][t % 32] = 1;\ny[t] = x[t];",
         "thread 31 uses the index 31, outside its array's extent. That is in one row",
         ["s[t / 32]"],
+    ),
+    "row_overrun_in_a_loop": (
+        "float a[2][3];\nfor (int k = 0; k < 4; ++k) a[t / 64][k] = 1;\ny[t] = x[t];",
+        "thread 0 uses the index 3,",
+        ["a[t / 64][k]"],
     ),
     "shared_index": (SHARED + "s[t - 1] = 1;", "thread 0 writes byte -4 of s", ["s[t - 1]"]),
     "shared_pointer": (

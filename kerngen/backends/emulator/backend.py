@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from kerngen.backends.emulator.images import images_of
 from kerngen.backends.emulator.memory import Reach, aligned
 from kerngen.backends.emulator.passes import Function, Passes
-from kerngen.backends.emulator.program import Kernel, Variables, load_variables
+from kerngen.backends.emulator.program import Kernel
+from kerngen.backends.emulator.variables import Variables
 from kerngen.backends.protocol import Bounds, Constant, Exported, Extents, Image, Program
 from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import EMULATOR, emulated_device
@@ -51,13 +52,11 @@ class Emulator:
 
     def load(self, binary: Binary, exports: Exports) -> Program:
         optimised, *others = images_of(binary, exports, self.passes.is_checked)
-        variables = load_variables(optimised, {})
+        variables = Variables(optimised, {})
         filled = {name: variables[symbol] for name, symbol in optimised.symbols.items()}
         modules = [(optimised, variables)]
         for each in others:
-            modules.append(
-                (each, load_variables(each, {each.symbols[name]: filled[name] for name in filled}))
-            )
+            modules.append((each, Variables(each, {each.symbols[name]: filled[name] for name in filled})))
 
         def function(symbol: str) -> Function:
             is_cooperative = symbol in exports.cooperative

@@ -34,12 +34,12 @@ class Scene(NamedTuple):
 class InterpreterFault(KernelFault):
     kind: Kind
     steps = 0  # the instructions that ran before it
-    excuse: Callable[[], None] | None = (
-        None  # if the source may be innocent of it, what lets it pass from then on
-    )
+
+    # If the source may be innocent of it, this lets it pass from now on. It returns whether that is news.
+    excuse: Callable[[], bool] | None = None
 
 
-def kernel_fault(report: Report, scene: Scene, excuse: Callable[[int], None]) -> Exception:
+def kernel_fault(report: Report, scene: Scene, excuse: Callable[[int], bool]) -> Exception:
     kind = Kind(report.kind)
     if kind == Kind.NO_MEMORY:
         return DeviceMemoryError(f"The emulator has no room for the threads of {scene.symbol}.")

@@ -25,6 +25,7 @@ class Image(NamedTuple):
     relocations: list[tuple[int, str, int, int]]  # a plane, and then a `Relocation`
     chains: list[Chain]  # of each instruction
     parameter_bytes: int
+    local_bytes: int
     shared: list[tuple[str, int, int, int]]  # each a `SharedArray`
     dynamic_start: int
     has_dynamic: bool

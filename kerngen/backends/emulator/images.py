@@ -1,6 +1,7 @@
 """Compile a source for the emulator, and lower its kernels. A checked binary holds unoptimised PTX too."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from concurrent import futures
 from contextlib import suppress
@@ -19,6 +20,7 @@ _FOLDER = Path(__file__).parent
 _MAKERS = sorted(
     [_FOLDER / "image.py", Path(__file__), *_FOLDER.glob("ptx/*.py"), *_FOLDER.glob("lowering/*.py")]
 )
+_SYSTEM_CALL = re.compile(r"malloc\b|free\b|cuda|cnp|__")  # which the driver supplies
 _MAX_CONSTANT_BYTES = 64 * 1024
 
 
@@ -94,6 +96,10 @@ def _lowered(code: bytes, symbols: Mapping[str, str], exports: Exports, checked:
 
 def _require_runnable(images: Images) -> None:
     lacking = [each for image in images.kernels.values() for each in image.lacking]
+    for what, chain in lacking:
+        if what.endswith("()") and not _SYSTEM_CALL.match(what):
+            place = "".join(f"{file}({line}): " for file, line in chain[:1])
+            raise Diagnostics(f"{place}error: the function {what[:-2]} is called, but not defined.")
     if lacking:
         places = (f"{file}:{line}: {what}" for what, chain in lacking for file, line in chain[:1])
         names = ", ".join(dict.fromkeys(what for what, _ in lacking))

@@ -55,17 +55,22 @@ class Passes:
                 if fault.steps + self.steps > _EXPLAINABLE_PROBLEM:
                     raise
                 self._run(attempt, True)  # whose fault has the better lines
-                if self.has_fallen_back or not fault.excuse:
+                if self.has_fallen_back or not (fault.excuse and fault.excuse()):
                     raise
-                fault.excuse()
             else:
                 break
         if complaint and self.steps <= _EXPLAINABLE_PROBLEM:
             self._run(attempt, True)
-        elif is_first and self.budget > 0 and self.steps <= _SMALL_PROBLEM:
+        elif not complaint and is_first and self._can_afford_more():
             complaint = self._run(attempt, True)
             self.budget -= self.steps
         return complaint
+
+    def _can_afford_more(self) -> bool:
+        """A variant's smallest problem may be large."""
+        return self.budget > 0 and self.steps <= (
+            _SMALL_PROBLEM if self.budget < _BUDGET else _EXPLAINABLE_PROBLEM
+        )
 
     def _run(self, attempt: Callable[[], str | None], is_unoptimised: bool) -> str | None:
         while True:
@@ -73,19 +78,20 @@ class Passes:
             try:
                 return attempt()
             except InterpreterFault as fault:
-                if fault.kind != Kind.BAD_SUBSCRIPT or not fault.excuse or self._is_subscript(fault):
+                is_innocent = fault.kind == Kind.BAD_SUBSCRIPT and not self._is_subscript(fault)
+                if not (is_innocent and fault.excuse and fault.excuse()):
                     raise
-                fault.excuse()
             finally:
                 self.is_unoptimised = False
 
     def _is_subscript(self, fault: InterpreterFault) -> bool:
-        """Whether its statement has `a[i][j]`, and no address or cast by which a pointer may leave its row."""
+        """Whether its statement has `a[i][j]`, and no address or cast by which to leave a row."""
         lines = [line for chain in fault.sites.values() for line in chain]
         for file, line in lines[:1]:
             with suppress(OSError):
                 text = self.source if file == SOURCE_NAME else Path(file).read_text("utf-8", "replace")
-                statement = "\n".join(without_text(text).split("\n")[line - 1 :]).partition(";")[0]
+                rest = "\n".join(without_text(text).split("\n")[line - 1 :])
+                statement = re.split(r";\W*$", rest, maxsplit=1, flags=re.M)[0]
                 return bool(_SUBSCRIPTS.search(statement)) and not _POINTER.search(statement)
         return False
 

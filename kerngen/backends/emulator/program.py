@@ -2,43 +2,26 @@
 
 import ctypes
 import math
+import threading
 import weakref
 from array import array
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kerngen.backends.emulator.core import REGION, REQUEST, Report, interpreter
 from kerngen.backends.emulator.faults import Scene, kernel_fault
-from kerngen.backends.emulator.image import RESERVED_SHARED, SHARED_ARRAYS, Image, Storage
-from kerngen.backends.emulator.images import Images
+from kerngen.backends.emulator.image import RESERVED_SHARED, SHARED_ARRAYS, Image
 from kerngen.backends.emulator.memory import Reach, aligned
+from kerngen.backends.emulator.variables import Variables
 from kerngen.backends.protocol import Extents, KernelFault
 from kerngen.device import MAX_STATIC_SHARED, Device
 
-Variables = dict[str, NDArray[np.uint8]]
-
 _PAST_LIMITS = "Launch past the device's limits:"
 _GRID_WORKSPACE_BYTES = 64  # where cooperative groups count the blocks that have reached a grid's barrier
+_MAX_CLUSTER, _MAX_LOCAL_BYTES = 8, 512 * 1024
 
-
-def load_variables(images: Images, shared: Mapping[str, NDArray[np.uint8]]) -> Variables:
-    """A module's, in global and constant memory. Those under `shared` are there already."""
-    storages = {
-        name: Storage(*each) for image in images.kernels.values() for name, each in image.variables.items()
-    }
-    storages = {
-        name: each for name, each in (storages | dict(images.constants)).items() if name not in shared
-    }
-    variables = {name: aligned(each.size, 0) for name, each in storages.items()} | dict(shared)
-    for name, each in storages.items():
-        variables[name][: len(each.data)] = np.frombuffer(each.data, np.uint8)
-        for at, skipped, size, target, displacement in each.pointers:
-            address = variables[target].ctypes.data + displacement if target in variables else 0
-            variables[name][at : at + size] = [*address.to_bytes(16, "little")[skipped : skipped + size]]
-    return variables
+_one_at_a_time = threading.Lock()  # as on a GPU's default stream
 
 
 class Kernel:
@@ -48,10 +31,10 @@ class Kernel:
         self, symbol: str, image: Image, variables: Variables, device: Device, is_cooperative: bool
     ) -> None:
         self.symbol, self.image, self._device, self._is_cooperative = symbol, image, device, is_cooperative
-        self._variables = {name: variables[name] for name in image.variables}
+        self._variables, self._excused = variables, set[int]()
         self._regions = b"".join(
-            REGION.pack(data.ctypes.data, data.size, 0, image.variables[name][0] == "global")
-            for name, data in self._variables.items()
+            REGION.pack(variables[name].ctypes.data, size, 0, space == "global")
+            for name, (space, size, *_) in image.variables.items()
         )
         self._cluster = (*image.directives.get("reqnctapercluster", ()), 1, 1, 1)[:3]
         self._library = library = interpreter()
@@ -67,7 +50,7 @@ class Kernel:
 
     @property
     def static_shared(self) -> int:
-        return max([offset + size for _, _, offset, size in self.image.shared], default=0) - RESERVED_SHARED
+        return sum(size for _, _, offset, size in self.image.shared if offset >= RESERVED_SHARED)
 
     def require_limits(self, grid: Extents, block: Extents, shared: int) -> None:
         """What a GPU would refuse to launch."""
@@ -85,6 +68,10 @@ class Kernel:
             )
         if (*directives.get("reqntid", block), 1, 1)[:3] != block:
             raise KernelFault(f"{_PAST_LIMITS} {self.symbol} needs a block of {directives['reqntid']}.")
+        if self.image.local_bytes > _MAX_LOCAL_BYTES:
+            raise KernelFault(f"{_PAST_LIMITS} {self.symbol} has over 512 KiB of local memory in a thread.")
+        if math.prod(self._cluster) > _MAX_CLUSTER:
+            raise KernelFault(f"{_PAST_LIMITS} {self.symbol} has over {_MAX_CLUSTER} blocks in a cluster.")
         if any(extent % size for extent, size in zip(grid, self._cluster, strict=True)):
             raise KernelFault(
                 f"{_PAST_LIMITS} the grid {grid} of {self.symbol} "
@@ -119,30 +106,26 @@ class Kernel:
             arrays[2 * number] = min(arrays[2 * number], offset)
             arrays[2 * number + 1] = max(arrays[2 * number + 1], offset + size)
         words = (*divmod(workspace * self._is_cooperative, 1 << 32)[::-1], *divmod(start, 1 << 32)[::-1])
+        counts = len(regions) // REGION.size, len(reach.textures)
         request = REQUEST.pack(
-            *(
-                *grid,
-                *block,
-                *self._cluster,
-                is_checked,
-                is_optimised,
-                end,
-                len(regions) // REGION.size,
-                len(reach.textures),
-            ),
+            *(*grid, *block, *self._cluster, is_checked, is_optimised, end, *counts),
             *(0, 0, 0, 0, *block, *grid, shared, self._device.multiprocessors, *words),
             *(arrays.tobytes(), start, _address_of(regions), _address_of(textures)),
         )
-        self._library.kerngen_launch(self._handle, request, ctypes.byref(report := Report()))
+        with _one_at_a_time:
+            self._library.kerngen_launch(self._handle, request, ctypes.byref(report := Report()))
         if report.kind:
+            self._variables.reset()  # or a counter that was left halfway would spoil the next launch
             scene = Scene(
                 self.symbol, image, grid, block, shared, reach.watched, self._variables, self._is_cooperative
             )
             raise kernel_fault(report, scene, self._excuse)
         return int(report.steps)
 
-    def _excuse(self, instruction: int) -> None:
+    def _excuse(self, instruction: int) -> bool:
         self._library.kerngen_excuse(self._handle, instruction)
+        is_new, self._excused = instruction not in self._excused, self._excused | {instruction}
+        return is_new
 
 
 def _address_of(data: bytes) -> Any:

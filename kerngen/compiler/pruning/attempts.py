@@ -21,7 +21,7 @@ from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
 Compile = Callable[[Unit], Binary]
 
 _MOST_ATTEMPTS = 12
-_REDEFINED = "has already been defined"
+_REDEFINED = re.compile("has already been defined|distinguished by return type alone")
 _EXTERNAL = re.compile(r"\.extern \.func[^;]*")
 _LOOKUP_FAILED = re.compile(
     "is undefined|has no member|not a template|name followed by|incomplete type|no instance of|namespace name"
@@ -115,7 +115,7 @@ class _Attempts:
                 fault.path[0] in selection.outline.roots or fault.path[0].kind == "kernel"
             )
             is_needed = bool(fault.path) and fault.path[-1] in needed and (is_direct or not self._missing)
-            is_needed &= is_direct or _REDEFINED not in fault.message  # CUDA has other overloads
+            is_needed &= is_direct or not _REDEFINED.search(fault.message)  # CUDA has other overloads
             if not is_needed and (cure := self._cure(fault, selection)):
                 repairs[cure[0]] = "absent" if repairs.get(cure[0]) == "absent" else cure[1]
                 cured.append(fault)
@@ -141,7 +141,7 @@ class _Attempts:
         if each.kind == "assertion":
             return (each, "absent") if self._missing and "assertion failed" not in fault.message else None
 
-        if _REDEFINED in fault.message:
+        if _REDEFINED.search(fault.message):
             is_free = each.kind == "function" and len(path) == 1 and not each.is_qualified
             return (each, "apart") if is_free and selection.forms[each] == "whole" else None
 

@@ -222,9 +222,10 @@ def _condition(found: str, given: Parameter | Struct, interface: Interface) -> s
     if given.kind == "null":
         return f"kerngen_check::kerngen_nullable<{found}>"
     array = interface.arrays[given.name]
-    align = MAX_ARRAY_ALIGNMENT if array.declaration.role == "scratch" else array.align
+    is_scratch = array.declaration.role == "scratch"  # which one kernel may write, and the next only read
+    align = MAX_ARRAY_ALIGNMENT if is_scratch else array.align
     pointer = f"kerngen_check::kerngen_pointee<{found}>" if given.is_table else found
-    return _pointer(pointer, given.dtype, align, written=given.kind == "output")
+    return _pointer(pointer, given.dtype, align, written=given.kind == "output" and not is_scratch)
 
 
 def _pointer(found: str, dtype: DType, align: int, written: bool) -> str:

@@ -167,6 +167,19 @@ def test_a_narrow_type_brings_its_header(tmp_path):
     assert kerngen.Registry(tmp_path, backend="emulator").get("probe")() == 1
 
 
+def test_scratch_may_be_const_in_the_kernel_that_reads_it(tmp_path):
+    text = "__global__ void put(int* s) { *s = 4; }\n__global__ void get(const int* s, int* y) { *y = *s; }"
+    kernels = "put: {block: 1, grid: 1, args: [s]}\nget: {block: 1, grid: 1, args: [s, y]}"
+    existing(tmp_path, text, "scratch: {s: {type: int32, shape: 1}}", kernels)
+    assert kerngen.Registry(tmp_path, backend="emulator")["probe"]() == 4
+
+
+def test_an_unused_overload_that_clashes_with_one_of_cudas_is_left_out(tmp_path):
+    text = "__device__ void atomicAdd(float2* a, float2 b) {}\n"
+    text += "__global__ void run(int* y) { *y = 0; atomicAdd(y, 3); }"
+    assert kerngen.Registry(existing(tmp_path, text), backend="emulator")["probe"]() == 3
+
+
 def test_an_output_cannot_be_const(tmp_path, build):
     with pytest.raises(kerngen.MatrixError, match="needs a writable pointer"):
         build(existing(tmp_path, "__global__ void run(const int* y) {}"))

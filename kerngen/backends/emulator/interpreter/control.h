@@ -1,6 +1,8 @@
 // Branches, calls and special registers.
 #pragma once
 
+#include <utility>
+
 #include "barriers.h"
 
 constexpr u64 FUNCTION_WINDOW = 0xc0000000ull << 32;  // a function's address is this plus its number
@@ -13,10 +15,14 @@ static inline void divert(Step& step, u32 lanes, int pc, const Frame* frame)
     step.stop = 0;
 }
 
-// A loop that has polled may be waiting for another thread, so the others get their turn first.
+// A loop that polls the same memory again may be waiting for another thread, so the others get their turn first.
 OPERATION(branch)
 {
     const int target = step.instruction->offset;
+    if (target < step.strand.pc && step.warp.polled_addresses) {
+        if (step.warp.polled_addresses == step.warp.polled_before) step.warp.polled |= POLLED_MEMORY;
+        step.warp.polled_before = std::exchange(step.warp.polled_addresses, 0);
+    }
     if (target < step.strand.pc && (step.warp.polled || --step.loops < 0)) {
         step.cluster.polled |= step.warp.polled ? step.warp.polled : RAN_LONG;
         step.warp.polled = 0;
@@ -45,9 +51,16 @@ OPERATION(call)
 
         const Function& function = launch.kernel.functions[number];
         const int end = caller->end + most(function.planes, call.count - 2);
-        const Frame*& frame = launch.callees[(u64(caller->number) << 40) ^ (u64(step.strand.pc) << 16) ^ number];
         if (end > launch.kernel.stack_planes) throw Fault{STACK_OVERFLOW, step.party(first)};
-        if (!frame) frame = &launch.frames.emplace_back(Frame{caller, int(launch.frames.size()), step.strand.pc - 1, caller->depth + 1, caller->end, end});
+        const u64 key = (u64(caller->number) << 40) ^ (u64(step.strand.pc) << 16) ^ number;
+        const Frame*& frame = launch.callees[key];
+        if (!frame) {
+            if (launch.spare_frames.empty()) launch.spare_frames.push_back(launch.frames.size()), launch.frames.emplace_back();
+            const int place = launch.spare_frames.back();
+            launch.spare_frames.pop_back();
+            frame = &(launch.frames[place] = {caller, place, step.strand.pc - 1, caller->depth + 1, caller->end, end, key, 0});
+        }
+        frame->lanes += __builtin_popcount(lanes);
 
         for (int plane = call.results; plane < call.count - 2; ++plane)
             blend(step.warp.stack[frame->base + plane], step.operand(plane + 2), lanes);
@@ -71,6 +84,10 @@ OPERATION(return)
     for (int plane = 0; plane < call.results; ++plane)
         step.assign(step.warp.stack[frame.caller->base + call.operands[plane]], step.planes[plane]);
     divert(step, step.mask, frame.call + 1, frame.caller);
+    if ((frame.lanes -= __builtin_popcount(step.mask)) == 0 && frame.number >= LASTING_FRAMES) {
+        step.launch.callees.erase(frame.key);
+        step.launch.spare_frames.push_back(frame.number);
+    }
 }
 
 // The kernel's closing brace, which a `return` goes past.

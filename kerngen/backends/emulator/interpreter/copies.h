@@ -11,7 +11,7 @@ struct MemoryBarrier {
 // It must have been set up, which counts as a write. Its other uses count as reads.
 static inline MemoryBarrier& barrier_at(Step& step, int lane, u32 address, u32 manner = 0)
 {
-    return *reinterpret_cast<MemoryBarrier*>(locate(step, lane, shared_address(address), 8, manner).at);
+    return *reinterpret_cast<MemoryBarrier*>(locate(step, lane, shared_address(address), 8, manner | (step.instruction->mode & EXCUSED)).at);
 }
 
 static inline Channel& channel_of(Step& step, const MemoryBarrier& barrier)
@@ -44,7 +44,7 @@ OPERATION(mbarrier_arrive)
     EACH_LANE(lane, step.mask) {
         MemoryBarrier& barrier = barrier_at(step, lane, step.source(0)[lane]);
         parity[lane] = barrier.parity, pending[lane] = barrier.pending;
-        if (step.instruction->mode) barrier.count -= step.source(1)[lane];
+        if (step.instruction->mode & 1) barrier.count -= step.source(1)[lane];
         advance(step, lane, barrier, step.source(1)[lane], step.source(2)[lane]);
     }
     step.put(0, parity), step.put(1, pending);
@@ -73,11 +73,11 @@ OPERATION(mbarrier_test)
 // The mode is the alignment of both.
 OPERATION(copy)
 {
-    const u32 alignment = step.instruction->mode;
+    const u32 alignment = step.instruction->mode & 0xff, excused = step.instruction->mode & EXCUSED;
     EACH_LANE(lane, step.mask) {
         const u32 size = step.source(4)[lane], read = least(step.source(5)[lane], size);
         if (size % alignment) refuse(MISALIGNED, step, lane, step.wide_source(0, lane) + size, size, WRITES, alignment);
-        const Place from = read ? locate(step, lane, step.wide_source(2, lane), read, MAY_BE_UNSET, nullptr, alignment) : Place{};
+        const Place from = read ? locate(step, lane, step.wide_source(2, lane), read, MAY_BE_UNSET | excused, nullptr, alignment) : Place{};
         if (!size) continue;
         char padded[16] = {};
         if (read && read < size) memcpy(padded, from.at, least(read, 16u));

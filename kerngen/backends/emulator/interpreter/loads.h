@@ -94,7 +94,7 @@ OPERATION(load)
         for (u32 word = 0; word < words; ++word) values[word] = planes[word];
     } else {
         if (manner & (VOLATILE | ATOMIC)) {
-            step.warp.polled |= POLLED_MEMORY;
+            step.warp.polled_addresses += address_of(step, first_lane(step.mask));
             if (is_checked(step)) see_flag(step);
         }
         EACH_LANE(lane, step.mask) {
@@ -138,7 +138,7 @@ OPERATION(argument)
 }
 
 // Only one warp runs at a time, so nothing can come between the read and the write.
-static void update(Step& step, u64 (*combine)(u64 old, u64 b, u64 c, bool is_shared))
+static void update(Step& step, bool may_poll, u64 (*combine)(u64 old, u64 b, u64 c, bool is_shared))
 {
     const u32 size = size_of(step), manner = step.instruction->mode;
     if (is_checked(step)) set_flag(step), see_flag(step);
@@ -150,7 +150,7 @@ static void update(Step& step, u64 (*combine)(u64 old, u64 b, u64 c, bool is_sha
         const Place place = locate(step, lane, address, size, manner | WRITES);
         place.read(&old, size);
         const u64 value = combine(old, step.wide_source(2, lane), step.wide_source(4, lane), address >> 32 == SHARED_WINDOW);
-        if (!memcmp(&value, &old, size)) step.warp.polled |= POLLED_MEMORY;
+        if (may_poll && !memcmp(&value, &old, size)) step.warp.polled_addresses += address;
         place.write(&value, size);
         low[lane] = old, high[lane] = old >> 32;
     }
@@ -174,8 +174,9 @@ static inline u32 atomic_sum(u32 a, u32 b, bool is_shared)
     return flushed(bits_as<u32>(add_f32(0, bits_as<f32>(flushed(a)), bits_as<f32>(flushed(b)))));
 }
 
+// One that changes nothing may be a poll, but not if it is a minimum or a maximum.
 #define ATOMIC_OPERATION(name, value) \
-    OPERATION(atomic_##name) { update(step, [](u64 a, u64 b, u64 c, bool is_shared) -> u64 { return value; }); }
+    OPERATION(atomic_##name) { update(step, #name[0] != 'm', [](u64 a, u64 b, u64 c, bool is_shared) -> u64 { return value; }); }
 
 ATOMIC_OPERATION(exch, b)
 ATOMIC_OPERATION(cas, a == b ? c : a)

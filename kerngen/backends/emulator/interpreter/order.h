@@ -80,6 +80,7 @@ static void order_block(Cluster& cluster, Block& block)
 
 OPERATION(fence)
 {
+    step.cluster.is_social = true;
     if (!is_checked(step)) return;
     EACH_LANE(lane, step.mask) step.warp.fenced[lane] = step.cluster.now;
     step.cluster.now += 1;

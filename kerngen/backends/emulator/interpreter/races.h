@@ -60,7 +60,7 @@ static void replay_log(const Cluster& cluster, Block& block)
 static inline Access access_by(const Step& step, int lane, bool is_atomic)
 {
     const Site site = step.site();
-    const u16 thread = step.warp.first_thread + lane, frame = site.frame < 1 << 15 ? site.frame : 0;
+    const u16 thread = step.warp.first_thread + lane, frame = site.frame < LASTING_FRAMES ? site.frame : 0;
     return {step.cluster.now, site.pc, thread, frame, is_atomic};
 }
 

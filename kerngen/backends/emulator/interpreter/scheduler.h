@@ -81,8 +81,9 @@ static Fault deadlock(const Cluster& cluster)
 // Returns whether it has finished.
 static bool run_cluster(Launch& launch, Cluster& cluster)
 {
-    cluster.is_social = false;
-    for (int rounds = 0; rounds < ROUNDS_PER_TURN || !cluster.is_social; rounds += cluster.polled != 0) {
+    // Waiting for an mbarrier is no reason to let another cluster run, unless a warp waits for more than that.
+    const auto patience = [&] { return cluster.is_social ? ROUNDS_PER_TURN : ROUNDS_PER_TURN * ROUNDS_PER_TURN; };
+    for (int rounds = 0; rounds < patience(); rounds += (cluster.polled & ~POLLED_BARRIER) != 0) {
         bool has_run = false, is_live = false;
         cluster.polled = 0;
         for (Block& block : cluster.blocks) {
@@ -90,7 +91,7 @@ static bool run_cluster(Launch& launch, Cluster& cluster)
             is_live |= block.live_warps != 0;
         }
         if (!is_live) return report_unwritten(cluster), true;
-        cluster.idle_rounds = cluster.polled == POLLED_BARRIER && !cluster.is_social ? cluster.idle_rounds + 1 : 0;
+        cluster.idle_rounds = cluster.polled == POLLED_BARRIER ? cluster.idle_rounds + 1 : 0;
         if (!has_run || cluster.idle_rounds > MAX_IDLE_ROUNDS) throw deadlock(cluster);
     }
     return false;
@@ -149,6 +150,7 @@ static void start_cluster(const Launch& launch, Cluster& cluster, u64 number)
         }
     }
     cluster.idle_rounds = 0;
+    cluster.is_social = false;
     if (request.is_checked) settle(cluster), cluster.start = cluster.settled;
 }
 

@@ -138,10 +138,14 @@ struct Kernel {
 
 // ---- A launch.
 
+constexpr int LASTING_FRAMES = 1 << 15;  // any later one is used again once it is empty
+
 // One path of calls from the kernel. Lanes can run together only on the same path.
 struct Frame {
     const Frame* caller;
     int number, call, depth, base, end;
+    u64 key;            // among the launch's callees
+    mutable int lanes;  // that are in it
 };
 
 struct Site {
@@ -232,6 +236,7 @@ struct Warp {
     u32 present, live, parked, yielded;
     u32 meeting, at_barrier[BARRIERS], waiting[BARRIERS], at_cluster_barrier, waiting_for_cluster;
     u32 polled;
+    u64 polled_addresses, polled_before;  // their sums, in this turn of a loop and the last
     Party poller;
     std::vector<Knowledge> knowledge;  // its lanes, in groups that know the same
     u32 fenced[LANES];
@@ -267,7 +272,7 @@ struct Cluster {
     std::deque<Block> blocks;
     int block_threads, threads;
     u32 polled;      // since the scheduler last looked
-    bool is_social;  // it has used atomic or volatile global memory, so it may be waiting for another
+    bool is_social;  // it has used a fence, or atomic or volatile global memory, so it may be waiting for another
     int idle_rounds;
 
     u32 now = 0, start, settled;  // all threads know everything up to the latest barrier of them all
@@ -285,6 +290,7 @@ struct Launch {
     std::map<u64, const Frame*> callees;
     const Region* latest;
     u64 steps;
+    std::vector<int> spare_frames;
 };
 
 // What a handler sees.

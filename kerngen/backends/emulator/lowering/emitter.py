@@ -20,7 +20,7 @@ from kerngen.backends.emulator.ptx.statements import items
 FIXED = 1 << 28
 
 _MAX_LOCAL_BYTES = 2 << 20  # CUDA allows a quarter of this
-_NUMBERED = re.compile(r"(.*?)(\d+)")
+_NUMBERED = re.compile(r"(.*?)(\d{1,9})")
 _DISPLACED = re.compile(r"([A-Za-z_$%][\w$]*)([+-].*)?")
 
 
@@ -52,7 +52,7 @@ class Scope(NamedTuple):
 
     outer: "Scope | None"
     names: dict[str, Value | Local]
-    ranges: dict[str, str]  # by their prefix, the type of numbered registers
+    ranges: dict[str, tuple[str, int]]  # by their prefix, the type and count of numbered registers
     labels: dict[str, int]
     tables: dict[str, list[str]]  # of branch targets
     frame_start: int
@@ -96,9 +96,9 @@ class Emitter:
         self.frame_bytes, self.scope = self.scope.frame_start, self.scope.outer
 
     def declare_register(self, name: str, kind: str) -> None:
-        prefix, is_range, _ = name.partition("<")
+        prefix, is_range, count = name.partition("<")
         if is_range:
-            self.scope.ranges[prefix] = kind
+            self.scope.ranges[prefix] = kind, integer(count.rstrip(">"))
             self._known.clear()
         else:
             self.scope.names[name] = self._known[name] = self._declared(kind)
@@ -118,8 +118,10 @@ class Emitter:
             return self._known[name]
         numbered = _NUMBERED.fullmatch(name)
         for scope in self.scope.outwards():
-            if name not in scope.names and numbered and numbered[1] in scope.ranges:
-                scope.names[name] = self._declared(scope.ranges[numbered[1]])
+            if numbered and name not in scope.names:
+                kind, count = scope.ranges.get(numbered[1], ("", 0))
+                if int(numbered[2]) < count:
+                    scope.names[name] = self._declared(kind)
             if found := scope.names.get(name):
                 return found if isinstance(found, Local) else self._known.setdefault(name, found)
         return None

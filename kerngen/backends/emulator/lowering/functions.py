@@ -46,7 +46,7 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
     copied = struct_copies(body) if is_unoptimised else set()
     indices = subscripts(body) if is_unoptimised else {}
     closing = closing_brace(body) if is_unoptimised and function.is_kernel else -1
-    for at, (mnemonic, operands, guard, chain) in enumerate(body):
+    for at, (mnemonic, operands, guard, chain, _) in enumerate(body):
         e.chain, e.guard, e.copy_goes_on = chain, None, at in copied
         if not mnemonic[0].isalpha():
             _declare(e, mnemonic, operands[0], body)
@@ -61,7 +61,7 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
             lower, form = rule_for(mnemonic)
             lower(e, form, *operands)
         except UndefinedFunction as error:
-            lacking.append(Lacking(str(error), chain))
+            lacking.append(Lacking(f"{error}()", chain))
         except PtxError as error:
             lacking.append(Lacking(f"{mnemonic} ({error})", chain))
         except (LookupError, TypeError, ValueError):  # no rule, or one for other operands
@@ -111,6 +111,7 @@ def _declare(e: Emitter, directive: str, text: str, body: Sequence[Statement]) -
 def _placed(e: Emitter) -> Lowered:
     registers, count, unset = allocate(e.operations, e.named)
     fixed = e.most_frame_bytes // 4
+    e.layout.local_bytes = max(e.layout.local_bytes, e.most_frame_bytes)
     places = {plane: fixed + place for plane, place in registers.items()}
     places.update(zip(range(FIXED, FIXED + fixed), range(fixed), strict=True))
     places.update((plane, plane) for plane in range(-len(e.layout.constants), 0))

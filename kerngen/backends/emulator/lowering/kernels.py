@@ -60,6 +60,7 @@ def lower_kernel(module: Module, name: str, checked: bool) -> Image:
         relocations,
         chains,
         layout.parameter_bytes,
+        layout.local_bytes,
         [(*each,) for each in layout.shared.values()],
         layout.dynamic_start,
         layout.has_dynamic,

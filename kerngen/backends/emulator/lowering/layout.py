@@ -37,7 +37,7 @@ class Layout:
         self.module, self._numbers_arrays = module, numbers_arrays
         self.constants: list[Constant | None] = []  # plane -1 first
         self.parameters: dict[str, int] = {}
-        self.parameter_bytes = 0
+        self.parameter_bytes = self.local_bytes = 0
         for parameter in kernel.parameters:
             self.parameters[parameter.name] = start = (
                 self.parameter_bytes + -self.parameter_bytes % parameter.align
@@ -90,7 +90,8 @@ class Layout:
 
     def shared_address(self, variable: Variable) -> int:
         if variable.name not in self.shared:
-            offset = self.static_end + -self.static_end % variable.align
+            # Kernels count on the luck of the assembler's order, and read a plain array as vectors.
+            offset = self.static_end + -self.static_end % max(variable.align, 16)
             self.static_end = offset + variable.size
             self._add_shared(variable.name, offset, variable.size)
         array = self.shared[variable.name]

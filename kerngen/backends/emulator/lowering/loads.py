@@ -34,7 +34,7 @@ def _size(form: Form, parts: list[str]) -> int:
 
 
 def _manner(form: Form) -> int:
-    return ATOMIC if form.among(ORDERS) else VOLATILE * form.has("volatile")
+    return ATOMIC if form.among(ORDERS) else VOLATILE * bool(form.among("volatile cv"))
 
 
 def _planes(offset: int, size: int) -> Value:

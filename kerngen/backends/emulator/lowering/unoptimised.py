@@ -25,7 +25,7 @@ def struct_copies(body: Sequence[Statement]) -> set[int]:
     """All but the last of each run of loads at fixed distances from one address, which copies a struct."""
     found: set[int] = set()
     bases, latest = set[str](), -1
-    for at, (mnemonic, operands, _, _) in enumerate(body):
+    for at, (mnemonic, operands, *_) in enumerate(body):
         if mnemonic.startswith("ld.") and operands:
             base = re.split(r"[+\]]", operands[-1][1:])[0]
             if base in bases:
@@ -67,8 +67,11 @@ def subscripts(body: Sequence[Statement]) -> dict[int, list[Subscript]]:
             if step < size < 1 << 31 and size % step == 0:
                 yield distance, size, step
 
-    found = {}
-    for at, (mnemonic, operands, _, _) in enumerate(body):
+    found, latest = {}, ""
+    for at, (mnemonic, operands, _, _, place) in enumerate(body):
+        if place != latest:  # a row from an earlier statement is a pointer, which may go on
+            sums.clear()
+            latest = place
         match mnemonic, operands:
             case "add.s64", [result, base, distance]:
                 sums[result] = base, distance

@@ -22,6 +22,7 @@ class Statement(NamedTuple):
     operands: list[str]
     guard: str
     chain: Chain
+    place: str = ""  # its file, line and column, which tell one statement of the source from the next
 
 
 def statements(body: str, module: Module) -> Iterator[Statement]:
@@ -32,15 +33,17 @@ def statements(body: str, module: Module) -> Iterator[Statement]:
     chain: Chain = ()
     chains: dict[str, Chain] = {}
     calls: list[tuple[str, Chain]] = [("", ())]  # the open ones, each with the label that ends it
-    files = module.files
+    files, latest = module.files, ""
     for place, caller, brace, label, guard, mnemonic, rest, junk in _STATEMENT.findall(body.rstrip()):
         if mnemonic[:1].isalpha() or mnemonic[:1] == ".":
-            yield Statement(mnemonic, [rest] if mnemonic[0] == "." else split_operands(rest), guard, chain)
+            yield Statement(
+                mnemonic, [rest] if mnemonic[0] == "." else split_operands(rest), guard, chain, latest
+            )
         elif place:
             outer = (chains.get(caller) or _own(caller, files)) if caller else calls[-1][1]
             chains[place] = (_own(place, files) + outer)[:_MAX_CHAIN]
             if caller or place.split()[1] != "0":  # line 0 is code of the compiler's own
-                chain = chains[place]
+                chain, latest = chains[place], place
         elif brace or label:
             while label and calls[-1][0] == label:
                 chain = calls.pop()[1]
