@@ -1,4 +1,5 @@
 import compileall
+import gc
 import importlib.util
 import os
 import shutil
@@ -14,6 +15,8 @@ from kerngen.checking.sanitizer import find_sanitizer
 from kerngen.tuning import tuner
 from tests.support import EXAMPLES
 
+SLOW_FAMILIES = "gemm", "symm", "conv2d"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -25,7 +28,26 @@ def pytest_sessionstart(session):
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
 
 
-def pytest_collection_modifyitems(items):
+def needless_variants(items):
+    """On the emulator, the slow families keep only enough of their cover to have each value of each flag."""
+    groups = {}
+    for item in items:
+        params = item.callspec.params if item.originalname == "test_built_in" else {}
+        if params.get("backend") == "emulator" and (variant := params["variant"]).family in SLOW_FAMILIES:
+            groups.setdefault((variant.family, variant.algorithm.name), {})[item] = {*variant.params.items()}
+    for values in groups.values():
+        missing = set().union(*values.values())
+        while missing:
+            missing -= values.pop(max(values, key=lambda item, v=values, m=missing: len(v[item] & m)))
+        yield from values
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("kerngen_cover"):
+        config.hook.pytest_deselected(items=(needless := set(needless_variants(items))))
+        items[:] = [item for item in items if item not in needless]
+    gc.freeze()
+    gc.set_threshold(20_000)
     if not gpu_count():
         for item in items:
             if item.get_closest_marker("gpu"):

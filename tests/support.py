@@ -146,9 +146,10 @@ def spinners(folder, ways, keys=""):
         args: {{n: int64, x: {{in: float32, shape: [n]}}, y: {{inout: float32, shape: [n]}}}}
         check: {{reference: "reference.py:probe", problems: [{{n: 100}}]}}
     """
-    body = "".join(
+    # The emulator has few multiprocessors, and is as much slower.
+    body = 'int size;\nasm("mov.u32 %0, %%nsmid;" : "=r"(size));\n' + "".join(
         f"{{% if way == '{name}' %}}\n"
-        f"for (volatile int at = 0; !threadIdx.x && n > 1000 && at < {delay * 50_000};) at = at + 1;\n"
+        f"for (volatile int at = 0; !threadIdx.x && n > 1000 && at < {delay * 400} * size;) at = at + 1;\n"
         f"for (long long i = threadIdx.x; i < n; i += 32) {{ {statement or 'y[i] += x[i];'} }}\n"
         "{% endif %}\n"
         for name, (delay, statement) in ways.items()

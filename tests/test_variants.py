@@ -1,4 +1,7 @@
-"""Our own families: a pairwise cover by default, and every variant with --kerngen-cover=all."""
+"""Our own families: a pairwise cover by default, and every variant with --kerngen-cover=all.
+
+conftest.py thins the default cover of the slow families on the emulator.
+"""
 
 import pytest
 

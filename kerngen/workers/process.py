@@ -105,8 +105,6 @@ class Process:
         with suppress(ProcessLookupError):  # it may leave a compiler behind
             os.killpg(self._process.pid, signal.SIGKILL)
         code = self._process.wait()
-        if code == -signal.SIGFPE:
-            return "an integer division by zero, which a GPU would not trap"
         return f"exit status {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
 
     def _lost(self, status: Any, what: str) -> Verdict:

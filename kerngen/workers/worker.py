@@ -59,6 +59,7 @@ from kerngen.workers.messages import (
 )
 from kerngen.workers.watch import Watch
 
+_OBJECTS_PER_COLLECTION = 20_000  # lowering makes many, and no cycles
 _EDGE_ADVICE = "These sizes are the sweep's own. If they make no sense, rule them out under 'accepts'."
 
 
@@ -236,6 +237,8 @@ def main() -> None:
     threading.Thread(target=_listen, args=(connection, tasks, setup.folder), daemon=True).start()
     watch, sent = Watch(setup.folder, setup.started), None
     worker = _Worker(connection, setup, watch)
+    gc.freeze()  # so that no collection goes through the modules again
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     while True:
         task = tasks.get()
         try:

@@ -12,7 +12,6 @@ HEADERS = {
     "cuda/barrier cuda/pipeline cuda/atomic",
     "halves": "cuda_fp16.h cuda_bf16.h cuda_fp8.h mma.h",
     "cluster": "cooperative_groups.h",
-    "store": "cooperative_groups.h",
     "grid": "cooperative_groups.h",
 }
 PREAMBLE = (
@@ -193,20 +192,20 @@ cluster.sync();"""
 CLUSTER_STORE = """
 __shared__ float s[64];
 __shared__ unsigned long long barrier;
-const auto cluster = cooperative_groups::this_cluster();
+const int rank = blockIdx.x % 2;
 const unsigned at = __cvta_generic_to_shared(&barrier), place = __cvta_generic_to_shared(s + t);
 if (t == 0)
     asm volatile("mbarrier.init.shared.b64 [%0], 1;"
                  "mbarrier.arrive.expect_tx.shared.b64 _, [%0], 256;" ::"r"(at) : "memory");
-cluster.sync();
+__cluster_barrier_arrive(), __cluster_barrier_wait();
 asm volatile("{ .reg .b32 a, b; mapa.shared::cluster.u32 a, %0, %3; mapa.shared::cluster.u32 b, %1, %3;"
              "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [a], %2, [b]; }"
-             ::"r"(place), "r"(at), "f"(x[t] * cluster.block_rank()), "r"(1 - cluster.block_rank())
+             ::"r"(place), "r"(at), "f"(x[t] * rank), "r"(1 - rank)
              : "memory");
 asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }"
              ::"r"(at) : "memory");
 if (blockIdx.x == 2) y[63 - t] = s[63 - t];
-cluster.sync();"""
+__cluster_barrier_arrive(), __cluster_barrier_wait();"""
 
 
 def failures(results):
@@ -237,8 +236,11 @@ def test_a_grids_barrier_needs_a_cooperative_launch(tmp_path):
 
 
 def test_a_race_within_a_cluster_names_both_blocks(tmp_path):
-    body = CLUSTER.replace("cluster.sync();", "__syncthreads();", 1)
-    folder = cases(tmp_path, {"cluster": body}, "{block: 64, grid: 4, cluster: 2}", preamble=PREAMBLE)
+    body = """__shared__ float s[64];
+s[t] = x[t];
+__syncthreads();
+if (blockIdx.x == 2) y[63 - t] = *(float*)__cluster_map_shared_rank(s + 63 - t, 1);"""
+    folder = cases(tmp_path, {"racing": body}, "{block: 64, grid: 4, cluster: 2}")
     (result,) = sweep(folder).values()
     assert "thread 0 writes byte 0 of s, which thread 63 of block 2 read" in result.detail
     assert "That is in block 3" in result.detail
