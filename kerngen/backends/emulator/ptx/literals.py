@@ -56,12 +56,14 @@ def bits_of(text: str, kind: str) -> int:
         if size == BITS[kind] or kind not in ("f32", "f64"):
             return bits
         value = struct.unpack(f"<{code}", bits.to_bytes(size // 8, "little"))[0]
-    elif isinstance(value := _number(text), int) and kind not in ("f32", "f64"):
-        return int(-bool(value) if kind == "pred" else value) % (1 << 32 * words_of(kind))
+    elif isinstance(number := _number(text), int) and kind not in ("f32", "f64"):
+        return (-bool(number) if kind == "pred" else number) % (1 << 32 * words_of(kind))
+    else:
+        value = number
     try:
         return int.from_bytes(struct.pack("<d" if BITS[kind] == 64 else "<f", value), "little")
     except OverflowError:
-        return 0x7F80_0000 | (value < 0) << 31
+        return 0xFF80_0000 if value < 0 else 0x7F80_0000
 
 
 def _number(text: str) -> int | float:
