@@ -20,6 +20,7 @@ from kerngen.compiler.unit import SOURCE_NAME
 
 # In instructions of a warp.
 _SMALL_PROBLEM = 100_000  # of optimised code
+_FIRST_PROBLEM = 400_000  # the same, for a variant's smallest
 _BUDGET = 3_000_000  # of unoptimised code, for all of a variant's small problems
 _EXPLAINABLE_PROBLEM = 5_000_000  # of optimised code, that has gone wrong
 
@@ -68,9 +69,7 @@ class Passes:
 
     def _can_afford_more(self) -> bool:
         """A variant's smallest problem may be large."""
-        return self.budget > 0 and self.steps <= (
-            _SMALL_PROBLEM if self.budget < _BUDGET else _EXPLAINABLE_PROBLEM
-        )
+        return self.budget > 0 and self.steps <= (_SMALL_PROBLEM if self.budget < _BUDGET else _FIRST_PROBLEM)
 
     def _run(self, attempt: Callable[[], str | None], is_unoptimised: bool) -> str | None:
         while True:
