@@ -34,7 +34,7 @@ def compile_ptx(unit: Unit, arch: str, compiler: str | None, optimised: bool = T
 
 
 def _toolchains(arch: str, only_nvrtc: bool, prefers_nvcc: bool) -> tuple[Nvcc | Nvrtc, ...]:
-    """NVRTC starts in a tenth of nvcc's time. What it refuses, nvcc may yet take."""
+    """NVRTC starts much sooner than nvcc. What it refuses, nvcc may yet take."""
     virtual, reasons = arch.replace("sm_", "compute_"), []
 
     def suitable(*toolchains: Nvcc | Nvrtc) -> Iterator[Nvcc | Nvrtc]:
