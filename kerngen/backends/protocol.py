@@ -48,6 +48,8 @@ class Bounds(NamedTuple):
     pointer: int  # the address that kernels are given
     item_size: int
     writable: bool
+    is_set: bool  # whether its elements start with values
+    judged: NDArray[np.bool_] | None  # for each byte of an output, whether it must end with a value
 
 
 class Image(NamedTuple):

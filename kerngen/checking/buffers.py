@@ -77,9 +77,16 @@ class Buffer:
             self._after = np.empty_like(self._before)
         queue.download(self._after, self._address)
 
-    def bounds(self) -> Bounds:
-        inside, item = self._inside(), self.layout.item_size
-        return Bounds(self.name, self._address, inside.repeat(item), self.view.address, item, self._writable)
+    def bounds(self, is_set: bool, counts: NDArray[np.bool_] | bool) -> Bounds:
+        """`counts` says which of its elements are judged, if it is an output."""
+        item = self.layout.item_size
+        inside = self._slots(True).repeat(item)
+        judged = (
+            None if not np.any(counts) else inside if np.all(counts) else self._slots(counts).repeat(item)
+        )
+        return Bounds(
+            self.name, self._address, inside, self.view.address, item, self._writable, is_set, judged
+        )
 
     def unchanged(self) -> NDArray[np.bool_]:
         """For each element, whether its bits are as they were."""
@@ -95,7 +102,7 @@ class Buffer:
         first, count = int(changed.argmax()), int(changed.sum())
         element = f"{self.name}[{first - self._origin // self.layout.item_size}]"
         others = f" and {count - 1:,} more" if count > 1 else ""
-        if self._inside()[first]:
+        if self._slots(True)[first]:
             return f"Write to an input: the kernel changed {element}{others}."
         return f"Out of bounds: the kernel wrote {element}{others}, outside the array."
 
@@ -105,9 +112,9 @@ class Buffer:
         differs: NDArray[np.bool_] = self._before.view(word) != self._after.view(word)
         return differs if self.layout.item_size <= 8 else differs[::2] | differs[1::2]
 
-    def _inside(self) -> NDArray[np.bool_]:
+    def _slots(self, of_elements: NDArray[np.bool_] | bool) -> NDArray[np.bool_]:
         slots = np.zeros(self._before.size // self.layout.item_size, bool)
-        self._elements(slots)[...] = True
+        self._elements(slots)[...] = of_elements
         return slots
 
     def _elements(self, slots: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from kerngen.arrays.views import Layout
-from kerngen.backends.emulator.passes import Passes
+from kerngen.backends.emulator.passes import Passes, Turn
 from kerngen.backends.protocol import Context, KernelFault, Program
 from kerngen.checking.buffers import Buffer, make_buffers, on_device
 from kerngen.checking.data import draw_array, generator
 from kerngen.checking.expectation import Arguments, Arrays, Expectation
+from kerngen.checking.growth import can_outgrow
 from kerngen.checking.layouts import LaidOutProblem, lay_out, repeated_axes, shapes_of
 from kerngen.checking.problems import CheckProblem
 from kerngen.checking.reference import expected_outputs, made_inputs
@@ -47,7 +48,7 @@ class Trial:
         device = self.context.device
         right, has_content = 0, False
         if self.passes:
-            self.passes.start_variant(self.variant.source)
+            self.passes.start_variant(self.variant.source, self.variant.algorithm.check.allowed)
         for problem in problems:
             self.announce("reference", self._label(problem, problem.scalars))
             arguments = self._arguments(problem)
@@ -64,13 +65,13 @@ class Trial:
                 relative_tolerance(self.variant, device, arguments),
                 redraw=partial(self._arguments, replace(problem, sign=0)),
             )
-            for laid_out in layouts:
+            outgrows = partial(can_outgrow, self.variant, device, scalars, problem.sizes)
+            for number, laid_out in enumerate(layouts):
                 label = self._label(problem, scalars, laid_out)
                 attempt = partial(self._attempt, laid_out, arguments, expectation, label)
                 try:
-                    complaint = (
-                        self.passes.examine(attempt, laid_out is layouts[0]) if self.passes else attempt()
-                    )
+                    turn = Turn(number, len(layouts), outgrows)
+                    complaint = self.passes.examine(attempt, turn) if self.passes else attempt()
                 except KernelFault as fault:
                     complaint = trace_fault(self.variant, fault)
                 if complaint:
@@ -106,7 +107,7 @@ class Trial:
             buffers[output].initial[...] = buffers.pop(source).initial
         self.announce("kernel", label)
         try:
-            self._run_once(record, laid_out, buffers)
+            self._run_once(record, laid_out, buffers, arguments, expectation.outputs)
         except BackendError:
             if not self.findings():
                 raise
@@ -123,7 +124,14 @@ class Trial:
             layouts[CALLEES] = Layout("float32", 4, (words,), (4,), MAX_ARRAY_ALIGNMENT, on_host=False)
         return make_buffers(layouts, self.variant.definition.array_roles, arguments, self.is_guarded)
 
-    def _run_once(self, record: Record, laid_out: LaidOutProblem, buffers: Mapping[str, Buffer]) -> None:
+    def _run_once(
+        self,
+        record: Record,
+        laid_out: LaidOutProblem,
+        buffers: Mapping[str, Buffer],
+        arguments: Arguments,
+        outputs: Arrays,
+    ) -> None:
         context = self.context
         # The emulator's checker sees more stray accesses among arrays that lie apart.
         may_join = self.is_guarded and not context.device.emulated
@@ -131,8 +139,9 @@ class Trial:
             context.queue([0]) as queue,
             on_device(buffers.values(), queue, may_join),
         ):
-            for buffer in buffers.values() if context.device.emulated else ():
-                queue.watch(buffer.bounds())
+            for name, buffer in buffers.items() if context.device.emulated else ():
+                counts = name in outputs and ~np.ma.getmask(outputs[name])
+                queue.watch(buffer.bounds(name in arguments or name in laid_out.overwritten, counts))
             addresses = {CALLEES: 0} | {name: buffer.view.address for name, buffer in buffers.items()}
             addresses |= {source: addresses[output] for output, source in laid_out.overwritten.items()}
             row = record.row_for([addresses[name] for name, _ in laid_out.problem.layouts])

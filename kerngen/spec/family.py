@@ -40,6 +40,7 @@ class Check:
     terms: Expression | None
     tolerance: Expression | None
     edges: tuple[str, ...] | None  # the sizes that a sweep varies, if not all
+    allowed: frozenset[str]  # kinds of finding
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The memory that a launch may touch."""
 
+import mmap
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,9 @@ from kerngen.backends.emulator.core import ADDRESSING, REGION, TEXTURE
 from kerngen.backends.protocol import Bounds, Image
 from kerngen.device import TEXTURE_ALIGNMENT
 
+_MAX_RESERVED_BYTES = 1 << 25
+_MAP_NORESERVE = 0x4000  # Python names it only from 3.13 on
+
 
 def aligned(size: int, byte: int) -> NDArray[np.uint8]:
     """As a device's allocation is."""
@@ -19,6 +23,15 @@ def aligned(size: int, byte: int) -> NDArray[np.uint8]:
         else np.zeros(size + TEXTURE_ALIGNMENT, np.uint8)
     )
     return np.ndarray((size,), np.uint8, memory, -memory.ctypes.data % TEXTURE_ALIGNMENT)
+
+
+def lazy_zeros(size: int) -> NDArray[np.uint8]:
+    """Only the pages that are written take memory, so it may be larger than the machine's."""
+    if size <= _MAX_RESERVED_BYTES:
+        return np.zeros(size, np.uint8)
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from kerngen.backends.emulator.core import Kind
 from kerngen.backends.emulator.faults import InterpreterFault
@@ -30,6 +31,14 @@ _POINTER = re.compile(r"[(,=]\s*&|\*\s*[)>]|\)\s*\[")
 _MOST_SHARED = 1 << 18  # that addresses have room for. Unoptimised code keeps unused arrays
 
 
+class Turn(NamedTuple):
+    """One layout of a problem."""
+
+    number: int
+    layouts: int  # that the problem has
+    outgrows: Callable[[str], bool]  # whether this kernel's grid can be too large to run all at once
+
+
 @dataclass
 class Passes:
     """The state of one emulator, which its functions consult."""
@@ -41,10 +50,10 @@ class Passes:
     budget: int = _BUDGET
     source: str = ""
 
-    def start_variant(self, source: str) -> None:
+    def start_variant(self, source: str, allowed: frozenset[str]) -> None:
         self.budget, self.source = _BUDGET, source
 
-    def examine(self, attempt: Callable[[], str | None], is_first: bool) -> str | None:
+    def examine(self, attempt: Callable[[], str | None], turn: Turn) -> str | None:
         """`attempt` runs a problem afresh, and returns what is wrong with its outputs or raises a fault.
 
         Only the first layout of a problem gets unoptimised code without cause.
@@ -62,7 +71,7 @@ class Passes:
                 break
         if complaint and self.steps <= _EXPLAINABLE_PROBLEM:
             self._run(attempt, True)
-        elif not complaint and is_first and self._can_afford_more():
+        elif not complaint and not turn.number and self._can_afford_more():
             complaint = self._run(attempt, True)
             self.budget -= self.steps
         return complaint

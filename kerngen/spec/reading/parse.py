@@ -237,6 +237,7 @@ def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
         problems=tuple(_problem(node, scalars, names, inputs) for node in listed),
         terms=parse_optional(check.get("terms"), sized),
         tolerance=parse_optional(check.get("tolerance"), sized),
+        allowed=frozenset(family.get("allow").entries() | own.get("allow").entries()),
     )
 
 
