@@ -74,6 +74,8 @@ class Kept(Protocol):
 class KernelFault(BackendError):
     """What the emulator saw a kernel do wrong. The process is unharmed."""
 
+    allowance: str | None = None  # the key of a check's `allow` that would let it pass
+
     def __init__(self, message: str, sites: Mapping[str, Sequence[SourceLine]] | None = None) -> None:
         super().__init__(message)
         self.sites = sites or {}  # for each thread involved, its line and then those that called it

@@ -19,6 +19,8 @@ def trace_fault(variant: Variant, fault: KernelFault) -> str:
         for depth, (file, line) in enumerate(shown[:_MAX_LINES]):
             place = f"line {_quote(variant, line)}" if file == SOURCE_NAME else _quote_header(file, line)
             report.append(f"Called from {place}" if depth else f"{thread.capitalize()} is at {place}")
+    if fault.allowance:
+        report.append(f"If that is meant, say why under 'check': allow: {{{fault.allowance}: REASON}}")
     return "\n".join(report)
 
 

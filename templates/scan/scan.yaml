@@ -60,6 +60,8 @@ algorithms:
           found: {type: dtype, shape: [threads // 32]}
     check:
       edges: [n]
+      allow:
+        block_order: A block waits only for earlier ones, and NVIDIA's GPUs start blocks in order.
       problems:
         - {outer: 1, n: 2 * tile + 5, inner: 1}
         - {outer: 2, n: 77, inner: 3}

@@ -1,7 +1,6 @@
 """The checking emulator: each fault is named with its thread and line, and right kernels raise no alarm."""
 
-import re
-
+from tests.checking.probes import assert_right, assert_wrong
 from tests.support import cases, sweep
 
 PREAMBLE = """
@@ -138,12 +137,6 @@ WRONG = {
         "race",
         ["atomicAdd(s, 1)"],
     ),
-    "unwritten": (
-        SHARED + "if (t < 63) s[t] = x[t];\n__syncthreads();\ny[t] = s[t];",
-        "Unwritten shared memory: thread 63 reads byte 252 of s",
-        ["y[t] = s[t]"],
-    ),
-    "never_cleared": ("__shared__ int count;\natomicAdd(&count, 1);\ny[t] = x[t];", "Unwritten.*count", []),
     "gone_round": (
         "if (t < 32) __syncthreads();\ny[t] = x[t];",
         "Partial barrier: thread 0 waits at a barrier that thread 32 has gone round",
@@ -160,12 +153,6 @@ WRONG = {
         ["__syncwarp()", "__syncthreads()"],
     ),
     "wrong_mask": ("y[t] = __shfl_sync(0xffff, x[t], t % 16);", "Wrong mask: thread 16", ["__shfl_sync"]),
-    "exited_lane": (
-        "y[t] = x[t];\nif (t % 32) return;\ny[t] += __shfl_down_sync(~0u, 0.f, 1);",
-        r"y\[0\] is nan",
-        [],
-    ),
-    "unset_local": ("float zero;\nif (t < 60) zero = 0;\ny[t] = x[t] + zero;", r"y\[6\d\] is", []),
     "too_much_in_a_helper": ("y[t] = x[t];\nbig()[t] = 1;", "limits: .* 80,000 bytes", []),
     "too_much_shared": (
         "__shared__ float s[12289];\ns[t] = x[t];\n__syncthreads();\ny[t] = s[t];",
@@ -176,30 +163,20 @@ WRONG = {
 
 
 def test_right_kernels_raise_no_alarm(tmp_path):
-    results = sweep(cases(tmp_path, RIGHT, preamble=PREAMBLE))
-    assert len(results) == len(RIGHT)
-    assert [str(result) for result in results.values() if result.status != "passed"] == []
+    assert_right(tmp_path, RIGHT, preamble=PREAMBLE)
 
 
 def test_each_fault_is_named_with_its_thread_and_line(tmp_path):
-    results = sweep(cases(tmp_path, {name: body for name, (body, *_) in WRONG.items()}, preamble=PREAMBLE))
-    template = (tmp_path / "probe.cu.j2").read_text().split("\n")
-    for name, (_, complaint, lines) in WRONG.items():
-        result = results[f"probe_{name}"]
-        assert result.status == "failed", str(result)
-        assert re.search(complaint, result.detail), str(result)
-        shown = re.findall(r"probe\.cu\.j2:(\d+):\n    (.*)", result.detail)
-        assert all(template[int(number) - 1] == text for number, text in shown), str(result)
-        assert all(any(line in text for _, text in shown) for line in lines), str(result)
+    assert_wrong(tmp_path, WRONG, preamble=PREAMBLE)
 
 
 def test_shared_memory_does_not_carry_over_and_dimensions_are_named(tmp_path):
     body = (
-        SHARED
-        + "const int i = t + 8 * threadIdx.y;\nif (blockIdx.y == 0 || i != 17) s[i] = x[i];\ny[i] = s[i];"
+        SHARED + "const int i = t + 8 * threadIdx.y;\nif (blockIdx.y == 0 || i != 17) s[i] = x[i];\n"
+        "if (blockIdx.y) y[i] = s[i];"
     )
     (result,) = sweep(cases(tmp_path, {"one": body}, "{block: [8, 8], grid: [1, 2]}")).values()
-    assert "thread (1, 2) reads byte 68 of s" in result.detail
+    assert "Thread (1, 2) read it from byte 68 of s" in result.detail
     assert "block (0, 1) of probe_one_run" in result.detail
 
 

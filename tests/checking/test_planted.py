@@ -174,7 +174,7 @@ BUGS = {
         "if (t == 0 && blockIdx.x < 256 / {{ threads }} * gridDim.x - 1) partial",
         "total",
         lambda threads, **_: threads == 256,
-        "result is nan",
+        r"Unset value: .* read it from partial\[0\]",
         "result is nan",
     ),
     "shared memory that is read unwritten": Bug(
@@ -183,7 +183,7 @@ BUGS = {
         "if (t < 64) sums[t] = sum;",
         "total",
         lambda threads, **_: threads == 256,
-        r"(?s)Unwritten shared memory: thread 0 reads byte \d+ of sums.*total\.cu\.j2:9",
+        r"(?s)Unset value: .* read it from partial\[0\]",
         None,
     ),
     "a barrier inside a condition": Bug(

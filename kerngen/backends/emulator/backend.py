@@ -140,9 +140,13 @@ class _Queue:
 
     def clear(self, address: int, size: int, byte: int = 0) -> None:
         ctypes.memset(address, byte, size)
+        if self._reach.watched:
+            self._reach.note_set(address, size)
 
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
+        if self._reach.watched:
+            self._reach.note_set(target, size, source)
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
         ctypes.memmove(address, data.ctypes.data, data.nbytes)
@@ -158,6 +162,8 @@ class _Queue:
 
     def write(self, address: int, data: bytes, count: int = 1) -> None:
         ctypes.memmove(address, data * count, len(data) * count)
+        if self._reach.watched:
+            self._reach.note_set(address, len(data) * count)
 
     def assign(self, constant: Constant, data: bytes) -> None:
         self._locks.enter_context(constant.lock)
@@ -176,7 +182,7 @@ class _Queue:
         self._reach.admit(address, size, writable)
 
     def watch(self, bounds: Bounds) -> None:
-        self._reach.watched.append(bounds)
+        self._reach.watch(bounds)
 
     def launch(self, launcher: Callable[..., None], arguments: bytes) -> None:
         launcher(0, arguments, self._reach)

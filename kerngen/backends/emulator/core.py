@@ -14,31 +14,62 @@ from kerngen.compiler.host import HostCompiler
 from kerngen.compiler.unit import Diagnostics, Unit
 from kerngen.errors import BackendError
 
-# All of these mirror interpreter/state.h.
-REGION = struct.Struct("=4Q")
+# All of these mirror interpreter/requests.h.
+REGION = struct.Struct("=5QI2H")
 TEXTURE = struct.Struct("=4Q8I")
-REQUEST = struct.Struct("=9I5I16I512s3Q")
+REQUEST = struct.Struct("=9I7I16I512s3Q")
 ADDRESSING = ("clamp", "wrap", "mirror", "border")
+LACKS = ("synchronisation", "scope", "fence")
+SINKS = ("branch", "address", "output")
+
+
+class Order(IntEnum):
+    FORWARD = 0
+    BACKWARD = 1
+    SHUFFLED = 2
+
 
 Kind = IntEnum(
     "Kind",
-    "OUTSIDE READ_ONLY BAD_INDEX BAD_SUBSCRIPT MISALIGNED RACE UNWRITTEN TWO_BARRIERS SKIPPED_BARRIER STUCK "
-    "NOT_IN_MASK PARTIAL_WARP TRAP ASSERTION BAD_TEXTURE BAD_CALL STACK_OVERFLOW NO_MEMORY",
+    "OUTSIDE READ_ONLY BAD_INDEX BAD_SUBSCRIPT MISALIGNED SHARED_RACE GLOBAL_RACE UNWAITED "
+    "UNSET_LOCAL UNSET_MEMORY ABSENT_LANE UNWAITED_PRODUCT TWO_BARRIERS SKIPPED_BARRIER BLOCK_ORDER "
+    "STUCK NOT_IN_MASK PARTIAL_WARP TRAP ASSERTION BAD_TEXTURE BAD_CALL STACK_OVERFLOW NO_MEMORY",
 )
+
+# What each key of a check's `allow` stands for.
+ALLOWANCES = {
+    "shared_race": (Kind.SHARED_RACE,),
+    "global_race": (Kind.GLOBAL_RACE,),
+    "unset_value": (Kind.UNSET_LOCAL, Kind.UNSET_MEMORY, Kind.ABSENT_LANE),
+    "partial_barrier": (Kind.TWO_BARRIERS, Kind.SKIPPED_BARRIER),
+    "block_order": (Kind.BLOCK_ORDER,),
+}
 
 
 class Party(ctypes.Structure):
     _fields_ = (
-        *(("thread", ctypes.c_int), ("block", ctypes.c_int * 3), ("writes", ctypes.c_int)),
-        *(("depth", ctypes.c_int), ("chain", ctypes.c_int * 48)),
+        *(("thread", ctypes.c_int), ("block", ctypes.c_uint * 3), ("manner", ctypes.c_uint)),
+        *(("depth", ctypes.c_int), ("chain", ctypes.c_int * 48), ("address", ctypes.c_uint64)),
+    )
+
+
+class Finding(ctypes.Structure):
+    _fields_ = (
+        *(("kind", ctypes.c_int), ("parties", Party * 2)),
+        *(("size", ctypes.c_uint64), ("value", ctypes.c_int64)),
     )
 
 
 class Report(ctypes.Structure):
     _fields_ = (
-        *(("kind", ctypes.c_int), ("parties", Party * 2), ("address", ctypes.c_uint64)),
-        *(("size", ctypes.c_uint64), ("value", ctypes.c_int64), ("steps", ctypes.c_uint64)),
+        *(("fault", Finding), ("leak", Finding), ("wait", Finding)),
+        *(("steps", ctypes.c_uint64), ("may_depend_on_order", ctypes.c_uint64)),
     )
+
+
+def region(address: int, size: int, writable: bool) -> bytes:
+    """Of memory that is all one array's, and has values."""
+    return REGION.pack(address, size, 0, 0, 0, writable, 4, False)
 
 
 def interpreter() -> Any:

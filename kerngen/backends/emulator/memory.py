@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.backends.emulator.core import ADDRESSING, REGION, TEXTURE
+from kerngen.backends.emulator.core import ADDRESSING, REGION, TEXTURE, region
 from kerngen.backends.protocol import Bounds, Image
 from kerngen.device import TEXTURE_ALIGNMENT
 
@@ -41,6 +41,7 @@ class Reach:
     watched: list[Bounds] = field(default_factory=list)
     regions: list[bytes] = field(default_factory=list)
     textures: list[bytes] = field(default_factory=list)
+    _changes: list[NDArray[np.uint8]] = field(default_factory=list)  # of each watched array
 
     def admit(self, address: int, size: int, writable: bool) -> None:
         """A GPU lets a kernel read a little beyond an array, and the host's page has room for that."""
@@ -49,16 +50,45 @@ class Reach:
                 address - address % TEXTURE_ALIGNMENT,
                 address + size + -(address + size) % TEXTURE_ALIGNMENT,
             )
-            self.regions += [
-                REGION.pack(address, size, 0, writable),
-                REGION.pack(start, end - start, 0, False),
-            ]
+            self.regions += [region(address, size, writable), region(start, end - start, False)]
+
+    def watch(self, bounds: Bounds) -> None:
+        self.watched.append(bounds)
+        self._changes.append(lazy_zeros(bounds.inside.size if bounds.writable else 0))
+
+    def note_set(self, address: int, size: int, source: int | None = None) -> None:
+        """These bytes have been given values, or else are copies of those at the source."""
+        changes, start = self._changes_at(address, size)
+        if source is None or not (copied := self._changes_at(source, size))[0].size:
+            changes[:] = start
+        elif changes.size:
+            changes[:] = copied[0] ^ copied[1] ^ start
+
+    def is_unset(self, address: int) -> bool:
+        changes, start = self._changes_at(address, 1)
+        return bool((changes != start).any())
+
+    def _changes_at(self, address: int, size: int) -> tuple[NDArray[np.uint8], int]:
+        """A bit of a watched array is unset if it has changed from being set, or has not from being unset."""
+        for bounds, changes in zip(self.watched, self._changes, strict=True):
+            if 0 <= (offset := address - bounds.address) < changes.size:
+                return changes[offset : offset + size], 0 if bounds.is_set else 0xFF
+        return np.zeros(0, np.uint8), 0
 
     def packed(self, is_checked: bool) -> bytes:
         if not (is_checked and self.watched):
             return b"".join(self.regions)
         return b"".join(
-            REGION.pack(b.address, b.inside.size, b.inside.ctypes.data, b.writable) for b in self.watched
+            REGION.pack(
+                *(
+                    b.address,
+                    b.inside.size,
+                    b.inside.ctypes.data,
+                    0 if b.judged is None else b.judged.ctypes.data,
+                ),
+                *(changes.ctypes.data, b.writable, b.item_size, not b.is_set),
+            )
+            for b, changes in zip(self.watched, self._changes, strict=True)
         )
 
     def add_texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:

@@ -1,34 +1,45 @@
-"""Which code a checked problem runs: the optimised, and where it is cheap or needed the unoptimised too.
+"""The runs of a checked problem: optimised and unoptimised code, and several orders of blocks and warps.
 
 The optimiser drops unused reads and local overruns, and gives unset variables a value. It makes a thread that
 goes round a barrier look like one that returns. Unoptimised code shows those, but is many times slower.
+
+Races show in any order, unless atomics or flags decide what is ordered. So the layouts of a problem take the
+orders in turn, and only a kernel that has those gets runs for the sake of an order.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kerngen.backends.emulator.core import Kind
+from kerngen.backends.emulator.core import ALLOWANCES, Kind, Order
 from kerngen.backends.emulator.faults import InterpreterFault
 from kerngen.backends.emulator.memory import Reach
-from kerngen.backends.emulator.program import Kernel
+from kerngen.backends.emulator.program import Checks, Kernel
 from kerngen.backends.protocol import Extents
 from kerngen.c_text import without_text
 from kerngen.compiler.unit import SOURCE_NAME
+
+Attempt = Callable[[], str | None]  # runs a problem afresh, and returns what is wrong with its outputs
 
 # In instructions of a warp.
 _SMALL_PROBLEM = 100_000  # of optimised code
 _FIRST_PROBLEM = 400_000  # the same, for a variant's smallest
 _BUDGET = 3_000_000  # of unoptimised code, for all of a variant's small problems
+_ORDER_BUDGET = 1_000_000  # of runs for the sake of an order
 _EXPLAINABLE_PROBLEM = 5_000_000  # of optimised code, that has gone wrong
 
 _SUBSCRIPTS = re.compile(r"\]\s*\[")
 _POINTER = re.compile(r"[(,=]\s*&|\*\s*[)>]|\)\s*\[")
 
 _MOST_SHARED = 1 << 18  # that addresses have room for. Unoptimised code keeps unused arrays
+
+_ORDER_NOTES = {
+    Order.BACKWARD: "That happens when blocks and warps run last to first, and not in order.",
+    Order.SHUFFLED: "That happens when blocks and warps take turns at random, and not in order.",
+}
 
 
 class Turn(NamedTuple):
@@ -40,57 +51,106 @@ class Turn(NamedTuple):
 
 
 @dataclass
+class Run:
+    """One attempt, and what its launches have shown so far."""
+
+    order: Order = Order.FORWARD
+    is_unoptimised: bool = False
+    has_fallen_back: bool = False  # to optimised code, for lack of the other
+    steps: int = 0
+    may_depend_on_order: bool = False
+    leaks: list[tuple[InterpreterFault, Reach]] = field(default_factory=list)
+    waits: dict[str, InterpreterFault] = field(default_factory=dict)  # by kernel
+
+
+@dataclass
 class Passes:
     """The state of one emulator, which its functions consult."""
 
     is_checked: bool
-    is_unoptimised: bool = False
-    has_fallen_back: bool = False  # to optimised code, for lack of the other
-    steps: int = 0
+    run: Run = field(default_factory=Run)
     budget: int = _BUDGET
+    order_budget: int = _ORDER_BUDGET
     source: str = ""
+    allowed: int = 0  # a bit for each kind
+    may_wait: set[str] = field(default_factory=set)  # the kernels whose blocks all run at once
 
     def start_variant(self, source: str, allowed: frozenset[str]) -> None:
-        self.budget, self.source = _BUDGET, source
+        self.budget, self.order_budget, self.source, self.may_wait = _BUDGET, _ORDER_BUDGET, source, set()
+        self.allowed = sum(1 << kind for name in allowed for kind in ALLOWANCES[name])
 
-    def examine(self, attempt: Callable[[], str | None], turn: Turn) -> str | None:
-        """`attempt` runs a problem afresh, and returns what is wrong with its outputs or raises a fault.
+    def examine(self, attempt: Attempt, turn: Turn) -> str | None:
+        """What is wrong with the outputs, if anything. Raises a fault.
 
         Only the first layout of a problem gets unoptimised code without cause.
         """
+        complaint = self._in_order(attempt, turn, Order(turn.number % len(Order)))
+        if complaint or turn.number:
+            return complaint
+        first = self.run
+        for order in list(Order)[turn.layouts :] if first.may_depend_on_order else ():
+            if self.order_budget > 0 and not complaint:
+                complaint = self._in_order(attempt, turn, order)
+                self.order_budget -= self.run.steps
+        # A variant's smallest problem may be large.
+        affordable = _SMALL_PROBLEM if self.budget < _BUDGET else _FIRST_PROBLEM
+        if not complaint and self.budget > 0 and first.steps <= affordable:
+            complaint = self._run(attempt, Order.FORWARD, True)
+            self.budget -= self.run.steps
+        return complaint
+
+    def _in_order(self, attempt: Attempt, turn: Turn, order: Order) -> str | None:
+        """Says so if the order is to blame."""
+        try:
+            complaint = self._explained(attempt, order)
+        except InterpreterFault as fault:
+            if order == Order.FORWARD:
+                raise
+            if complaint := self._explained(attempt, Order.FORWARD):
+                return complaint
+            fault.args = (f"{fault}\n{_ORDER_NOTES[order]}",)
+            raise
+        if complaint and order != Order.FORWARD:
+            return self._explained(attempt, Order.FORWARD) or f"{complaint}\n{_ORDER_NOTES[order]}"
+        for symbol, fault in self.run.waits.items():
+            if symbol not in self.may_wait and turn.outgrows(symbol):
+                raise fault
+            self.may_wait.add(symbol)
+        return complaint
+
+    def _explained(self, attempt: Attempt, order: Order) -> str | None:
+        """Runs optimised code. If that goes wrong, unoptimised code has the better lines, or clears it."""
         while True:
             try:
-                complaint = self._run(attempt, False)
+                complaint = self._run(attempt, order, False)
             except InterpreterFault as fault:
-                if fault.steps + self.steps > _EXPLAINABLE_PROBLEM:
+                if fault.steps + self.run.steps > _EXPLAINABLE_PROBLEM:
                     raise
-                self._run(attempt, True)  # whose fault has the better lines
-                if self.has_fallen_back or not (fault.excuse and fault.excuse()):
+                self._run(attempt, order, True)
+                if self.run.has_fallen_back or not (fault.excuse and fault.excuse()):
                     raise
             else:
                 break
-        if complaint and self.steps <= _EXPLAINABLE_PROBLEM:
-            self._run(attempt, True)
-        elif not complaint and not turn.number and self._can_afford_more():
-            complaint = self._run(attempt, True)
-            self.budget -= self.steps
+        if complaint and self.run.steps <= _EXPLAINABLE_PROBLEM:
+            self._run(attempt, order, True)
         return complaint
 
-    def _can_afford_more(self) -> bool:
-        """A variant's smallest problem may be large."""
-        return self.budget > 0 and self.steps <= (_SMALL_PROBLEM if self.budget < _BUDGET else _FIRST_PROBLEM)
-
-    def _run(self, attempt: Callable[[], str | None], is_unoptimised: bool) -> str | None:
+    def _run(self, attempt: Attempt, order: Order, is_unoptimised: bool) -> str | None:
         while True:
-            self.is_unoptimised, self.has_fallen_back, self.steps = is_unoptimised, False, 0
+            self.run = run = Run(order, is_unoptimised)
             try:
-                return attempt()
+                complaint = attempt()
             except InterpreterFault as fault:
                 is_innocent = fault.kind == Kind.BAD_SUBSCRIPT and not self._is_subscript(fault)
                 if not (is_innocent and fault.excuse and fault.excuse()):
                     raise
-            finally:
-                self.is_unoptimised = False
+            else:
+                break
+        leaks, run.leaks = run.leaks, []
+        for leak, reach in leaks:
+            if reach.is_unset(leak.address):  # a later kernel may have stored a value there
+                raise leak
+        return complaint
 
     def _is_subscript(self, fault: InterpreterFault) -> bool:
         """Whether its statement has `a[i][j]`, and no address or cast by which to leave a row."""
@@ -112,13 +172,19 @@ class Function:
     passes: Passes
 
     def __call__(self, grid: Extents, block: Extents, shared: int, arguments: bytes, reach: Reach) -> None:
-        kernel, passes = self.kernels[0], self.passes
+        kernel, passes, run = self.kernels[0], self.passes, self.passes.run
         kernel.require_limits(grid, block, shared)
-        if passes.is_unoptimised:
+        if not passes.is_checked:
+            kernel.run(grid, block, shared, arguments, reach, None)
+            return
+        if run.is_unoptimised:
             if len(self.kernels) > 1 and self.kernels[1].image.dynamic_start + shared <= _MOST_SHARED:
                 kernel = self.kernels[1]
             else:
-                passes.has_fallen_back = True
-        passes.steps += kernel.run(
-            grid, block, shared, arguments, reach, passes.is_checked, kernel is self.kernels[0]
-        )
+                run.has_fallen_back = True
+        checks = Checks(kernel is self.kernels[0], passes.allowed, run.order)
+        outcome = kernel.run(grid, block, shared, arguments, reach, checks)
+        run.steps += outcome.steps
+        run.may_depend_on_order |= outcome.may_depend_on_order
+        run.leaks += [(outcome.leak, reach)] if outcome.leak else []
+        run.waits |= {kernel.symbol: outcome.wait} if outcome.wait else {}

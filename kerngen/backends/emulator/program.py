@@ -5,23 +5,56 @@ import math
 import threading
 import weakref
 from array import array
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerngen.backends.emulator.core import REGION, REQUEST, Report, interpreter
-from kerngen.backends.emulator.faults import Scene, kernel_fault
-from kerngen.backends.emulator.image import RESERVED_SHARED, SHARED_ARRAYS, Image
+from kerngen.backends.emulator.core import REGION, REQUEST, Finding, Kind, Order, Report, interpreter, region
+from kerngen.backends.emulator.faults import InterpreterFault, kernel_fault
+from kerngen.backends.emulator.image import (
+    ATOMIC,
+    COMPLETION,
+    RESERVED_SHARED,
+    SHARED_ARRAYS,
+    VOLATILE,
+    WRITES,
+    Image,
+)
 from kerngen.backends.emulator.memory import Reach, aligned
+from kerngen.backends.emulator.scene import Scene
 from kerngen.backends.emulator.variables import Variables
 from kerngen.backends.protocol import Extents, KernelFault
 from kerngen.device import MAX_STATIC_SHARED, Device
+from kerngen.errors import DeviceMemoryError
 
 _PAST_LIMITS = "Launch past the device's limits:"
 _GRID_WORKSPACE_BYTES = 64  # where cooperative groups count the blocks that have reached a grid's barrier
 _MAX_CLUSTER, _MAX_LOCAL_BYTES = 8, 512 * 1024
+_EXCUSABLE = Kind.SHARED_RACE, Kind.GLOBAL_RACE, Kind.UNWAITED, Kind.TWO_BARRIERS, Kind.BAD_SUBSCRIPT
+_NO_PLAIN_READ = WRITES | VOLATILE | ATOMIC | COMPLETION
 
 _one_at_a_time = threading.Lock()  # as on a GPU's default stream
+
+
+class Checks(NamedTuple):
+    """How a launch is checked."""
+
+    is_optimised: bool = True
+    allowed: int = 0  # a bit for each kind
+    order: Order = Order.FORWARD
+
+
+_PLAIN = Checks()
+
+
+class Outcome(NamedTuple):
+    """Of a launch that ran to its end."""
+
+    steps: int  # the instructions that its warps ran
+    may_depend_on_order: bool
+    leak: InterpreterFault | None = None  # an unset value that it left in an output
+    wait: InterpreterFault | None = None  # a block that could not end before another had started
 
 
 class Kernel:
@@ -31,9 +64,9 @@ class Kernel:
         self, symbol: str, image: Image, variables: Variables, device: Device, is_cooperative: bool
     ) -> None:
         self.symbol, self.image, self._device, self._is_cooperative = symbol, image, device, is_cooperative
-        self._variables, self._excused = variables, set[int]()
+        self._variables, self._excused, self._allowed = variables, set[int](), 0
         self._regions = b"".join(
-            REGION.pack(variables[name].ctypes.data, size, 0, space == "global")
+            region(variables[name].ctypes.data, size, space == "global")
             for name, (space, size, *_) in image.variables.items()
         )
         self._cluster = (*image.directives.get("reqnctapercluster", ()), 1, 1, 1)[:3]
@@ -42,10 +75,12 @@ class Kernel:
         constants = np.frombuffer(image.constants, np.uint32).reshape(-1, 32).copy()
         for plane, name, displacement, word in image.relocations:
             constants[plane] = variables[name].ctypes.data + displacement >> 32 * word & 0xFFFF_FFFF
-        handlers = array("Q", [library.kerngen_operation(name.encode()) for name in image.operations])
+        operations = array("Q", [library.kerngen_operation(name.encode()) for name in image.operations])
         tables = image.code, len(image.code) // 4, constants.tobytes(), len(constants)
         functions = image.functions, len(image.functions) // 8, image.stack_planes
-        self._handle = ctypes.c_void_p(library.kerngen_load(handlers.tobytes(), *tables, *functions))
+        self._handle = ctypes.c_void_p(
+            library.kerngen_load(operations.tobytes(), len(operations), *tables, *functions)
+        )
         weakref.finalize(self, library.kerngen_unload, self._handle).atexit = False
 
     @property
@@ -85,20 +120,17 @@ class Kernel:
         shared: int,
         arguments: bytes,
         reach: Reach,
-        is_checked: bool,
-        is_optimised: bool,
-    ) -> int:
-        """Returns the number of instructions that its warps ran. Raises `KernelFault`."""
-        image = self.image
+        checks: Checks | None,
+    ) -> Outcome:
+        """Raises `KernelFault`."""
+        image, is_checked, (is_optimised, allowed, order) = self.image, bool(checks), checks or _PLAIN
         # The grid's workspace comes first, and the arguments follow it. They are read in whole words.
         memory = aligned(_GRID_WORKSPACE_BYTES + max(image.parameter_bytes, len(arguments)) + 4, 0)
         memory.data[_GRID_WORKSPACE_BYTES : _GRID_WORKSPACE_BYTES + len(arguments)] = arguments
         workspace = memory.ctypes.data
         start = workspace + _GRID_WORKSPACE_BYTES
-        regions = (
-            reach.packed(is_checked) + self._regions + REGION.pack(start, image.parameter_bytes, 0, False)
-        )
-        regions += REGION.pack(workspace, _GRID_WORKSPACE_BYTES, 0, True)
+        regions = reach.packed(is_checked) + self._regions + region(start, image.parameter_bytes, False)
+        regions += region(workspace, _GRID_WORKSPACE_BYTES, True)
         textures, end = b"".join(reach.textures), image.dynamic_start + shared
 
         arrays = array("I", [image.dynamic_start, end, *[end, 0] * (SHARED_ARRAYS - 1)])
@@ -108,23 +140,56 @@ class Kernel:
         words = (*divmod(workspace * self._is_cooperative, 1 << 32)[::-1], *divmod(start, 1 << 32)[::-1])
         counts = len(regions) // REGION.size, len(reach.textures)
         request = REQUEST.pack(
-            *(*grid, *block, *self._cluster, is_checked, is_optimised, end, *counts),
+            *(
+                *grid,
+                *block,
+                *self._cluster,
+                is_checked,
+                is_optimised,
+                allowed | self._allowed,
+                order,
+                end,
+                *counts,
+            ),
             *(0, 0, 0, 0, *block, *grid, shared, self._device.multiprocessors, *words),
             *(arrays.tobytes(), start, _address_of(regions), _address_of(textures)),
         )
         with _one_at_a_time:
             self._library.kerngen_launch(self._handle, request, ctypes.byref(report := Report()))
-        if report.kind:
+        if not (report.fault.kind or report.leak.kind or report.wait.kind):
+            return Outcome(report.steps, bool(report.may_depend_on_order))
+        if report.fault.kind:
             self._variables.reset()  # or a counter that was left halfway would spoil the next launch
-            scene = Scene(
-                self.symbol, image, grid, block, shared, reach.watched, self._variables, self._is_cooperative
-            )
-            raise kernel_fault(report, scene, self._excuse)
-        return int(report.steps)
+        if report.fault.kind == Kind.NO_MEMORY:
+            raise DeviceMemoryError(f"The emulator has no room for the threads of {self.symbol}.")
+        scene = Scene(
+            self.symbol, image, grid, block, shared, reach.watched, self._variables, self._is_cooperative
+        )
+        fault, leak, wait = (self._fault(each, scene) for each in (report.fault, report.leak, report.wait))
+        if fault:
+            fault.steps = report.steps
+            raise fault
+        return Outcome(report.steps, bool(report.may_depend_on_order), leak, wait)
+
+    def _fault(self, finding: Finding, scene: Scene) -> InterpreterFault | None:
+        """The optimiser loads early what may never be used, copies barriers, and leaves registers unset."""
+        if not finding.kind:
+            return None
+        fault = kernel_fault(finding, scene)
+        reader = next((party for party in finding.parties if not party.manner & _NO_PLAIN_READ), None)
+        if fault.kind == Kind.UNSET_LOCAL:
+            fault.excuse = self._trust_registers
+        elif reader and fault.kind in _EXCUSABLE:
+            fault.excuse = partial(self._excuse, reader.chain[0])
+        return fault
 
     def _excuse(self, instruction: int) -> bool:
         self._library.kerngen_excuse(self._handle, instruction)
         is_new, self._excused = instruction not in self._excused, self._excused | {instruction}
+        return is_new
+
+    def _trust_registers(self) -> bool:
+        is_new, self._allowed = not self._allowed, 1 << Kind.UNSET_LOCAL
         return is_new
 
 

@@ -5,7 +5,7 @@
 //   Local:  the low word is an offset from LOCAL_START. The high one may have its variable's first word and length.
 #pragma once
 
-#include "races.h"
+#include "unset.h"
 
 constexpr u32 SHARED_WINDOW = 0xe0000000, LOCAL_WINDOW = 0xf0000000, LOCAL_START = 0x40000000;
 constexpr u32 OFFSET_BITS = 18, RANK_BIT = 24, EXTENT_BITS = 14;
@@ -18,24 +18,6 @@ static inline u64 address_of(const Step& step, int lane, int source = 0)
     const u64 base = step.wide_source(source, lane), sum = base + step.instruction->offset;
     return step.instruction->mode & WINDOWED ? base >> 32 << 32 | u32(sum) : sum;
 }
-
-struct Place {
-    char* at;
-    int stride;  // from one word to the next
-
-    void read(void* data, u32 size) const
-    {
-        for (u32 done = 0; done < size; done += 4) copy_word(static_cast<char*>(data) + done, at + done / 4 * stride, size);
-    }
-    void write(const void* data, u32 size) const
-    {
-        for (u32 done = 0; done < size; done += 4) copy_word(at + done / 4 * stride, static_cast<const char*>(data) + done, size);
-    }
-    static void copy_word(char* to, const char* from, u32 size)
-    {
-        size >= 4 ? memcpy(to, from, 4) : size == 2 ? memcpy(to, from, 2) : memcpy(to, from, 1);
-    }
-};
 
 static inline bool holds(const Region& region, u64 address, u64 size)
 {
@@ -57,16 +39,32 @@ static inline const Region* region_of(Launch& launch, u64 address, u64 size, boo
 
 [[noreturn]] __attribute__((noinline)) static void refuse(Kind kind, Step& step, int lane, u64 address, u32 size, u32 manner, s64 value = 0)
 {
-    throw Fault{kind, step.party(lane, manner & WRITES), {}, address, size, value};
+    throw Fault{kind, step.party(lane, address, manner), {}, size, value};
 }
 
-// The size of a single access is also its alignment. `data` is what a write is about to store, if that is known.
-static Place locate(Step& step, int lane, u64 address, u32 size, u32 manner, const void* data = nullptr, u32 alignment = 0)
+static inline Place global_place(Launch& launch, const Region& region, u64 address)
+{
+    Place place = {address, reinterpret_cast<char*>(address)};
+    if (launch.request.is_checked && region.writable) {
+        Shadow& shadow = launch.shadows[&region - launch.request.regions];
+        if (!shadow.cell_count) shadow.allocate(region.size, region.item_size, region.changes, region.starts_unset), shadow.judged = region.judged;
+        place.shadow = &shadow, place.offset = address - region.begin;
+    }
+    return place;
+}
+
+static inline Place shared_place(const Step& step, Block& block, u64 address)
+{
+    const u32 offset = address % (1 << OFFSET_BITS);
+    return {address, block.shared.data() + offset, 4, is_checked(step) ? &block.shadow : nullptr, offset, &block};
+}
+
+// The size of a single access is also its alignment.
+static Place find(Step& step, int lane, u64 address, u32 size, u32 manner, u32 alignment = 0)
 {
     const u32 low = address, high = address >> 32;
     const Request& request = step.launch.request;
-    Place place = {reinterpret_cast<char*>(address), 4};
-    Block* block = nullptr;
+    Place place;
 
     if (high >= LOCAL_WINDOW) {
         const u64 offset = low - LOCAL_START;
@@ -74,28 +72,34 @@ static Place locate(Step& step, int lane, u64 address, u32 size, u32 manner, con
         const s64 within = s32(low - LOCAL_START - 4 * first);
         if (words && (within < 0 || within + size > 4 * words)) refuse(BAD_INDEX, step, lane, address, size, manner, within / size);
         if (offset + size > 4u * step.strand.frame->end) refuse(OUTSIDE, step, lane, address, size, manner);
-        place = {reinterpret_cast<char*>(&step.warp.stack[offset / 4][lane]) + offset % 4, sizeof(Plane)};
+        place = {address, reinterpret_cast<char*>(&step.warp.stack[offset / 4][lane]) + offset % 4, sizeof(Plane)};
     } else if (high == SHARED_WINDOW) {
         const u32 rank = low >> RANK_BIT, offset = low % (1 << OFFSET_BITS);
         const u32* const array = request.shared_arrays[(low >> OFFSET_BITS) % SHARED_ARRAYS];
         if (rank > step.cluster.blocks.size() || offset < array[0] || u64(offset) + size > array[1])
             refuse(OUTSIDE, step, lane, address, size, manner);
-        block = rank ? &step.cluster.blocks[rank - 1] : &step.block;
-        place.at = block->shared.data() + offset;
+        place = shared_place(step, rank ? step.cluster.blocks[rank - 1] : step.block, address);
     } else {
         const Region* const region = region_of(step.launch, address, size, manner & WRITES);
         if (!region || !holds(*region, address, size) || (region->inside && memchr(region->inside + (address - region->begin), 0, size)))
             refuse(!region && region_of(step.launch, address, size, false) ? READ_ONLY : OUTSIDE, step, lane, address, size, manner);
         if (manner & WRITES && !region->writable) refuse(READ_ONLY, step, lane, address, size, manner);
-        if (manner & (VOLATILE | ATOMIC)) step.cluster.is_social = true;
+        if (manner & STRONG) step.cluster.is_social = true;
+        place = global_place(step.launch, *region, address);
     }
 
     alignment = alignment ? alignment : size;
     // The optimiser keeps a local array in registers or aligns it, so a vector there needs only whole words.
     if (high >= LOCAL_WINDOW && !request.is_optimised) alignment = least(alignment, 4u);
     if (low & (alignment - 1)) refuse(MISALIGNED, step, lane, address, size, manner, alignment);
-    if (block && request.is_checked)
-        check_shared(step, lane, *block, address, place.at - block->shared.data(), size, manner, static_cast<const char*>(data));
+    return place;
+}
+
+// Finds it, and checks the access.
+static Place locate(Step& step, int lane, u64 address, u32 size, u32 manner, u32 alignment = 0)
+{
+    const Place place = find(step, lane, address, size, manner, alignment);
+    if (place.shadow) check_races(step, lane, place, size, manner);
     return place;
 }
 
@@ -110,7 +114,7 @@ OPERATION(local_address)
 }
 
 // For a matrix whose elements are then read one by one. The mode is the alignment, and the offset the lanes that count.
-OPERATION(require_alignment)
+OPERATION(require_alignment, OWN)
 {
     EACH_LANE(lane, step.mask & ALL_LANES >> (LANES - step.instruction->offset))
         if (step.source(0)[lane] % step.instruction->mode)

@@ -1,16 +1,10 @@
 // The barriers of a block and of a cluster. A thread that has exited counts as arrived, as on a GPU.
 #pragma once
 
-#include "races.h"
 #include "warps.h"
 
 // lowering/barriers.py mirrors these. An aligned barrier is one instruction, which the whole block must reach.
 enum BarrierMode : u32 { WAITS = 1, ALIGNED = 2 };
-
-static inline void report_unwritten(const Cluster& cluster)
-{
-    if (cluster.unwritten.kind) throw cluster.unwritten;
-}
 
 static void pass_barrier(Step& step, int number)
 {
@@ -18,9 +12,9 @@ static void pass_barrier(Step& step, int number)
     Barrier& barrier = block.barriers[number];
     const bool is_whole_block = !barrier.expected;
     if (is_checked(step) && is_whole_block) {
-        if (block.past_end >= 0 && barrier.first.thread >= 0) throw Fault{SKIPPED_BARRIER, barrier.first, {block.past_end}};
-        if (step.cluster.blocks.size() == 1) report_unwritten(step.cluster);
-        order_block(step.cluster, block);
+        if (block.past_end >= 0 && barrier.first.thread >= 0) throw Fault{SKIPPED_BARRIER, barrier.first, {block.past_end, step.cluster.number}};
+        if (step.cluster.blocks.size() == 1) report_unset(step.cluster);
+        order_block(step.launch, step.cluster, block);
     }
     EACH_LANE(index, barrier.warps) {
         Warp& warp = block.warps[index];
@@ -50,7 +44,7 @@ static void count_warp(Step& step, int number)
 }
 
 // The sources are the barrier's number, the threads that it expects or else 0, and a vote.
-OPERATION(barrier)
+OPERATION(barrier, ACCESSES)
 {
     Warp& warp = step.warp;
     const int first = first_lane(step.mask), number = step.source(0)[first] % BARRIERS;
@@ -60,8 +54,9 @@ OPERATION(barrier)
     barrier.threads += __builtin_popcount(step.mask);
     barrier.votes += __builtin_popcount(step.mask & lanes_where(step.source(2)));
 
-    if (is_checked(step) && barrier.expected) release(step.cluster, warp, step.mask, barrier.clock);
-    if (is_checked(step) && mode & ALIGNED && !(mode & EXCUSED)) {
+    if (warp.marked_planes) use(step, step.source_place(2), step.mask, BRANCH);
+    if (is_checked(step) && barrier.expected) release(step.launch, warp, step.mask, barrier.clock);
+    if (is_checked(step) && mode & ALIGNED && !(mode & EXCUSED) && !step.launch.request.allows(TWO_BARRIERS)) {
         if (barrier.first.thread < 0) barrier.first = step.party(first);
         if (barrier.first.site != step.site()) throw Fault{TWO_BARRIERS, step.party(first), barrier.first};
     }
@@ -89,7 +84,7 @@ static void count_cluster(Step& step)
 
 OPERATION(cluster_arrive)
 {
-    if (is_checked(step)) release(step.cluster, step.warp, step.mask, step.cluster.barrier.arrived);
+    if (is_checked(step)) release(step.launch, step.warp, step.mask, step.cluster.barrier.arrived);
     step.warp.at_cluster_barrier |= step.mask;
     count_cluster(step);
 }

@@ -35,7 +35,7 @@ OPERATION(branch)
 
 // The results and the other sources are the caller's planes for the result and the parameters.
 // In the callee's frame those follow one another, from its start.
-OPERATION(call)
+OPERATION(call, ACCESSES)
 {
     const Instruction& call = *step.instruction;
     const Frame* const caller = step.strand.frame;
@@ -47,7 +47,7 @@ OPERATION(call)
         EACH_LANE(lane, rest) lanes |= u32(step.wide_source(0, lane) == address) << lane;
         rest &= ~lanes;
         if (number == 0 || number >= launch.kernel.functions.size() || launch.kernel.functions[number].start < 0)
-            throw Fault{BAD_CALL, step.party(first), {}, address};
+            throw Fault{BAD_CALL, step.party(first, address)};
 
         const Function& function = launch.kernel.functions[number];
         const int end = caller->end + most(function.planes, call.count - 2);
@@ -62,8 +62,10 @@ OPERATION(call)
         }
         frame->lanes += __builtin_popcount(lanes);
 
-        for (int plane = call.results; plane < call.count - 2; ++plane)
+        for (int plane = call.results; plane < call.count - 2; ++plane) {
             blend(step.warp.stack[frame->base + plane], step.operand(plane + 2), lanes);
+            move_marks(step, frame->base + plane, step.result_place(plane + 2), lanes);
+        }
         divert(step, lanes, function.start, frame);
     }
 }
@@ -82,7 +84,7 @@ OPERATION(return)
     if (!frame.caller) return run_exit(step);
     const Instruction& call = step.launch.kernel.code[frame.call];
     for (int plane = 0; plane < call.results; ++plane)
-        step.assign(step.warp.stack[frame.caller->base + call.operands[plane]], step.planes[plane]);
+        move_plane(step, frame.caller->base + call.operands[plane], frame.base + plane, step.mask);
     divert(step, step.mask, frame.call + 1, frame.caller);
     if ((frame.lanes -= __builtin_popcount(step.mask)) == 0 && frame.number >= LASTING_FRAMES) {
         step.launch.callees.erase(frame.key);
@@ -100,7 +102,7 @@ OPERATION(trap) { throw Fault{TRAP, step.party(first_lane(step.mask))}; }
 OPERATION(fail_assertion)
 {
     const int lane = first_lane(step.mask);
-    throw Fault{ASSERTION, step.party(lane), {}, step.wide_source(0, lane)};
+    throw Fault{ASSERTION, step.party(lane, step.wide_source(0, lane))};
 }
 
 OPERATION(thread_index) { step.put(0, step.warp.index[step.instruction->mode]); }
@@ -113,3 +115,5 @@ OPERATION(clock)
     step.put(0, step.launch.steps), step.put(1, step.launch.steps >> 32);
     step.loops = 0;
 }
+
+OPERATION(sleep) { step.loops = 0; }

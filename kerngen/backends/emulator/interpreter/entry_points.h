@@ -1,10 +1,10 @@
 // The library's entry points. core.py calls them.
 #pragma once
 
+#include "atomics.h"
 #include "control.h"
 #include "copies.h"
 #include "integers.h"
-#include "loads.h"
 #include "printing.h"
 #include "scheduler.h"
 #include "tensor_cores.h"
@@ -12,22 +12,24 @@
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
-EXPORT Handler kerngen_operation(const char* name)
+EXPORT const Operation* kerngen_operation(const char* name)
 {
     const Operation* operation = Operation::all;
     while (operation && strcmp(operation->name, name)) operation = operation->next;
-    return operation ? operation->run : nullptr;
+    return operation;
 }
 
-// Each instruction is seven words and then its operands. The first is its place among the handlers.
-EXPORT Kernel* kerngen_load(const Handler* handlers, const int* words, int word_count, const u32* constants, int constant_count,
-                            const Function* functions, int function_count, int stack_planes)
+// Each instruction is eight words and then its operands. The first is its place among the operations.
+EXPORT Kernel* kerngen_load(const Operation* const* operations, int operation_count, const int* words, int word_count,
+                            const u32* constants, int constant_count, const Function* functions, int function_count, int stack_planes)
 {
     Kernel* const kernel = new Kernel{{words, words + word_count}, {}, {}, {functions, functions + function_count}, stack_planes};
     kernel->constants.resize(constant_count);
     for (int i = 0; i < constant_count; ++i) memcpy(kernel->constants[i].words, constants + i * LANES, sizeof(Plane));
-    for (const int *at = kernel->words.data(), *end = at + word_count; at < end; at += 7 + at[6])
-        kernel->code.push_back({handlers[at[0]], at + 7, at[1], u32(at[2]), u32(at[3]), at[4], at[5], at[6]});
+    std::vector<Flow> flows;
+    for (int i = 0; i < operation_count; ++i) flows.push_back(flow_of(*operations[i]));
+    for (const int *at = kernel->words.data(), *end = at + word_count; at < end; at += 8 + at[7])
+        kernel->code.push_back({operations[at[0]]->run, at + 8, at[1], u32(at[2]), u32(at[3]), at[4], at[6], at[7], 0, u32(at[5]), flows[at[0]]});
     for (size_t pc = kernel->code.size() - 1; pc-- > 0;) {
         Instruction &each = kernel->code[pc], &next = kernel->code[pc + 1];
         if (each.run == next.run && each.guard == NO_GUARD && next.guard == NO_GUARD) each.repeats = next.repeats + 1;
@@ -40,17 +42,15 @@ EXPORT void kerngen_unload(Kernel* kernel) { delete kernel; }
 // The checks pass over this instruction from now on.
 EXPORT void kerngen_excuse(Kernel* kernel, int pc) { kernel->code[pc].mode |= EXCUSED; }
 
-static void describe(const Launch& launch, const Cluster* cluster, Fault fault, Report& report)
+static void describe(const Launch& launch, const Fault& fault, Finding& finding)
 {
-    // What follows from reading garbage is not the cause, so an unwritten read comes before all but a race.
-    if (cluster && cluster->unwritten.kind && fault.kind != RACE) fault = cluster->unwritten;
-    report.kind = fault.kind, report.address = fault.address, report.size = fault.size, report.value = fault.value;
-    for (int number = 0; number < 2; ++number) {
+    finding.kind = fault.kind, finding.size = fault.size, finding.value = fault.value;
+    for (int number = 0; fault.kind && number < 2; ++number) {
         const Party& party = number ? fault.second : fault.first;
-        auto& entry = report.parties[number] = {-1};
+        auto& entry = finding.parties[number] = {-1};
         if (party.thread < 0) continue;
-        entry.thread = party.thread % cluster->block_threads, entry.writes = party.writes;
-        memcpy(entry.block, cluster->blocks[party.thread / cluster->block_threads].values, sizeof entry.block);
+        entry.thread = party.thread % launch.block_threads, entry.manner = party.manner, entry.address = party.address;
+        find_block(launch.request, party.cluster, party.thread / launch.block_threads, entry.block);
         if (party.site.pc < 0) continue;
         entry.chain[entry.depth++] = party.site.pc;
         for (const Frame* frame = &launch.frames[party.site.frame]; frame->caller && entry.depth < MAX_CHAIN; frame = frame->caller)
@@ -65,16 +65,20 @@ EXPORT void kerngen_launch(const Kernel* kernel, const Request* request, Report*
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
 
-    Launch launch{*kernel, *request, {{nullptr, 0, 0, 0, 0, kernel->functions[0].planes}}, {}, request->regions, 0};
-    std::deque<Cluster> clusters;
+    const int block_threads = (volume(request->block) + LANES - 1) / LANES * LANES;
+    Launch launch{*kernel, *request, block_threads, request->regions, {{nullptr, 0, 0, 0, 0, kernel->functions[0].planes}}};
     Cluster* current = nullptr;
     try {
-        run_grid(launch, clusters, current);
+        run_grid(launch, current);
+        describe(launch, first_leak(launch), report->leak), describe(launch, launch.wait, report->wait);
     } catch (const Fault& fault) {
-        describe(launch, current, fault, *report);
+        // What follows from an unset value is not the cause. A race may be.
+        const bool is_race = fault.kind == SHARED_RACE || fault.kind == GLOBAL_RACE || fault.kind == UNWAITED;
+        describe(launch, current->unset.kind && !is_race ? current->unset : fault, report->fault);
     } catch (const std::bad_alloc&) {
-        describe(launch, nullptr, {NO_MEMORY}, *report);
+        describe(launch, {NO_MEMORY}, report->fault);
     }
     report->steps = launch.steps;
+    report->may_depend_on_order = launch.may_depend_on_order && volume(request->grid) * block_threads > LANES;
     fesetenv(&callers);
 }

@@ -47,7 +47,7 @@ static inline void compute(Step& step, Operands... operands)
 template <auto function, class Result, class... Types, size_t... numbers>
 static inline void compute(Step& step, Result (*)(u32, Types...), std::index_sequence<numbers...>)
 {
-    const int repeats = step.instruction->repeats;
+    const int repeats = least(step.instruction->repeats, step.repeats);
     Step own = step;  // which the planes cannot alias
     for (int done = 0; done <= repeats; ++done, ++own.instruction)
         compute<function, Result>(own, Operand<Types>(own, planes_before<Result, Types...>(numbers + 1))...);
@@ -59,9 +59,9 @@ template <class Result, class... Types>
 constexpr auto numbers_of(Result (*)(u32, Types...)) { return std::index_sequence_for<Types...>(); }
 
 // Defines both the function of one lane, which takes the instruction's mode first, and the instruction.
-#define LANEWISE(Result, name, ...)                                     \
-    static inline Result name(u32 mode, __VA_ARGS__);                   \
-    OPERATION(name) { compute<name>(step, name, numbers_of(name)); }    \
+#define LANEWISE(Result, name, ...)                                          \
+    static inline Result name(u32 mode, __VA_ARGS__);                        \
+    OPERATION(name, MIXES) { compute<name>(step, name, numbers_of(name)); }  \
     static inline Result name(u32 mode, __VA_ARGS__)
 
 // A comparison's mode has a bit for each outcome that makes it true.
@@ -70,19 +70,6 @@ static inline u32 compare(u32 mode, T a, T b)
 {
     const u32 outcome = a < b ? 1 : a == b ? 2 : a > b ? 4 : 8;
     return mode & outcome ? ~0u : 0;
-}
-
-OPERATION(move)
-{
-    for (int number = 0; number < step.instruction->results; ++number) step.put(number, step.source(number));
-}
-
-// Unset local memory: `mode` planes from `offset` on.
-OPERATION(poison)
-{
-    Plane poison;
-    EVERY_LANE(lane) poison[lane] = POISON;
-    for (u32 i = 0; i < step.instruction->mode; ++i) step.assign(step.planes[step.instruction->offset + i], poison);
 }
 
 LANEWISE(u32, choose, u32 a, u32 b, u32 condition) { return condition ? a : b; }

@@ -1,19 +1,29 @@
-// Loads, stores and atomics. Their mode is the size and the manner, and their first sources are the address.
+// Loads and stores. Their mode is the size and the manner, and their first sources are the address.
 #pragma once
 
 #include "addresses.h"
-#include "floats.h"
+#include "flags.h"
 
 constexpr int MAX_WORDS = 8;
 
 static inline u32 size_of(const Step& step) { return step.instruction->mode & 0xff; }
 
 // The usual cases, in which all lanes are aligned and in one array. Idle lanes get a harmless place.
+struct Places {
+    char* at[LANES];
+    Place first;  // its shadow says whether the lanes' accesses have yet to be checked
 
-static inline bool locate_in_shared(Step& step, u32 size, bool writes, char* (&places)[LANES])
+    Place operator[](int lane) const
+    {
+        const s64 distance = at[lane] - first.at;
+        return {first.address + distance, at[lane], 4, first.shadow, first.offset + distance, first.block};
+    }
+};
+
+static inline bool locate_in_shared(Step& step, u32 size, bool writes, Places& places)
 {
     const Plane& low = step.source(0);
-    const u32 mask = step.mask, offset = step.instruction->offset, number = (low[first_lane(mask)] + offset) >> OFFSET_BITS;
+    const u32 mask = step.mask, offset = step.instruction->offset, first = low[first_lane(mask)] + offset, number = first >> OFFSET_BITS;
     const u32* const array = step.launch.request.shared_arrays[number % SHARED_ARRAYS];
     if (number >= SHARED_ARRAYS || array[0] + size > array[1]) return false;
     const u32 begin = array[0], last = array[1] - begin - size, shift = offset - (number << OFFSET_BITS);
@@ -23,12 +33,15 @@ static inline bool locate_in_shared(Step& step, u32 size, bool writes, char* (&p
     EVERY_LANE(lane) {
         const u32 at = offsets[lane] = blended(mask, lane, low[lane] + shift, begin);
         wrong |= (at - begin > last) | (at & (size - 1));
-        places[lane] = base + at;
+        places.at[lane] = base + at;
     }
-    return !wrong && (!is_checked(step) || (!writes && !(step.instruction->mode & (GOES_ON | EXCUSED)) && !step.warp.copying_written && log_read(step, offsets, size)));
+    if (wrong) return false;
+    if (is_checked(step) && (writes || step.instruction->mode & EXCUSED || !log_read(step, offsets, size)))
+        places.first = shared_place(step, step.block, shared_address(first));
+    return true;
 }
 
-static inline bool locate_in_global(Step& step, u32 size, bool writes, char* (&places)[LANES])
+static inline bool locate_in_global(Step& step, u32 size, bool writes, Places& places)
 {
     const Plane &low = step.source(0), &high = step.source(1);
     const u64 mask = step.mask, first = address_of(step, first_lane(mask)), offset = s64(step.instruction->offset);
@@ -39,36 +52,69 @@ static inline bool locate_in_global(Step& step, u32 size, bool writes, char* (&p
     EVERY_LANE(lane) {
         const u64 at = mask >> lane & 1 ? (u64(high[lane]) << 32 | low[lane]) + offset : first;
         wrong |= (at - begin > last) | (at & (size - 1));
-        places[lane] = reinterpret_cast<char*>(at);
+        places.at[lane] = reinterpret_cast<char*>(at);
     }
     for (u32 word = 0; region->inside && !wrong && word < size; word += 4)
         EVERY_LANE(lane) {
             u32 inside;
-            memcpy(&inside, region->inside + (reinterpret_cast<u64>(places[lane]) - begin) + word, 4);
+            memcpy(&inside, region->inside + (reinterpret_cast<u64>(places.at[lane]) - begin) + word, 4);
             wrong |= inside ^ 0x01010101;
         }
+    if (!wrong) places.first = global_place(step.launch, *region, first);
     return !wrong;
 }
 
-static inline bool locate_all(Step& step, u32 size, bool writes, char* (&places)[LANES])
+static inline bool locate_all(Step& step, u32 size, bool writes, Places& places)
 {
     const u32 mode = step.instruction->mode;
-    if (size < 4 || size > 16 || mode & (VOLATILE | ATOMIC)) return false;
+    if (size < 4 || size > 16 || mode & STRONG) return false;
     if (!(mode & WINDOWED)) return locate_in_global(step, size, writes, places);
     return step.source(1)[0] == SHARED_WINDOW && locate_in_shared(step, size, writes, places);
 }
 
 // The usual case of unoptimised code: all lanes use the same words of their local memory, which are planes.
-static inline Plane* locate_planes(Step& step, u32 size, u32 manner)
+// Returns the place of the first, or else -1.
+static inline int locate_planes(Step& step, u32 size, u32 manner)
 {
     const int first = first_lane(step.mask);
     const Plane &low = step.source(0), &high = step.source(1);
-    if (high[first] < LOCAL_WINDOW || size < 4) return nullptr;
+    if (high[first] < LOCAL_WINDOW || size < 4) return -1;
     Plane differs;
     EVERY_LANE(lane) differs[lane] = (low[lane] ^ low[first]) | (high[lane] ^ high[first]) ? ~0u : 0;
-    if (lanes_where(differs) & step.mask) return nullptr;
-    const Place place = locate(step, first, address_of(step, first), size, manner);
-    return place.stride == sizeof(Plane) ? reinterpret_cast<Plane*>(place.at - 4 * first) : nullptr;
+    if (lanes_where(differs) & step.mask) return -1;
+    const Place place = find(step, first, address_of(step, first), size, manner);
+    return place.is_local() ? local_place(step.warp, place, 0) : -1;
+}
+
+// Before an atomic or volatile access. Its lanes see and set flags, and afterwards other warps may get a turn.
+static void communicate(Step& step, u32 manner, bool sees, bool sets)
+{
+    if (!is_checked(step) || address_of(step, first_lane(step.mask)) >> 32 >= LOCAL_WINDOW) return;
+    step.launch.may_depend_on_order = true;
+    if (step.cluster.short_turns && step.launch.draw() % 2) step.warp.yielded = ALL_LANES, step.stop = 0;
+
+    for (u32 rest = step.launch.has_fenced ? step.mask : 0; rest;) {
+        const int first = first_lane(rest);
+        const u64 address = address_of(step, first);
+        u32 lanes = 0, own = manner;
+        EACH_LANE(lane, rest) lanes |= u32(address_of(step, lane) == address) << lane;
+        rest &= ~lanes;
+        const Place place = find(step, first, address, size_of(step), manner);
+        if (manner & LOCKS) {  // it takes one if it changes the word
+            u64 old = 0;
+            place.read(&old, size_of(step));
+            if (old == step.wide_source(2, first) && old != step.wide_source(4, first)) own |= RELAXED;
+        }
+        const u64 name = reinterpret_cast<u64>(place.at) / 4;
+        if (sees) see_flag(step, lanes, name, own);
+        if (sets) set_flag(step, lanes, name, !place.block, own);
+    }
+}
+
+static inline void note_poll(Step& step, int lane, u64 address)
+{
+    step.warp.polled_addresses += address;
+    step.warp.poller = step.party(lane, address);
 }
 
 template <int WORDS>
@@ -82,48 +128,85 @@ static inline void load_rows(Step& step, char* (&places)[LANES])
     for (int word = 0; word < WORDS; ++word) step.put(word, columns[word]);
 }
 
+__attribute__((noinline)) static void follow_load(Step& step, int lane, const Place& place, u32 size)
+{
+    for (u32 at = 0; at < size; at += 4)
+        if (const Unset value = load_unset(step, lane, place, at, size); value.bits) mark(step.warp, step.result_place(at / 4), lane, value);
+}
+
 OPERATION(load)
 {
     const u32 size = size_of(step), manner = step.instruction->mode, words = step.instruction->results;
-    char* places[LANES];
-    if (locate_all(step, size, false, places))
-        return size == 4 ? load_rows<1>(step, places) : size == 8 ? load_rows<2>(step, places) : load_rows<4>(step, places);
+    Places places;
+    if (locate_all(step, size, false, places)) {
+        RaceCheck check(step, manner);
+        EACH_LANE(lane, places.first.shadow ? step.mask : 0) {
+            const Place place = places[lane];
+            check(lane, place, size);
+            if (has_unset(place, size)) follow_load(step, lane, place, size);
+        }
+        return size == 4 ? load_rows<1>(step, places.at) : size == 8 ? load_rows<2>(step, places.at) : load_rows<4>(step, places.at);
+    }
+    if (const int first = locate_planes(step, size, manner); first >= 0) {
+        for (u32 word = 0; word < words; ++word) move_plane(step, step.result_place(word), first + word, step.mask);
+        return;
+    }
 
+    if (manner & STRONG) {
+        note_poll(step, first_lane(step.mask), address_of(step, first_lane(step.mask)));
+        communicate(step, manner, true, false);
+    }
     Plane values[MAX_WORDS];
-    if (const Plane* const planes = locate_planes(step, size, manner)) {
-        for (u32 word = 0; word < words; ++word) values[word] = planes[word];
-    } else {
-        if (manner & (VOLATILE | ATOMIC)) {
-            step.warp.polled_addresses += address_of(step, first_lane(step.mask));
-            if (is_checked(step)) see_flag(step);
-        }
-        EACH_LANE(lane, step.mask) {
-            u32 row[MAX_WORDS] = {};
-            locate(step, lane, address_of(step, lane), size, manner).read(row, size);
-            for (u32 word = 0; word < words; ++word) values[word][lane] = row[word];
-        }
+    EACH_LANE(lane, step.mask) {
+        u32 row[MAX_WORDS] = {};
+        const Place place = find(step, lane, address_of(step, lane), size, manner);
+        if (place.shadow) check_races(step, lane, place, size, manner);
+        if (place.shadow ? has_unset(place, size) : step.warp.marked_planes && place.is_local()) follow_load(step, lane, place, size);
+        place.read(row, size);
+        for (u32 word = 0; word < words; ++word) values[word][lane] = row[word];
     }
     for (u32 word = 0; word < words; ++word) step.put(word, values[word]);
 }
 
-OPERATION(store)
+OPERATION(store, ACCESSES)
 {
     const u32 size = size_of(step), manner = step.instruction->mode | WRITES, words = (size + 3) / 4;
-    char* places[LANES];
-    if (locate_all(step, size, true, places)) {
+    Places places;
+    const bool are_found = locate_all(step, size, true, places);
+    if (are_found && !places.first.shadow) {
         for (u32 word = 0; word < words; ++word) {
             const Plane& value = step.source(2 + word);
-            EACH_LANE(lane, step.mask) memcpy(places[lane] + 4 * word, &value.words[lane], 4);
+            EACH_LANE(lane, step.mask) memcpy(places.at[lane] + 4 * word, &value.words[lane], 4);
         }
-    } else if (Plane* const planes = locate_planes(step, size, manner)) {
-        for (u32 word = 0; word < words; ++word) step.assign(planes[word], step.source(2 + word));
-    } else {
-        if (manner & (VOLATILE | ATOMIC) && is_checked(step)) set_flag(step);
-        EACH_LANE(lane, step.mask) {
-            u32 row[MAX_WORDS];
-            for (u32 word = 0; word < words; ++word) row[word] = step.source(2 + word)[lane];
-            locate(step, lane, address_of(step, lane), size, manner, row).write(row, size);
+        return;
+    }
+    if (const int first = are_found ? -1 : locate_planes(step, size, manner); first >= 0) {
+        for (u32 word = 0; word < words; ++word) {
+            step.assign(step.warp.stack[first + word], step.source(2 + word));
+            move_marks(step, first + word, step.source_place(2 + word), step.mask);
         }
+        return;
+    }
+
+    if (manner & STRONG) communicate(step, manner, false, true);
+    u32 unset = 0;
+    for (u32 word = 0; step.warp.marked_planes && word < words; ++word) unset |= step.warp.marks[step.source_place(2 + word)].lanes & step.mask;
+    RaceCheck check(step, manner);
+    EACH_LANE(lane, step.mask) {
+        u32 row[MAX_WORDS];
+        for (u32 word = 0; word < words; ++word) row[word] = step.source(2 + word)[lane];
+        if (are_found && !unset) {
+            const Place place = places[lane];
+            check(lane, place, size, row);
+            for (u32 word = 0; word < words; ++word) memcpy(place.at + 4 * word, row + word, 4);
+            store_set(place, size);
+            continue;
+        }
+        const Place place = find(step, lane, address_of(step, lane), size, manner);
+        if (place.shadow) check_races(step, lane, place, size, manner, row);
+        place.write(row, size);
+        for (u32 word = 0; is_checked(step) && word < words; ++word)
+            store_unset(step, lane, place, 4 * word, size, unset >> lane & 1 ? read_unset(step, step.source_place(2 + word), lane) : Unset{});
     }
 }
 
@@ -136,67 +219,3 @@ OPERATION(argument)
         step.put(word, value);
     }
 }
-
-// Only one warp runs at a time, so nothing can come between the read and the write.
-static void update(Step& step, bool may_poll, u64 (*combine)(u64 old, u64 b, u64 c, bool is_shared))
-{
-    const u32 size = size_of(step), manner = step.instruction->mode;
-    if (is_checked(step)) set_flag(step), see_flag(step);
-    Plane low, high;
-    EACH_LANE(lane, step.mask) {
-        const u64 address = address_of(step, lane);
-        u64 old = 0;
-        if (address >> 32 == SHARED_WINDOW && is_checked(step)) locate(step, lane, address, size, manner);
-        const Place place = locate(step, lane, address, size, manner | WRITES);
-        place.read(&old, size);
-        const u64 value = combine(old, step.wide_source(2, lane), step.wide_source(4, lane), address >> 32 == SHARED_WINDOW);
-        if (may_poll && !memcmp(&value, &old, size)) step.warp.polled_addresses += address;
-        place.write(&value, size);
-        low[lane] = old, high[lane] = old >> 32;
-    }
-    step.put(0, low), step.put(1, high);
-}
-
-// Applies a function of two float32 numbers to both 16-bit halves of two words.
-template <u32 FORMAT>
-static inline u32 on_halves(u32 a, u32 b, f32 (*function)(u32, f32, f32))
-{
-    const auto one = [&](int shift) { return narrow(FORMAT, function(0, widen(FORMAT, u16(a >> shift)), widen(FORMAT, u16(b >> shift)))); };
-    return one(0) | one(16) << 16;
-}
-
-static f32 odd_sum(u32, f32 a, f32 b) { return odd_fma(0, a, 1, b); }
-
-// Global memory's adder flushes subnormal numbers to zero, and shared memory's does not.
-static inline u32 atomic_sum(u32 a, u32 b, bool is_shared)
-{
-    const auto flushed = [&](u32 bits) { return is_shared ? bits : flush(INFINITY32, bits); };
-    return flushed(bits_as<u32>(add_f32(0, bits_as<f32>(flushed(a)), bits_as<f32>(flushed(b)))));
-}
-
-// One that changes nothing may be a poll, but not if it is a minimum or a maximum.
-#define ATOMIC_OPERATION(name, value) \
-    OPERATION(atomic_##name) { update(step, #name[0] != 'm', [](u64 a, u64 b, u64 c, bool is_shared) -> u64 { return value; }); }
-
-ATOMIC_OPERATION(exch, b)
-ATOMIC_OPERATION(cas, a == b ? c : a)
-ATOMIC_OPERATION(and, a & b)
-ATOMIC_OPERATION(or, a | b)
-ATOMIC_OPERATION(xor, a ^ b)
-ATOMIC_OPERATION(add, a + b)
-ATOMIC_OPERATION(inc, a >= b ? 0 : a + 1)
-ATOMIC_OPERATION(dec, a == 0 || a > b ? b : a - 1)
-ATOMIC_OPERATION(min, least(a, b))
-ATOMIC_OPERATION(max, most(a, b))
-ATOMIC_OPERATION(min_s32, least<s32>(a, b))
-ATOMIC_OPERATION(max_s32, most<s32>(a, b))
-ATOMIC_OPERATION(min_s64, least<s64>(a, b))
-ATOMIC_OPERATION(max_s64, most<s64>(a, b))
-ATOMIC_OPERATION(add_f32, atomic_sum(a, b, is_shared))
-ATOMIC_OPERATION(add_f64, bits_as<u64>(add_f64(0, bits_as<f64>(is_shared ? b : a), bits_as<f64>(is_shared ? a : b))))
-ATOMIC_OPERATION(add_f16, on_halves<HALF>(a, b, odd_sum))
-ATOMIC_OPERATION(min_f16, on_halves<HALF>(a, b, min_f32))
-ATOMIC_OPERATION(max_f16, on_halves<HALF>(a, b, max_f32))
-ATOMIC_OPERATION(add_bf16, on_halves<BFLOAT>(a, b, odd_sum))
-ATOMIC_OPERATION(min_bf16, on_halves<BFLOAT>(a, b, min_f32))
-ATOMIC_OPERATION(max_bf16, on_halves<BFLOAT>(a, b, max_f32))

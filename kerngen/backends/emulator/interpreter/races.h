@@ -1,124 +1,154 @@
-// Finds races in shared memory, and reads of bytes that nobody has written.
+// Finds two accesses to a byte, one of them a write, that nothing orders.
 #pragma once
 
-#include "order.h"
+#include "cells.h"
 
-// How memory is accessed. lowering/addresses.py puts all but the last two into an instruction's mode.
-enum Manner : u32 {
-    WINDOWED = 1 << 8,       // the address has 32 bits, and the high word only says which memory it is in
-    VOLATILE = 1 << 9,
-    ATOMIC = 1 << 10,
-    MAY_BE_UNSET = 1 << 11,  // a part of a matrix or a copy, of which only some may be used
-    GOES_ON = 1 << 12,       // with the next load, to copy a struct. Its padding is never written
-    EXCUSED = 1 << 13,       // the optimiser made this access, and the source does not
-    WRITES = 1 << 14,
+// Atomics go together within their scope. Volatile accesses count as atomic only where they serve as a flag.
+static inline bool go_together(u32 a, u32 b, const Cell& cell)
+{
+    const auto takes = [](u32 atomic, u32 other) { return atomic & ATOMIC && (other & (ATOMIC | FENCED) || !(other & WRITES)); };
+    return a & STRONG && b & STRONG && (cell.is_flag || takes(a, b) || takes(b, a));
+}
+
+static inline bool is_plain_read(u32 manner) { return !(manner & (STRONG | WRITES | COMPLETION)); }
+
+// Nothing orders the two.
+__attribute__((noinline)) static void contest(Step& step, const Contender& now, const Cell& cell, u32 earlier, u64 address, u32 size)
+{
+    Launch& launch = step.launch;
+    const Access& other = now.of(earlier);
+    const Party own = step.party(now.thread % LANES, address, now.manner), theirs = party_of(launch, earlier, address);
+    if (now.is_in_flight(earlier)) throw Fault{UNWAITED, own, theirs, size};
+
+    Fault race = {now.is_shared ? SHARED_RACE : GLOBAL_RACE, own, theirs, size, SYNCHRONISATION};
+    if (launch.request.allows(race.kind)) return;
+    if (go_together(now.manner, other.manner, cell)) {
+        if (other.cluster == now.cluster.number || !((now.manner | other.manner) & IN_BLOCK)) return;
+        race.value = WIDER_SCOPE;
+        throw race;
+    }
+    for (const Horizon& horizon : clock_of(step.warp, now.thread % LANES).unfenced)
+        if (other.time <= time_in(horizon, other.cluster, theirs.thread)) race.value = ACQUIRING_FENCE;
+
+    // The read may only be a guess for an atomic, as before a compare-and-swap loop. The launch's end will tell.
+    const Party& reader = now.manner & CONVERGES ? theirs : own;
+    if (!((now.manner | other.manner) & CONVERGES) || !is_plain_read(reader.manner)) throw race;
+    launch.stale_reads.insert({u32(launch.kernel.code[reader.site.pc].line), race});
+}
+
+// Whether the cell's value is safe to use, although its latest write is not ordered before this access.
+__attribute__((noinline)) static bool has_value(const Step& step, const Contender& now, const Cell& cell)
+{
+    if (now.is_in_flight(cell.write)) return false;
+    if (cell.is_repeated && !(now.manner & WRITES) && now.is_own_warp(cell.write)) return true;
+    const Access& write = now.of(cell.write);
+    for (u32 other : cell.others) {
+        const Access& access = now.of(other);
+        const bool has_polled = write.manner & STRONG && access.manner & POLLS && access.time >= write.time && !((write.manner | access.manner) & IN_BLOCK && write.cluster != access.cluster);
+        const bool has_written = cell.is_repeated && access.manner & WRITES && !(now.manner & WRITES);
+        if (now.exists(other) && (has_polled || has_written) && !(now.manner & STRONG) && now.follows(step.warp, other)) return true;
+    }
+    return false;
+}
+
+// Two writes do not race if they store the same value. One that changes nothing is as harmless as a read.
+static void repeat_write(Step& step, const Contender& now, Cell& cell, u64 address, u32 size)
+{
+    if (now.follows(step.warp, cell.write)) return now.note(cell, now.number);
+    for (u32 other : cell.others)
+        if (!cell.is_repeated && now.of(other).time <= now.of(cell.write).time && !now.follows(step.warp, other)) contest(step, now, cell, other, address, size);
+    now.note(cell, cell.write);
+    cell.write = now.number, cell.is_repeated = true;
+}
+
+// `is_same` says that a write stores what is there.
+__attribute__((noinline)) static void check_cell(Step& step, const Contender& now, Cell& cell, u64 address, u32 size, bool is_same)
+{
+    if (now.manner & (POLLS | LOCKS)) cell.is_flag = true;
+    for (u32 other : cell.others)
+        if (now.manner & CONVERGES && now.exists(other) && now.is_own_warp(other) && is_plain_read(now.of(other).manner))
+            step.launch.stale_reads[step.launch.kernel.code[now.of(other).pc].line] = {};
+
+    const bool was_written = now.exists(cell.write);
+    if (was_written && is_same) return repeat_write(step, now, cell, address, size);
+    if (was_written && !now.follows(step.warp, cell.write) && !has_value(step, now, cell)) contest(step, now, cell, cell.write, address, size);
+    if (!(now.manner & WRITES)) return now.note(cell, now.number);
+    for (u32 other : cell.others)
+        if (other && !now.follows(step.warp, other)) contest(step, now, cell, other, address, size);
+    if (was_written && now.is_weaker(cell.write)) now.note(cell, cell.write);
+    cell.write = now.number, cell.is_repeated = false;
+}
+
+// Checks the accesses of one instruction to one memory. Their cells are mostly alike, so it remembers its answers.
+class RaceCheck {
+    static constexpr u32 NEVER = ~0u;
+    Step& step;
+    const u32 manner;
+    Contender now;
+    u32 past_write = 0;           // that all lanes follow
+    u64 others = 0;               // the latest cell's, with their lanes only as the same or not
+    bool keeps_latest = false;
+
+    bool is_past(u32 earlier) const
+    {
+        const Access& access = now.of(earlier);
+        if (!earlier || access.in_flight) return !earlier;
+        const bool is_own = access.cluster == now.cluster.number;
+        return ((is_own || now.is_shared) && access.time <= now.cluster.settled) || (is_own && access.thread + earlier % LANES == now.thread);
+    }
+
+    bool read_quickly(Cell& cell)
+    {
+        if (cell.write != past_write && !is_past(cell.write)) {
+            if (!now.follows(step.warp, cell.write)) return false;
+            if (step.warp.knowledge.size() == 1) past_write = cell.write;
+        }
+        const auto kind = [&](u32 other) { return (other & -LANES) | (other % LANES == now.thread % LANES); };
+        if (const u64 own = u64(kind(cell.others[0])) << 32 | kind(cell.others[1]); own != others && cell.others[0])
+            others = own, keeps_latest = now.keeps_latest(cell);
+        if (keeps_latest && cell.others[0]) cell.others[1] = cell.others[0];
+        cell.others[0] = now.number;
+        return true;
+    }
+
+public:
+    RaceCheck(Step& step, u32 manner) : step(step), manner(manner), now{step.launch, step.cluster, 0, manner} {}
+
+    // `data` is what a write is about to store, if that is known.
+    void operator()(int lane, const Place& place, u32 size, const void* data = nullptr)
+    {
+        if (!place.shadow || manner & EXCUSED) return;
+        const bool writes = manner & WRITES;
+        const u64 end = place.offset + size;
+        for (u64 at = place.offset / 16; place.block && manner & (WRITES | CONVERGES) && at * 16 < end; ++at) {
+            Summary& summary = place.block->summaries[at];
+            if (summary.last_logged_read > step.cluster.settled) replay_log(step.launch, step.cluster, *place.block);
+            if (writes) summary = {manner & COMPLETION ? NEVER : most(summary.last_write, step.launch.now)};
+        }
+
+        now.number = (now.number ? now.number & -LANES : present_access(step, manner) * LANES) + lane;
+        now.thread = step.warp.first_thread + lane, now.is_shared = place.block;
+        each_cell(*place.shadow, place.offset, end, [&](Cell& cell, u64 at, u32 bytes) {
+            const char *const old = place.at + (at - place.offset), *const given = static_cast<const char*>(data) + (at - place.offset);
+            const bool is_same = writes && data && cell.write && *old == *given && !memcmp(old, given, bytes);
+            if (writes && !is_same && !(manner & STRONG) && is_past(cell.write) && is_past(cell.others[0]) && is_past(cell.others[1]))
+                cell.write = now.number, cell.is_repeated = false;
+            else if (manner & (WRITES | STRONG) || !read_quickly(cell))
+                check_cell(step, now, cell, place.address, size, is_same);
+            // Later reads of a copy that has arrived can be logged.
+            if (!(manner & (WRITES | COMPLETION)) && place.block && bytes == 16) place.block->summaries[at / 16].last_write = now.of(cell.write).time;
+        });
+    }
 };
 
-constexpr size_t MAX_LOGGED_READS = 1 << 14;
-
-// Calls `visit` with each cell of these bytes, its offset and its size. A cell that they cover in part is split.
-template <u32 SIZE = 16, class Visit>
-static inline void each_cell(Block& block, u32 number, u32 start, u32 begin, u32 end, Visit& visit)
+__attribute__((noinline)) static void check_races(Step& step, int lane, const Place& place, u32 size, u32 manner, const void* data = nullptr)
 {
-    const auto cell = [&]() -> Cell& { return SIZE == 16 ? block.cells.data()[number] : block.part_cells[number]; };
-    if (!cell().parts && begin <= start && start + SIZE <= end) return visit(cell(), start, SIZE);
-    if constexpr (SIZE > 1) {
-        if (!cell().parts) {
-            block.part_cells.insert(block.part_cells.end(), 4, Cell(cell()));
-            cell().parts = block.part_cells.size() - 1;
-        }
-        constexpr u32 PART = SIZE / 4;
-        for (u32 part = (most(begin, start) - start) / PART, first = cell().parts - 3; part < 4 && start + part * PART < end; ++part)
-            each_cell<PART>(block, first + part, start + part * PART, begin, end, visit);
-    }
+    if (place.shadow && manner & WRITES && manner & VOLATILE && clock_of(step.warp, lane).fenced[CLUSTER]) manner |= FENCED;
+    RaceCheck(step, manner)(lane, place, size, data);
 }
 
-// Keeps a reader from another warp if there is one, since a __syncwarp cannot order that.
-static inline void note_read(Cell& cell, const Access& now, u32 settled)
+static void report_stale_reads(const Launch& launch)
 {
-    Access &latest = cell.reads[0], &other = cell.reads[1];
-    if (latest.thread != now.thread && latest.time > settled
-        && (latest.thread / LANES != now.thread / LANES || other.thread == now.thread || other.time <= settled))
-        other = latest;
-    latest = now;
-}
-
-static void replay_log(const Cluster& cluster, Block& block)
-{
-    for (const LoggedRead& read : block.log)
-        EACH_LANE(lane, read.lanes) {
-            Access access = read.access;
-            access.thread += lane;
-            auto visit = [&](Cell& cell, u32, u32) { note_read(cell, access, cluster.settled); };
-            const u32 offset = read.offsets[lane];
-            each_cell(block, offset / 16, offset / 16 * 16, offset, offset + read.size, visit);
-            block.summaries.data()[offset / 16].last_logged_read = 0;
-        }
-    block.log.clear();
-}
-
-static inline Access access_by(const Step& step, int lane, bool is_atomic)
-{
-    const Site site = step.site();
-    const u16 thread = step.warp.first_thread + lane, frame = site.frame < LASTING_FRAMES ? site.frame : 0;
-    return {step.cluster.now, site.pc, thread, frame, is_atomic};
-}
-
-// The usual read, of up to 16 aligned bytes that were written before the latest barrier. Returns whether it is one.
-static inline bool log_read(Step& step, const Plane& offsets, u32 size)
-{
-    Block& block = step.block;
-    if (block.log.size() == MAX_LOGGED_READS) replay_log(step.cluster, block);
-    const u32 start = step.cluster.start, span = step.cluster.settled - start, now = step.cluster.now;
-    Summary* const summaries = block.summaries.data();
-    EACH_LANE(lane, step.mask) {
-        Summary& summary = summaries[offsets[lane] / 16];
-        if (summary.last_write - start - 1 >= span || !(summary.written >> offsets[lane] % 16 & 1)) return false;
-        summary.last_logged_read = now;
-    }
-    block.log.push_back({offsets, access_by(step, 0, false), step.mask, size});
-    return true;
-}
-
-[[noreturn]] __attribute__((noinline)) static void race(Step& step, int lane, u64 address, u32 size, bool writes, const Access& earlier, bool wrote)
-{
-    throw Fault{RACE, step.party(lane, writes), {earlier.thread, wrote, {earlier.frame, earlier.pc}}, address, size};
-}
-
-// `data` is what a write is about to store, if that is known.
-static void check_shared(Step& step, int lane, Block& block, u64 address, u32 offset, u32 size, u32 manner, const char* data)
-{
-    if (manner & EXCUSED) return;
-    Cluster& cluster = step.cluster;
-    const bool writes = manner & WRITES;
-    const Access now = access_by(step, lane, manner & ATOMIC || (manner & VOLATILE && (!writes || has_fenced(step, lane))));
-    const auto conflicts = [&](const Access& earlier) { return !is_ordered(step, lane, earlier) && !(earlier.is_atomic && now.is_atomic); };
-
-    // Two writes do not race if they store the same value. One that changes nothing is as harmless as a read.
-    bool is_written = step.warp.copying_written >> lane & 1;
-    auto visit = [&](Cell& cell, u32 at, u32 bytes) {
-        const bool was_written = cell.write.time > cluster.start, is_unordered = conflicts(cell.write);
-        const bool is_same = writes && was_written && data && !memcmp(block.shared.data() + at, data + (at - offset), bytes);
-        if (is_unordered && !is_same) race(step, lane, address, size, writes, cell.write, true);
-        is_written |= was_written;
-        if (!writes || (is_same && !is_unordered && !now.is_atomic)) return note_read(cell, now, cluster.settled);
-        for (const Access& read : cell.reads)
-            if (conflicts(read)) race(step, lane, address, size, writes, read, false);
-        cell.write = now;
-    };
-    for (u32 start = offset / 16 * 16, end = offset + size; start < end; start += 16) {
-        Summary& summary = block.summaries.data()[start / 16];
-        if (writes) {
-            if (summary.last_logged_read > cluster.settled) replay_log(cluster, block);
-            const u32 bytes = (1 << (least(end, start + 16) - start)) - (1 << (most(offset, start) - start));
-            summary.written = (summary.last_write > cluster.start ? summary.written : 0) | bytes;
-            summary.last_write = cluster.now;
-        }
-        each_cell(block, start / 16, start, offset, end, visit);
-    }
-
-    if (writes || offset < RESERVED_SHARED) return;
-    step.warp.copying_written = (step.warp.copying_written & ~(1u << lane)) | u32(is_written && manner & GOES_ON) << lane;
-    if (!is_written && !(manner & (MAY_BE_UNSET | GOES_ON)) && !cluster.unwritten.kind)
-        cluster.unwritten = {UNWRITTEN, step.party(lane), {}, address, size};
+    for (const auto& [_, fault] : launch.stale_reads)
+        if (fault.kind) throw fault;
 }

@@ -1,12 +1,20 @@
 // Runs a grid. Clusters, which as a rule are single blocks, run one after another unless they wait for each other.
 #pragma once
 
+#include <utility>
+
 #include "barriers.h"
+#include "clusters.h"
+#include "following.h"
 
 constexpr int LOOPS_PER_TURN = 1 << 14;      // so that even a loop with no poll in it lets other warps run
 constexpr int ROUNDS_PER_TURN = 16;          // of a cluster that may be waiting for another
 constexpr int MAX_IDLE_ROUNDS = 1 << 12;     // in which all that run only find mbarriers still closed
 constexpr size_t MAX_RESIDENT_THREADS = 160 * 2048;  // about as many as the largest GPU holds
+constexpr u32 REORDERED_THREADS = 1 << 16;   // a grid is reordered in pieces of this many, each of which can be resident
+constexpr int SHUFFLED_CLUSTERS = 4;         // that run side by side in a shuffled order
+constexpr int SHORT_TURNS = 128;             // of each of those
+constexpr int WATCHED_ROUNDS = 64;           // in which a cluster that seems to wait may prove it
 
 // Lanes in a call come first, and then those that are furthest behind, so that branches join again.
 static inline bool comes_before(const Strand& a, const Strand& b)
@@ -39,12 +47,12 @@ static inline Strand take_strand(Warp& warp, u32 ready, int& stop)
 // Until all its lanes have exited, wait or have given way. Returns whether any could run.
 static bool run_warp(Launch& launch, Cluster& cluster, Block& block, Warp& warp)
 {
+    warp.yielded = 0;
     if (!(warp.live & ~warp.parked)) return false;
     const Kernel& kernel = launch.kernel;
     const Instruction* const code = kernel.code.data();
-    Step step{nullptr, nullptr, kernel.constants.data() + kernel.constants.size(), 0, 0, LOOPS_PER_TURN, {}, warp, block, cluster, launch};
+    Step step{nullptr, nullptr, kernel.constants.data() + kernel.constants.size(), 0, 0, LOOPS_PER_TURN, INT32_MAX, {}, warp, block, cluster, launch};
 
-    warp.yielded = 0;
     while (const u32 ready = warp.live & ~warp.parked & ~warp.yielded) {
         step.strand = take_strand(warp, ready, step.stop);
         step.planes = warp.stack + step.strand.frame->base;
@@ -54,7 +62,8 @@ static bool run_warp(Launch& launch, Cluster& cluster, Block& block, Warp& warp)
             step.mask = lanes;
             launch.steps += 1;
             if (instruction.guard != NO_GUARD) step.mask &= lanes_where(step.plane(instruction.guard)) ^ instruction.inverted;
-            if (step.mask) instruction.run(step);
+            if (warp.marked_planes) follow(step);
+            else if (step.mask) instruction.run(step);
         } while (step.strand.pc < step.stop);
         if (step.strand.lanes) warp.strands[warp.strand_count++] = step.strand;
     }
@@ -71,107 +80,122 @@ static Fault deadlock(const Cluster& cluster)
                 for (const Strand* strand = warp.strands; strand < warp.strands + warp.strand_count; ++strand) {
                     if (!(strand->lanes >> lane & 1)) continue;
                     const Site site = warp.parked >> lane & 1 ? Site{strand->frame->number, strand->pc - 1} : warp.poller.site;
-                    const Party party = {int(warp.first_thread + lane), false, site};
+                    const Party party = {int(warp.first_thread + lane), cluster.number, site};
                     if (fault.first.thread < 0) fault.first = party;
                     if (fault.second.thread < 0 && site != fault.first.site) fault.second = party;
                 }
     return fault;
 }
 
-// Returns whether it has finished.
-static bool run_cluster(Launch& launch, Cluster& cluster)
+// Each of its warps gets a turn. Returns whether any is left.
+static bool run_round(Launch& launch, Cluster& cluster)
+{
+    const u32 warps = launch.block_threads / LANES, count = warps * cluster.blocks.size();
+    const u32 draw = launch.request.order == SHUFFLED ? launch.draw() : launch.request.order == BACKWARD;
+    bool has_run = false, is_live = false;
+    cluster.polled = 0;
+    for (u32 turn = 0; turn < count; ++turn) {
+        const u32 number = ((draw % 2 ? count - 1 - turn : turn) + draw / 2) % count;
+        Block& block = cluster.blocks[number / warps];
+        has_run |= run_warp(launch, cluster, block, block.warps[number % warps]);
+    }
+    for (const Block& block : cluster.blocks) is_live |= block.live_warps != 0;
+    cluster.idle_rounds = cluster.polled == POLLED_BARRIER ? cluster.idle_rounds + 1 : 0;
+    if (is_live && (!has_run || cluster.idle_rounds > MAX_IDLE_ROUNDS)) throw deadlock(cluster);
+    if (!is_live || cluster.polled) report_unset(cluster);
+    return is_live;
+}
+
+enum Progression { FINISHED, GAVE_WAY, MAY_BE_WAITING };
+
+static Progression run_cluster(Launch& launch, Cluster& cluster)
 {
     // Waiting for an mbarrier is no reason to let another cluster run, unless a warp waits for more than that.
     const auto patience = [&] { return cluster.is_social ? ROUNDS_PER_TURN : ROUNDS_PER_TURN * ROUNDS_PER_TURN; };
     for (int rounds = 0; rounds < patience(); rounds += (cluster.polled & ~POLLED_BARRIER) != 0) {
-        bool has_run = false, is_live = false;
-        cluster.polled = 0;
-        for (Block& block : cluster.blocks) {
-            EACH_LANE(index, block.live_warps) has_run |= run_warp(launch, cluster, block, block.warps[index]);
-            is_live |= block.live_warps != 0;
-        }
-        if (!is_live) return report_unwritten(cluster), true;
-        cluster.idle_rounds = cluster.polled == POLLED_BARRIER ? cluster.idle_rounds + 1 : 0;
-        if (!has_run || cluster.idle_rounds > MAX_IDLE_ROUNDS) throw deadlock(cluster);
+        if (!run_round(launch, cluster)) return FINISHED;
+        if (cluster.short_turns) return --cluster.short_turns, GAVE_WAY;
     }
-    return false;
+    return MAY_BE_WAITING;
 }
 
-static inline u64 volume(const u32 (&extents)[3]) { return u64(extents[0]) * extents[1] * extents[2]; }
-
-static void build_cluster(const Launch& launch, Cluster& cluster)
+static u64 hash_of_registers(const Launch& launch, const Cluster& cluster)
 {
-    const Request& request = launch.request;
-    const u32 threads = volume(request.block), warps = (threads + LANES - 1) / LANES;
-    cluster.block_threads = warps * LANES;
-    cluster.threads = cluster.block_threads * volume(request.cluster);
-    for (u32 rank = 0; rank < volume(request.cluster); ++rank) {
-        Block& block = cluster.blocks.emplace_back();
-        block.stacks.allocate(size_t(warps) * launch.kernel.stack_planes);
-        block.shared.allocate(request.shared_bytes);
-        if (request.is_checked) block.cells.allocate(request.shared_bytes / 16 + 1), block.summaries.allocate(request.shared_bytes / 16 + 1);
-        memcpy(block.values, request.values, sizeof block.values);
-        block.warps.resize(warps);
-        for (u32 index = 0; index < warps; ++index) {
-            Warp& warp = block.warps[index];
-            warp.stack = block.stacks.data() + size_t(index) * launch.kernel.stack_planes;
-            warp.first_thread = rank * cluster.block_threads + index * LANES;
-            EVERY_LANE(lane) {
-                const u32 thread = index * LANES + lane, row = thread / request.block[0];
-                warp.index[0][lane] = thread % request.block[0], warp.index[1][lane] = row % request.block[1];
-                warp.index[2][lane] = row / request.block[1], warp.index[3][lane] = thread;
-                warp.present |= u32(thread < threads) << lane;
-            }
-        }
-    }
+    u64 hash = 0;
+    for (const Block& block : cluster.blocks)
+        for (const Warp& warp : block.warps)
+            for (int plane = 0; plane < launch.frames[0].end; ++plane)
+                EVERY_LANE(lane) hash = (hash + warp.stack[plane][lane]) * 0x9e3779b97f4a7c15;
+    return hash;
 }
 
-static void start_cluster(const Launch& launch, Cluster& cluster, u64 number)
+// A cluster that runs alone, and polls with the same registers as a round before, waits for one that has not started.
+static Progression watch_cluster(Launch& launch, Cluster& cluster)
 {
-    const Request& request = launch.request;
-    if (cluster.blocks.empty()) build_cluster(launch, cluster);
-    u32 rank = 0;
-    for (Block& block : cluster.blocks) {
-        u64 outer = number;
-        u32 inner = block.values[3] = rank++;
-        for (int axis = 0; axis < 3; ++axis) {
-            const u32 size = request.cluster[axis], count = request.grid[axis] / size;
-            block.values[axis] = outer % count * size + inner % size;
-            outer /= count, inner /= size;
-        }
-        block.live_warps = ~0u >> (LANES - block.warps.size());
-        block.past_end = -1;
-        memset(block.shared.data(), 0xff, request.shared_bytes);
-        memset(block.shared.data(), 0, RESERVED_SHARED);
-        for (Warp& warp : block.warps) {
-            warp.strands[0] = {warp.live = warp.present, 0, &launch.frames[0]};
-            warp.strand_count = 1;
-            warp.polled = 0;
-        }
+    for (u64 round = 0, before = 0; round < WATCHED_ROUNDS && cluster.polled & POLLED_MEMORY && !launch.wait.kind; ++round) {
+        const u64 hash = hash_of_registers(launch, cluster);
+        for (Block& block : cluster.blocks)
+            for (Warp& warp : block.warps)
+                if (hash == before && warp.yielded && warp.poller.address) launch.wait = {BLOCK_ORDER, warp.poller};
+        before = hash;
+        if (!run_round(launch, cluster)) return FINISHED;
     }
-    cluster.idle_rounds = 0;
-    cluster.is_social = false;
-    if (request.is_checked) settle(cluster), cluster.start = cluster.settled;
+    return MAY_BE_WAITING;
 }
+
+// The clusters of a grid, in the order in which they start.
+class Queue {
+    Launch& launch;
+    const u64 count = volume(launch.request.grid) / volume(launch.request.cluster);
+    u64 taken = 0;
+    std::vector<u64> piece;  // the last is the next
+
+public:
+    const size_t threads = launch.block_threads * volume(launch.request.cluster);
+
+    explicit Queue(Launch& launch) : launch(launch) {}
+    bool has_more() const { return taken < count; }
+    u64 take()
+    {
+        const Order order = launch.request.allows(BLOCK_ORDER) ? FORWARD : launch.request.order;
+        if (order == FORWARD) return taken++;
+        for (u64 i = 0, size = piece.empty() ? least<u64>(REORDERED_THREADS / threads, count - taken) : 0; i < size; ++i) {
+            piece.push_back(taken + i);
+            if (order == SHUFFLED) std::swap(piece.back(), piece[launch.draw() % piece.size()]);
+        }
+        const u64 number = piece.back();
+        return piece.pop_back(), taken += 1, number;
+    }
+};
 
 // `current` is left at the cluster that was running, for the report of a fault.
-static void run_grid(Launch& launch, std::deque<Cluster>& clusters, Cluster*& current)
+static void run_grid(Launch& launch, Cluster*& current)
 {
-    const u64 count = volume(launch.request.grid) / volume(launch.request.cluster);
+    const Request& request = launch.request;
+    const bool is_shuffled = request.order == SHUFFLED;
+    bool watches = request.is_checked && request.is_optimised && !is_shuffled && !request.allows(BLOCK_ORDER);
     std::vector<Cluster*> resident, spare;
-    for (u64 started = 0; started < count || !resident.empty();) {
-        // If none has finished, they may be waiting for one that has not started.
-        const size_t wanted = spare.empty() ? 2 * resident.size() : resident.size() + 1;
-        while (started < count && (resident.empty() || (resident.size() < wanted && resident.size() * resident[0]->threads < MAX_RESIDENT_THREADS))) {
-            resident.push_back(spare.empty() ? &clusters.emplace_back() : spare.back());
+    Queue queue(launch);
+    for (size_t wanted = 0; queue.has_more() || !resident.empty();) {
+        wanted = most<size_t>(wanted, is_shuffled ? SHUFFLED_CLUSTERS : 1);
+        while (queue.has_more() && resident.size() < wanted && resident.size() * queue.threads < MAX_RESIDENT_THREADS) {
+            resident.push_back(spare.empty() ? &launch.clusters.emplace_back() : spare.back());
             if (!spare.empty()) spare.pop_back();
-            start_cluster(launch, *resident.back(), started++);
+            start_cluster(launch, *resident.back(), queue.take());
+            resident.back()->short_turns = is_shuffled ? SHORT_TURNS : 0;
         }
-        size_t kept = 0;
+        size_t kept = 0, waiting = 0;
         for (Cluster* cluster : resident) {
-            if (run_cluster(launch, *(current = cluster))) spare.push_back(cluster);
+            Progression progression = run_cluster(launch, *(current = cluster));
+            if (progression == MAY_BE_WAITING && watches && resident.size() == 1 && queue.has_more() && cluster->polled & POLLED_MEMORY)
+                progression = watch_cluster(launch, *cluster), watches = false;
+            if (progression == FINISHED) spare.push_back(cluster);
             else resident[kept++] = cluster;
+            waiting += progression == MAY_BE_WAITING;
         }
+        // If all wait, it may be for one that has not started.
+        wanted = waiting == resident.size() ? 2 * kept : kept < resident.size() ? kept + 1 : kept;
         resident.resize(kept);
     }
+    report_stale_reads(launch);
 }

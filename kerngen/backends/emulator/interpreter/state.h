@@ -1,112 +1,13 @@
-// The interpreter's data. A warp runs one instruction at a time, on all of its lanes.
+// The state of a launch.
 #pragma once
-
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include <deque>
 #include <map>
 #include <vector>
 
-using u16 = uint16_t;
-using u32 = uint32_t;
-using u64 = uint64_t;
-using s32 = int32_t;
-using s64 = int64_t;
-using f32 = float;
-using f64 = double;
-
-constexpr int LANES = 32;
-constexpr u32 ALL_LANES = ~0u, POISON = ~0u;  // NaN, or -1
-
-#define EVERY_LANE(lane) for (int lane = 0; lane < LANES; ++lane)
-// No lane's turn of this loop touches another lane's words, which the compiler could not know.
-#ifdef __clang__
-#define EVERY_LANE_ALONE(lane) _Pragma("clang loop vectorize(assume_safety)") EVERY_LANE(lane)
-#else
-#define EVERY_LANE_ALONE(lane) _Pragma("GCC ivdep") EVERY_LANE(lane)
-#endif
-#define EACH_LANE(lane, mask) \
-    for (u32 rest_ = (mask), lane; rest_ && (lane = __builtin_ctz(rest_), true); rest_ &= rest_ - 1)
-
-template <class To, class From>
-static inline To bits_as(From from)
-{
-    static_assert(sizeof(To) == sizeof(From));
-    To to;
-    memcpy(&to, &from, sizeof to);
-    return to;
-}
-
-template <class T> static inline T least(T a, T b) { return a < b ? a : b; }
-template <class T> static inline T most(T a, T b) { return a > b ? a : b; }
-static inline int first_lane(u32 mask) { return __builtin_ctz(mask); }
-
-// One 32-bit word for each lane. A 64-bit register is two planes, and a predicate is 0 or all ones.
-// A warp's stack is an array of planes, which holds its local memory as well as its registers.
-struct alignas(64) Plane {
-    u32 words[LANES];
-    u32& operator[](int lane) { return words[lane]; }
-    u32 operator[](int lane) const { return words[lane]; }
-};
-
-static inline u32 blended(u32 mask, int lane, u32 if_active, u32 if_idle)
-{
-    const u32 bits = s32(mask << (31 - lane)) >> 31;
-    return (if_active & bits) | (if_idle & ~bits);
-}
-
-static inline void blend(Plane& to, const Plane& from, u32 mask)
-{
-    EVERY_LANE_ALONE(lane) to[lane] = blended(mask, lane, from[lane], to[lane]);
-}
-
-// ---- What Python gives and gets. core.py mirrors these.
-
-struct Region {
-    u64 begin, size;
-    const bool* inside;  // for each byte, if not all of them belong to the array
-    u64 writable;
-};
-
-enum Addressing : u32 { CLAMP, WRAP, MIRROR, BORDER };
-
-struct Texture {
-    u64 base, width, height, pitch;  // a 1-D texture has no height
-    u32 channels, channel_bytes, is_signed, is_float, is_linear, addressing, is_normalized, is_scaled;  // the last, to [0, 1] or [-1, 1]
-};
-
-enum Kind : int {
-    NO_FAULT, OUTSIDE, READ_ONLY, BAD_INDEX, BAD_SUBSCRIPT, MISALIGNED, RACE, UNWRITTEN, TWO_BARRIERS, SKIPPED_BARRIER,
-    STUCK, NOT_IN_MASK, PARTIAL_WARP, TRAP, ASSERTION, BAD_TEXTURE, BAD_CALL, STACK_OVERFLOW, NO_MEMORY,
-};
-
-constexpr int MAX_CHAIN = 48;
-
-struct Report {
-    Kind kind;
-    struct {
-        int thread, block[3], writes, depth;
-        int chain[MAX_CHAIN];  // its instruction, and then the calls that led there
-    } parties[2];
-    u64 address, size;
-    s64 value;
-    u64 steps;
-};
-
-constexpr u32 RESERVED_SHARED = 1024;  // the first bytes, which start as zeros
-constexpr int LAUNCH_VALUES = 16, SHARED_ARRAYS = 64;
-
-struct Request {
-    u32 grid[3], block[3], cluster[3];
-    u32 is_checked, is_optimised, shared_bytes, region_count, texture_count;
-    u32 values[LAUNCH_VALUES];            // of special registers. The first four are filled in for each block
-    u32 shared_arrays[SHARED_ARRAYS][2];  // where each begins and ends
-    const char* arguments;
-    const Region* regions;
-    const Texture* textures;
-};
+#include "clocks.h"
+#include "requests.h"
+#include "shadows.h"
 
 // ---- A kernel.
 
@@ -115,13 +16,18 @@ using Handler = void (*)(Step&);
 
 constexpr int NO_GUARD = INT32_MIN;
 
+// How unset values pass through an instruction. following.h has the rules.
+enum Flow : uint8_t { USES, ACCESSES, MIXES, CARRIES, MULTIPLIES, BITWISE, MOVES, OWN };
+
 struct Instruction {
     Handler run;
     const int* operands;  // results first. Each is a plane of the frame or, if negative, a constant
     int guard;
     u32 inverted, mode;
     int offset, results, count;
-    int repeats;  // how many of its kind follow, none with a guard. Arithmetic runs them all at one call
+    int repeats;    // how many of its kind follow, none with a guard. Arithmetic runs them all at one call
+    u32 line : 24;  // the same for all instructions from one place in the source
+    Flow flow : 8;
 };
 
 struct Function {
@@ -151,69 +57,41 @@ struct Frame {
 struct Site {
     int frame, pc;
     bool operator!=(Site other) const { return frame != other.frame || pc != other.pc; }
+    Site lasting() const { return {frame < LASTING_FRAMES ? frame : 0, pc}; }
 };
 
 struct Party {
     int thread = -1;  // within the cluster, whose blocks are padded to whole warps
-    bool writes = false;
+    u32 cluster = 0;
     Site site = {0, -1};
+    u32 manner = 0;
+    u64 address = 0;
 };
 
 // Thrown to end the launch.
 struct Fault {
     Kind kind = NO_FAULT;
     Party first, second;
-    u64 address = 0, size = 0;
+    u64 size = 0;
     s64 value = 0;
 };
 
-// For each thread of a cluster, the time up to which its accesses are known to be over. Empty means none.
-using Clock = std::vector<u32>;
+// Where an unset value was first read.
+struct Origin {
+    Kind kind;
+    Party party;
+};
+
+// A store of an unset value to an output.
+struct Leak {
+    const Shadow* shadow;
+    u64 offset;
+    Party party;
+};
 
 struct Knowledge {
     u32 lanes;
     Clock clock;
-};
-
-struct Access {
-    u32 time;
-    int pc;
-    u16 thread, frame : 15, is_atomic : 1;
-};
-
-// 16 bytes of shared memory, a word or a byte. Two readers are enough for any writer to differ from one.
-struct Cell {
-    Access write, reads[2];
-    u32 parts;  // once it has been accessed in parts, the number of the last of their four cells
-};
-
-// All that most reads need to know of 16 bytes.
-struct Summary {
-    u32 last_write, last_logged_read;
-    u32 written;  // a bit for each byte
-};
-
-// A warp's read that no write can race with yet. It reaches the cells only if a write comes before a barrier does.
-struct LoggedRead {
-    Plane offsets;
-    Access access;  // of the first lane
-    u32 lanes, size;
-};
-
-// Zeros, whose pages cost nothing until they are touched.
-template <class T>
-class Zeros {
-    void* memory = nullptr;
-
-public:
-    Zeros() = default;
-    Zeros(const Zeros&) = delete;
-    ~Zeros() { free(memory); }
-    void allocate(size_t count)
-    {
-        if (!(memory = calloc(count * sizeof(T) + 64, 1))) throw Fault{NO_MEMORY};
-    }
-    T* data() const { return reinterpret_cast<T*>((reinterpret_cast<uintptr_t>(memory) + 63) & -64); }
 };
 
 // Lanes that are at the same instruction.
@@ -238,9 +116,17 @@ struct Warp {
     u32 polled;
     u64 polled_addresses, polled_before;  // their sums, in this turn of a loop and the last
     Party poller;
+
     std::vector<Knowledge> knowledge;  // its lanes, in groups that know the same
-    u32 fenced[LANES];
-    u32 copying_written;  // the lanes that have found a written part of the struct that they are copying
+    std::vector<Flight> flights;
+    u32 product_groups;  // that it has committed
+
+    Marks* marks;  // for each plane of the stack
+    Unset (*details)[LANES];
+    int marked_planes, marked_end;
+    Unset unset_offers[LANES], unset_results[LANES];  // of a warp operation
+    u32 has_unset_offer, has_unset_result;
+    Site meeting_sites[LANES];  // of one that lacks lanes
 };
 
 struct Barrier {
@@ -251,46 +137,73 @@ struct Barrier {
 
 struct Block {
     std::vector<Warp> warps;
-    Zeros<Plane> stacks;
-    Zeros<char> shared;
-    Zeros<Cell> cells;
-    Zeros<Summary> summaries;
-    std::vector<Cell> part_cells;
-    std::vector<LoggedRead> log;
+    Pages<Plane> stacks;
+    Pages<char> shared;
     Barrier barriers[BARRIERS];
     u32 values[LAUNCH_VALUES];
     u32 live_warps;
     int past_end;  // a thread that has run off the kernel's end, or -1
+
+    Shadow shadow;
+    Pages<Summary> summaries;
+    std::vector<LoggedRead> log;
+    Pages<Marks> marks;
+    Pages<Unset[LANES]> details;
 };
 
 // What has been released to an mbarrier so far, and what its latest complete phase passes on.
 struct Channel {
     Clock arrived, passed;
+    std::vector<Flight> counted, ended;
 };
 
 struct Cluster {
     std::deque<Block> blocks;
-    int block_threads, threads;
+    u32 number;      // in the grid
     u32 polled;      // since the scheduler last looked
     bool is_social;  // it has used a fence, or atomic or volatile global memory, so it may be waiting for another
     int idle_rounds;
+    int short_turns;  // that it has left, in which it soon gives way to others
 
-    u32 now = 0, start, settled;  // all threads know everything up to the latest barrier of them all
-    u32 flagged;                  // when a thread last set a flag after a fence
-    Clock flags;
+    u32 start, settled;  // all threads know everything up to the latest barrier of them all
     Channel barrier;
     std::map<const char*, Channel> channels;
-    Fault unwritten;  // it waits, since it may turn out to be a race with the writer
+    std::map<u64, Horizon> flags;  // what each passes on within the cluster
+    Fault unset;                   // it waits, since it may turn out to be a race with the writer
 };
 
 struct Launch {
     const Kernel& kernel;
     const Request& request;
+    int block_threads;  // padded to whole warps
+    const Region* latest;
     std::deque<Frame> frames;
     std::map<u64, const Frame*> callees;
-    const Region* latest;
-    u64 steps;
     std::vector<int> spare_frames;
+    std::deque<Cluster> clusters;
+    u64 steps = 0, random = 1;
+    bool may_depend_on_order = false;
+    Fault wait;
+
+    u32 now = 1;
+    bool has_fenced = false;
+    std::map<u64, Horizon> flags;  // what each passes on to other clusters
+
+    std::vector<Shadow> shadows = std::vector<Shadow>(request.is_checked ? request.region_count : 0);
+    std::vector<Access> accesses = {{}};
+    std::vector<u32> spare_accesses;
+    size_t access_limit = 0;  // at which those that are no longer needed are looked for
+    struct {
+        u64 step;
+        u32 manner, access;
+    } latest_accesses[2] = {};  // a read and a write
+    std::map<u32, Fault> stale_reads;  // by their line. One with no kind was only a guess
+
+    std::vector<Origin> origins = {{}};
+    std::vector<u32> latest_origins;  // of each instruction
+    std::vector<Leak> leaks;
+
+    u32 draw() { return (random = random * 6364136223846793005 + 1442695040888963407) >> 33; }
 };
 
 // What a handler sees.
@@ -301,6 +214,7 @@ struct Step {
     u32 mask;       // the lanes that run this instruction
     int stop;       // the scheduler takes over when the strand gets here
     int loops;      // until the strand must let others run
+    int repeats;    // the most of the instruction's that may run with it
     Strand strand;  // already past this instruction
     Warp& warp;
     Block& block;
@@ -322,28 +236,33 @@ struct Step {
         put(number, all);
     }
 
+    // Places in the warp's stack. A constant has -1, which is never marked.
+    int place_of(int slot) const { return slot < 0 ? -1 : strand.frame->base + slot; }
+    int result_place(int number) const { return place_of(instruction->operands[number]); }
+    int source_place(int number) const { return result_place(instruction->results + number); }
+
     Site site() const { return {strand.frame->number, int(instruction - launch.kernel.code.data())}; }
-    Party party(int lane, bool writes = false) const { return {warp.first_thread + lane, writes, site()}; }
+    Party party(int lane, u64 address = 0, u32 manner = 0) const
+    {
+        return {warp.first_thread + lane, cluster.number, site(), manner, address};
+    }
 };
 
-static inline u32 lanes_where(const Plane& predicate)
-{
-    u32 mask = 0;
-    EVERY_LANE(lane) mask |= predicate[lane] & 1u << lane;
-    return mask;
-}
+static inline bool is_checked(const Step& step) { return step.launch.request.is_checked; }
 
 // ---- The instruction set. Python asks for handlers by name.
 
 struct Operation {
     const char* name;
     Handler run;
+    Flow flow;
     const Operation* next = all;
     static inline const Operation* all = nullptr;
-    Operation(const char* name, Handler run) : name(name), run(run) { all = this; }
+    Operation(const char* name, Handler run, Flow flow = USES) : name(name), run(run), flow(flow) { all = this; }
 };
 
-#define OPERATION(name)                                    \
-    static void run_##name(Step&);                         \
-    static Operation operation_##name(#name, run_##name);  \
+// A flow may follow the name.
+#define OPERATION(name, ...)                                              \
+    static void run_##name(Step&);                                        \
+    static Operation operation_##name(#name, run_##name, ##__VA_ARGS__);  \
     static void run_##name(Step& step)

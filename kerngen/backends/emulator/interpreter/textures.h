@@ -12,7 +12,7 @@ static Texel texel_at(Step& step, int lane, const Texture& texture, s64 x, s64 y
 {
     Texel texel = {};
     const u32 bytes = texture.channel_bytes, size = texture.channels * bytes;
-    const char* const at = locate(step, lane, texture.base + y * texture.pitch + x * size, size, 0, nullptr, 1).at;
+    const char* const at = locate(step, lane, texture.base + y * texture.pitch + x * size, size, 0, 1).at;
     for (u32 channel = 0; channel < texture.channels; ++channel) {
         u32& value = texel.channels[channel];
         memcpy(&value, at + channel * bytes, bytes);
@@ -68,7 +68,7 @@ OPERATION(texture)
         const u64 object = step.wide_source(0, lane);
         const Texture texture = object && object <= request.texture_count ? request.textures[object - 1] : Texture{};
         const u32 has = object > request.texture_count ? 0 : texture.height ? 2 : 1;
-        if (object && (has != dimensions || (has == 1 && are_floats))) throw Fault{BAD_TEXTURE, step.party(lane), {}, object, has, dimensions};
+        if (object && (has != dimensions || (has == 1 && are_floats))) throw Fault{BAD_TEXTURE, step.party(lane, object), {}, has, dimensions};
         if (!object && is_checked(step)) refuse(OUTSIDE, step, lane, 0, 4, 0);
 
         const auto coordinate = [&](int number) {

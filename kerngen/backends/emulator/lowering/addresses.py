@@ -7,6 +7,7 @@ from kerngen.backends.emulator.image import (
     LOCAL_WINDOW,
     RANK_BIT,
     SHARED_WINDOW,
+    WINDOWED,
 )
 from kerngen.backends.emulator.lowering.emitter import Emitter, Local, split_address
 from kerngen.backends.emulator.lowering.integers import EQUAL, GREATER, LESS
@@ -17,9 +18,6 @@ from kerngen.backends.emulator.ptx.literals import PtxError
 
 SHARED = "shared shared::cta shared::cluster"
 SPACES = f"global const local param param::entry param::func {SHARED}"
-
-# The manner of an access, as in interpreter/races.h.
-WINDOWED, VOLATILE, ATOMIC, MAY_BE_UNSET, GOES_ON = (1 << bit for bit in range(8, 13))
 
 
 class Address(NamedTuple):

@@ -33,7 +33,7 @@ def _leave(e: Emitter, form: Form) -> None:
 
 @lowers("nanosleep", "u32")
 def _sleep(e: Emitter, form: Form, time: str) -> None:
-    e.emit("clock", words=2)
+    e.do("sleep")
 
 
 @lowers("setmaxnreg", "u32", "inc dec sync aligned")

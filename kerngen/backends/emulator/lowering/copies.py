@@ -2,6 +2,7 @@
 
 import math
 
+from kerngen.backends.emulator.image import BULK_GROUP, COPY_GROUP, SIGNAL, WRITES
 from kerngen.backends.emulator.lowering.addresses import SHARED, in_block, whole_address
 from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.integers import GREATER
@@ -19,8 +20,8 @@ def _barrier(e: Emitter, operand: str) -> Value:
     return whole_address(e, operand, "shared")[:1]
 
 
-def _signal(e: Emitter, barrier: Value, arrivals: Value, expected_bytes: Value, drops: bool = False) -> Value:
-    return e.emit("mbarrier_arrive", barrier, arrivals, expected_bytes, words=2, mode=drops)
+def _signal(e: Emitter, barrier: Value, arrivals: Value, expected_bytes: Value, mode: int = 0) -> Value:
+    return e.emit("mbarrier_arrive", barrier, arrivals, expected_bytes, words=2, mode=mode)
 
 
 @lowers("mbarrier.init", "b64", _MODIFIERS)
@@ -54,11 +55,19 @@ def _pending(e: Emitter, form: Form, d: str, state: str) -> None:
 
 @lowers("cp.async.mbarrier.arrive", "b64", f"{SHARED} noinc")
 def _arrive_after_copies(e: Emitter, form: Form, a: str) -> None:
-    _signal(e, _barrier(e, a), e.constant(form.has("noinc")), e.zero)
+    _signal(e, _barrier(e, a), e.constant(form.has("noinc")), e.zero, COPY_GROUP)
+
+
+@lowers("cp.async.commit_group cp.async.wait_group cp.async.wait_all", "", "bulk read")
+def _group(e: Emitter, form: Form, pending: str = "0") -> None:
+    completion = BULK_GROUP if form.has("bulk") else COPY_GROUP
+    if not form.has("wait_group"):
+        e.do("commit_group", mode=completion)
+    if not form.has("commit_group"):
+        e.do("wait_group", mode=completion | WRITES * (not form.has("read")), offset=integer(pending))
 
 
 @lowers("mbarrier.inval", "b64", SHARED)
-@lowers("cp.async.commit_group cp.async.wait_group cp.async.wait_all", "", "bulk read")
 @lowers("cp.async.bulk.prefetch", "", "L2 global hints")
 def _without_effect(e: Emitter, form: Form, *operands: str) -> None:
     pass
@@ -72,9 +81,8 @@ def _copy(e: Emitter, form: Form, to: str, source: str, size: str, *rest: str) -
     if rest[: len(rest) - form.has("L2::cache_hint")]:
         given = e.read(rest[0], "u32")
         read = e.choose(given, e.zero, written) if e.is_predicate(rest[0]) else given
-    e.do(
-        "copy", whole_address(e, to, "shared"), whole_address(e, source, "global"), written, read, mode=count
-    )
+    target, origin = whole_address(e, to, "shared"), whole_address(e, source, "global")
+    e.do("copy", target, origin, written, read, mode=count | COPY_GROUP)
 
 
 @lowers(
@@ -85,11 +93,11 @@ def _copy_bulk(e: Emitter, form: Form, to: str, source: str, size: str, *rest: s
     target, origin = (whole_address(e, *each) for each in zip((to, source), spaces, strict=True))
     count = e.read(size, "u32")
     if form.has("bulk_group"):
-        return e.do("copy", target, origin, count, count, mode=_BULK_ALIGNMENT)
+        return e.do("copy", target, origin, count, count, mode=_BULK_ALIGNMENT | BULK_GROUP)
 
     def deliver(address: Value, barrier: Value) -> None:
-        e.do("copy", address, origin, count, count, mode=_BULK_ALIGNMENT)
-        _signal(e, barrier, e.zero, e.emit("sub32", e.zero, count))
+        e.do("copy", address, origin, count, count, mode=_BULK_ALIGNMENT | SIGNAL)
+        _signal(e, barrier, e.zero, e.emit("sub32", e.zero, count), SIGNAL)
 
     barrier = _barrier(e, rest[0])
     if not form.has("multicast::cluster"):

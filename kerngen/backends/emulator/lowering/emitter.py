@@ -79,7 +79,6 @@ class Emitter:
         self.depot: Local | None = None  # where the compiler keeps all local variables
         self.extents: dict[int, int] = {}  # by their offsets in the depot, their sizes
         self.last_label = ""
-        self.copy_goes_on = False  # the present load and the next are of one struct
         self._predicates: set[Value] = set()
         self._known: dict[str, Value] = {}  # the registers in sight that have been looked up
 

@@ -7,14 +7,10 @@ from typing import NamedTuple
 from kerngen.backends.emulator.image import Chain
 from kerngen.backends.emulator.lowering.emitter import FIXED, Emitter, Operation
 from kerngen.backends.emulator.lowering.layout import Layout
+from kerngen.backends.emulator.lowering.polls import mark_polls
 from kerngen.backends.emulator.lowering.registers import allocate
 from kerngen.backends.emulator.lowering.rules import rule_for
-from kerngen.backends.emulator.lowering.unoptimised import (
-    closing_brace,
-    local_extents,
-    struct_copies,
-    subscripts,
-)
+from kerngen.backends.emulator.lowering.unoptimised import closing_brace, local_extents, subscripts
 from kerngen.backends.emulator.ptx.literals import BITS, PtxError, UndefinedFunction
 from kerngen.backends.emulator.ptx.module import Function, parse_variable
 from kerngen.backends.emulator.ptx.statements import Statement, statements
@@ -43,11 +39,10 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
 
     body = list(statements(function.body, layout.module))
     is_unoptimised = layout.module.is_unoptimised
-    copied = struct_copies(body) if is_unoptimised else set()
     indices = subscripts(body) if is_unoptimised else {}
     closing = closing_brace(body) if is_unoptimised and function.is_kernel else -1
     for at, (mnemonic, operands, guard, chain, _) in enumerate(body):
-        e.chain, e.guard, e.copy_goes_on = chain, None, at in copied
+        e.chain, e.guard = chain, None
         if not mnemonic[0].isalpha():
             _declare(e, mnemonic, operands[0], body)
             continue
@@ -76,6 +71,7 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
         if not targets:
             raise PtxError(f"the label {label} is not defined")
         operation.offset = targets[0]
+    mark_polls(e.operations, function.is_kernel and not is_unoptimised)
     return _placed(e)
 
 
@@ -116,7 +112,7 @@ def _placed(e: Emitter) -> Lowered:
     places.update(zip(range(FIXED, FIXED + fixed), range(fixed), strict=True))
     places.update((plane, plane) for plane in range(-len(e.layout.constants), 0))
 
-    operations = [Operation("move", tuple(unset), e.ones * len(unset), 0, 0, None, ()), *e.operations]
+    operations = [Operation("poison", tuple(unset), (), 0, 0, None, ()), *e.operations]
     place = places.__getitem__
     for each in operations:
         each.results, each.sources = tuple(map(place, each.results)), tuple(map(place, each.sources))

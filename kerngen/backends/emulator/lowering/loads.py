@@ -1,14 +1,7 @@
 """Loads, stores, atomics, fences and texture fetches."""
 
-from kerngen.backends.emulator.lowering.addresses import (
-    ATOMIC,
-    GOES_ON,
-    SPACES,
-    VOLATILE,
-    address_of,
-    base_of,
-    place_in_frame,
-)
+from kerngen.backends.emulator.image import ATOMIC, IN_BLOCK, LOCKS, PAST_L1, POLLS, RELAXED, VOLATILE
+from kerngen.backends.emulator.lowering.addresses import SPACES, address_of, base_of, place_in_frame
 from kerngen.backends.emulator.lowering.emitter import FIXED, Emitter
 from kerngen.backends.emulator.lowering.formats import FLOATS, HALVES, element_of
 from kerngen.backends.emulator.lowering.integers import BINARY, INTEGERS
@@ -34,7 +27,17 @@ def _size(form: Form, parts: list[str]) -> int:
 
 
 def _manner(form: Form) -> int:
-    return ATOMIC if form.among(ORDERS) else VOLATILE * bool(form.among("volatile cv"))
+    if form.opcode in ("atom", "red") or form.among(ORDERS):
+        locks = form.has("cas") and not form.among("acquire acq_rel")
+        scope, acquisition = IN_BLOCK * _is_narrow(form), RELAXED * bool(form.among("relaxed release"))
+        return ATOMIC | scope | acquisition | LOCKS * locks | POLLS * (form.opcode == "ld")
+    if form.among("volatile cv wt") or (form.opcode == "st" and form.has("cg")):
+        return VOLATILE
+    return PAST_L1 * (form.has("cg") and not form.has("nc"))
+
+
+def _is_narrow(form: Form) -> bool:
+    return bool(form.among("cta cluster"))
 
 
 def _planes(offset: int, size: int) -> Value:
@@ -56,8 +59,7 @@ def _load(e: Emitter, form: Form, d: str, a: str, policy: str = "") -> None:
         value = e.emit("argument", words=words, offset=at)
     else:
         base, offset, manner = address_of(e, a, form.among(SPACES))
-        mode = size | manner | _manner(form) | GOES_ON * e.copy_goes_on
-        value = e.emit("load", base, words=words, mode=mode, offset=offset)
+        value = e.emit("load", base, words=words, mode=size | manner | _manner(form), offset=offset)
 
     if bits >= 32 and len(parts) > 1 and all(len(e.find(each) or ()) == bits // 32 for each in parts):
         return e.write_all(parts, value, bits // 32)
@@ -77,7 +79,7 @@ def _store(e: Emitter, form: Form, a: str, b: str, policy: str = "") -> None:
         )
     base, offset, manner = address_of(e, a, form.among(SPACES))
     if form.has("release"):
-        e.do("fence")
+        _fence(e, form)
     return e.do("store", base, value, mode=size | manner | _manner(form), offset=offset)
 
 
@@ -96,7 +98,7 @@ def _atomic(e: Emitter, form: Form, d: str, a: str, b: str, c: str = "0", policy
         raise LookupError
     base, offset, manner = address_of(e, a, form.among(SPACES))
     if form.among("release acq_rel"):
-        e.do("fence")
+        _fence(e, form)
     olds = []
     for at, part in enumerate(items(b)):
         values = [e.extend(e.number(each, form.kind), False) for each in (part, c if name == "cas" else "0")]
@@ -106,7 +108,7 @@ def _atomic(e: Emitter, form: Form, d: str, a: str, b: str, c: str = "0", policy
                 base,
                 *values,
                 words=2,
-                mode=size | manner | ATOMIC,
+                mode=size | manner | _manner(form),
                 offset=offset + at * size,
             )
         )
@@ -136,7 +138,7 @@ def _reduce(e: Emitter, form: Form, a: str, b: str, policy: str = "") -> None:
     f"{SCOPES} {ORDERS} sc gl mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster",
 )
 def _fence(e: Emitter, form: Form) -> None:
-    e.do("fence")
+    e.do("fence", mode=not _is_narrow(form))
 
 
 @lowers("fence.proxy", "", f"alias async global async::generic shared::cta shared::cluster {SCOPES} {ORDERS}")

@@ -5,8 +5,8 @@ interpreter/tensor_cores.h has the layouts.
 
 from typing import NamedTuple
 
-from kerngen.backends.emulator.image import SHARED_WINDOW
-from kerngen.backends.emulator.lowering.addresses import MAY_BE_UNSET, SHARED, whole_address
+from kerngen.backends.emulator.image import PRODUCT_GROUP, SHARED_WINDOW
+from kerngen.backends.emulator.lowering.addresses import SHARED, whole_address
 from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.formats import ONE, format_mode, narrowed, rounded
 from kerngen.backends.emulator.lowering.layout import LANES, Value
@@ -175,14 +175,18 @@ def _wgmma(e: Emitter, form: Form, d: str, a: str, b: str, adds: str, *settings:
     product = Product((16, *form.shape[1:]), (*form.types, form.kind), (is_shared, True), transposed, negated)
     synchronise(e)
     first = e.read(a, "b64") if is_shared else e.read_all(a, "b32")
-    e.write_all(
-        items(d),
-        multiply(e, form, product, first, e.read(b, "b64"), e.read_all(d, "b32"), e.read(adds, "pred")),
-    )
+    e.do("continue_product", sums := e.read_all(d, "b32"))
+    e.write_all(items(d), multiply(e, form, product, first, e.read(b, "b64"), sums, e.read(adds, "pred")))
+    e.do("start_product", sums)
 
 
 @lowers("wgmma.fence wgmma.commit_group wgmma.wait_group", "", "sync aligned")
-def _wgmma_order(e: Emitter, form: Form, *operands: str) -> None:
+def _wgmma_order(e: Emitter, form: Form, pending: str = "0") -> None:
+    if form.has("commit_group"):
+        e.do("commit_group", mode=PRODUCT_GROUP)
+    if form.has("wait_group"):
+        e.do("wait_group", mode=PRODUCT_GROUP, offset=integer(pending))
+        e.do("wait_for_products", offset=integer(pending))
     synchronise(e)
 
 
@@ -213,9 +217,7 @@ def _matrix_places(e: Emitter, form: Form, operand: str) -> list[list[Value]]:
 @lowers("ldmatrix.sync.aligned", "b16", f"x1 x2 x4 trans {SHARED}")
 def _load_matrices(e: Emitter, form: Form, d: str, a: str) -> None:
     words = [
-        e.pack(
-            [e.emit("load", place, mode=4 // len(parts) | MAY_BE_UNSET) for place in parts], 32 // len(parts)
-        )
+        e.pack([e.emit("load", place, mode=4 // len(parts)) for place in parts], 32 // len(parts))
         for parts in _matrix_places(e, form, a)
     ]
     e.write_all(items(d), sum(words, ()))

@@ -21,25 +21,6 @@ def local_extents(module: Module, depot: str, size: int, body: Sequence[Statemen
     return {start: end - start for start, end in zip(starts, [*starts[1:], size], strict=False)}
 
 
-def struct_copies(body: Sequence[Statement]) -> set[int]:
-    """All but the last of each run of loads at fixed distances from one address, which copies a struct."""
-    found: set[int] = set()
-    bases, latest = set[str](), -1
-    for at, (mnemonic, operands, *_) in enumerate(body):
-        if mnemonic.startswith("ld.") and operands:
-            base = re.split(r"[+\]]", operands[-1][1:])[0]
-            if base in bases:
-                found.add(latest)
-            else:
-                bases = {base}
-            latest = at
-        elif mnemonic == "add.s64" and len(operands) == 3 and operands[1] in bases and operands[2].isdigit():
-            bases.add(operands[0])
-        else:
-            bases = set()
-    return found
-
-
 def closing_brace(body: Sequence[Statement]) -> int:
     """The first instruction of the last line. A `return` statement jumps past it."""
     instructions = [at for at, each in enumerate(body) if each.mnemonic[0].isalpha()][-2:]

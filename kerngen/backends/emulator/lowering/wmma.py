@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kerngen.backends.emulator.lowering.addresses import MAY_BE_UNSET, SHARED, whole_address
+from kerngen.backends.emulator.lowering.addresses import SHARED, whole_address
 from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.layout import LANES, Value
 from kerngen.backends.emulator.lowering.products import TYPES, Product, multiply, register_type
@@ -75,8 +75,7 @@ def _load(e: Emitter, form: Form, d: str, address: str, stride: str = "") -> Non
     """A fragment of float16 has eight registers whatever its shape, and repeats its elements."""
     bits, words = _access_bits(form), max(BITS[form.kind] // 32, 1)
     parts = [
-        e.emit("load", place, words=words, mode=bits // 8 | MAY_BE_UNSET)
-        for place in _places(e, form, address, stride)
+        e.emit("load", place, words=words, mode=bits // 8) for place in _places(e, form, address, stride)
     ]
     value = e.pack(parts, bits)
     e.write_all(items(d), value * (len(items(d)) * words // len(value)), words)
