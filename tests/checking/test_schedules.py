@@ -27,7 +27,8 @@ if (!t) PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [
 FILLED = "p[t] = x[t];\n"
 STORE = """s[t] = x[t];
 __syncthreads();
-if (!t) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256; cp.async.bulk.commit_group;", "l"(p), AT(s));
+if (!t) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256;", "l"(p), AT(s));
+PTX("cp.async.bulk.commit_group;", );
 y[t] = x[t];
 """
 SETTINGS = {"keys": "scratch: {p: {type: float32, shape: [64]}}", "preamble": ASYNCHRONOUS}
@@ -63,8 +64,10 @@ PRODUCT = """float d[4] = {};
 for (int i = t; i < 1024; i += 128) s[i] = 0;
 __syncthreads();
 const unsigned long long lines = __cvta_generic_to_shared(s) >> 4 | 8 << 16 | 16ull << 32;
-asm volatile("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
-             "wgmma.commit_group.sync.aligned;" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(lines));
+asm volatile("wgmma.fence.sync.aligned;"
+             "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;"
+             "wgmma.commit_group.sync.aligned;"
+             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(lines));
 """
 ENDED = 'asm volatile("wgmma.wait_group.sync.aligned {};" : "+f"(d[0]) :: "memory");\n'
 USED, REUSED = "if (t < 64) y[t] = x[t] + d[0];\n", "__syncthreads();\ns[t] = 1;\n"
@@ -104,7 +107,8 @@ atomicExch(c, mine + 1);
 for (int i = 0; i < 8; ++i) y[8 * mine + i] = x[8 * mine + i];"""
     wrong = {
         "arrival": (
-            "__shared__ int s;\nif (!t) s = atomicAdd(c, 1);\n__syncthreads();\ny[8 * s + t] = x[8 * blockIdx.x + t];",
+            "__shared__ int s;\nif (!t) s = atomicAdd(c, 1);\n__syncthreads();\n"
+            "y[8 * s + t] = x[8 * blockIdx.x + t];",
             "(?s)but should be.*not in order",
             [],
         ),

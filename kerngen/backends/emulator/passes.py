@@ -112,9 +112,9 @@ class Passes:
             raise
         if complaint and order != Order.FORWARD:
             return self._explained(attempt, Order.FORWARD) or f"{complaint}\n{_ORDER_NOTES[order]}"
-        for symbol, fault in self.run.waits.items():
+        for symbol, wait in self.run.waits.items():
             if symbol not in self.may_wait and turn.outgrows(symbol):
-                raise fault
+                raise wait
             self.may_wait.add(symbol)
         return complaint
 

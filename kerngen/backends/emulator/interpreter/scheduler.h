@@ -9,6 +9,7 @@
 
 constexpr int LOOPS_PER_TURN = 1 << 14;      // so that even a loop with no poll in it lets other warps run
 constexpr int ROUNDS_PER_TURN = 16;          // of a cluster that may be waiting for another
+constexpr int SOCIAL_ROUNDS = 1 << 9;        // the same, if it does not seem to poll
 constexpr int MAX_IDLE_ROUNDS = 1 << 12;     // in which all that run only find mbarriers still closed
 constexpr size_t MAX_RESIDENT_THREADS = 160 * 2048;  // about as many as the largest GPU holds
 constexpr u32 REORDERED_THREADS = 1 << 16;   // a grid is reordered in pieces of this many, each of which can be resident
@@ -110,9 +111,9 @@ enum Progression { FINISHED, GAVE_WAY, MAY_BE_WAITING };
 
 static Progression run_cluster(Launch& launch, Cluster& cluster)
 {
-    // Waiting for an mbarrier is no reason to let another cluster run, unless a warp waits for more than that.
+    // Barriers are no reason to let another cluster run, unless this one has dealings with others and goes on for long.
     const auto patience = [&] { return cluster.is_social ? ROUNDS_PER_TURN : ROUNDS_PER_TURN * ROUNDS_PER_TURN; };
-    for (int rounds = 0; rounds < patience(); rounds += (cluster.polled & ~POLLED_BARRIER) != 0) {
+    for (int polls = 0, social = 0; polls < patience() && social < SOCIAL_ROUNDS; polls += (cluster.polled & ~POLLED_BARRIER) != 0, social += cluster.is_social) {
         if (!run_round(launch, cluster)) return FINISHED;
         if (cluster.short_turns) return --cluster.short_turns, GAVE_WAY;
     }
