@@ -82,29 +82,34 @@ class CacheFolder:
             yield
 
     def binaries(self) -> list[Path]:
-        return [file for file in self._own_files() if file.suffix == ".bin"]
+        return [Path(entry) for entry in self._own_entries() if entry.name.endswith(".bin")]
 
     def clear(self) -> None:
         """Removes the cache's own files, and nothing else that is in its folder."""
-        for file in self._own_files():
-            file.unlink(missing_ok=True)
+        for entry in self._own_entries():
+            Path(entry).unlink(missing_ok=True)
 
     def _trim(self, room: int) -> None:
         """Removes files, the least recently used first, until the others fit."""
         entries = []
-        for file in self._own_files():
-            with suppress(FileNotFoundError):  # another process is at it too
-                if file.suffix not in (".lock", ".tune"):  # a ledger keeps wrong variants from winning
-                    entries.append((file.stat(), file))
-        for status, file in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
+        for entry in self._own_entries():
+            if not entry.name.endswith((".lock", ".tune")):  # a ledger keeps wrong variants from winning
+                with suppress(FileNotFoundError):  # another process is at it too
+                    entries.append((entry.stat(), entry.name))
+        for status, name in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
             room -= status.st_size
-            is_being_written = file.suffix == ".tmp" and status.st_mtime > time.time() - 60
+            is_being_written = name.endswith(".tmp") and status.st_mtime > time.time() - 60
             if room < 0 and not is_being_written:
-                file.unlink(missing_ok=True)
+                (file := self.folder / name).unlink(missing_ok=True)
                 file.with_suffix(".lock").unlink(missing_ok=True)
 
-    def _own_files(self) -> list[Path]:
-        return [file for file in self.folder.glob("*") if _OWN_FILE.fullmatch(file.name)]
+    def _own_entries(self) -> list[os.DirEntry[str]]:
+        """A `Path` for each would take longer than all the rest."""
+        try:
+            with os.scandir(self.folder) as entries:
+                return [entry for entry in entries if _OWN_FILE.fullmatch(entry.name)]
+        except OSError:
+            return []
 
     @contextmanager
     def tolerant(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from kerngen.encoding import wide_encoding_of
 from kerngen.errors import suggest
-from kerngen.spec.document import Node
+from kerngen.spec.document import Node, Place
 
 Function = Callable[..., Any]
 
@@ -57,13 +57,16 @@ class Functions:
 
     def __init__(self, error: type[Exception]) -> None:
         self._files: dict[Path, dict[str, Any]] = {}
+        self._homes: dict[tuple[str, Place], dict[str, Any]] = {}  # so that each is looked for once
         self._error = error
 
     def load(self, node: Node) -> Function:
         """A file may import its neighbours."""
         home, _, name = node.value.rpartition(":")
-        with self.blamed(node, "cannot be loaded"):
-            names = self._run(file) if (file := file_of(node)) else vars(_import(node, home))
+        if (names := self._homes.get((home, node.place))) is None:
+            with self.blamed(node, "cannot be loaded"):
+                names = self._run(file) if (file := file_of(node)) else vars(_import(node, home))
+            self._homes[home, node.place] = names
         if not callable(function := names.get(name)):
             functions = [key for key, value in names.items() if inspect.isfunction(value)]
             raise self._error(f"{node.place}: {home} has no function '{name}'. {suggest(name, functions)}")

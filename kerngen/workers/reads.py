@@ -39,7 +39,7 @@ class Read(NamedTuple):
                 return str(Path.cwd())
             if self.what == "listing":
                 return _digest(sorted(entry.name for entry in Path(self.name).iterdir()))
-            status = Path(self.name).stat()
+            status = os.stat(self.name)  # noqa: PTH116  # quicker, and there are a thousand libraries
             if self.what == "status":  # a link may be followed by name, as when a path is resolved
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
                 link = Path(self.name).readlink() if Path(self.name).is_symlink() else None

@@ -43,6 +43,7 @@ class Watch:
     def __init__(self, own_folder: Path, started: int) -> None:
         self._own_folder, self._started = f"{own_folder}/", started
         self._states: dict[Read, str] = {}
+        self._module_files: set[str] = set()
         self._is_complete = True
         self._thread = threading.local()
 
@@ -62,20 +63,21 @@ class Watch:
         self._is_complete &= are_all
         for read in {Read(what, str(file)) for file in files} - self._states.keys():
             with suppress(OSError):
-                is_older = Path(read.name).stat().st_ctime_ns < self._started
+                is_older = os.stat(read.name).st_ctime_ns < self._started  # noqa: PTH116  # quicker
                 self._states[read] = read.state() if is_older else CHANGED
 
     def note_libraries(self) -> None:
-        files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        named = (file for file in files if isinstance(file, str))
-        self.note_earlier("library", (file for file in named if Read("contents", file) not in self._states))
+        new = module_files() - self._module_files
+        self._module_files |= new
+        self.note_earlier("library", (file for file in new if Read("contents", file) not in self._states))
 
     def _wrap(self, owner: Any, name: str, note: Callable[..., None]) -> None:
         original = getattr(owner, name)
 
         @wraps(original)
         def noting(*arguments: Any, **keywords: Any) -> Any:
-            self._observe(lambda _: note(*arguments, **keywords))
+            if is_function_running():
+                self._observe(lambda _: note(*arguments, **keywords))
             return original(*arguments, **keywords)
 
         setattr(owner, name, noting)
@@ -85,12 +87,12 @@ class Watch:
                 able.add(noting)
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS:
+        if event in _EVENTS and is_function_running():
             self._observe(lambda caller: self._note_event(event, arguments, caller))
 
     def _observe(self, note: Callable[[str], None]) -> None:
-        """Calls it with the file of the code that reads, unless this is no doing of the family's Python."""
-        if not is_function_running() or getattr(self._thread, "is_noting", False):
+        """Calls it with the file of the code that reads, unless that is a library's import or a note."""
+        if getattr(self._thread, "is_noting", False):
             return
         self._thread.is_noting = True
         try:
@@ -140,6 +142,12 @@ class Watch:
     def _note(self, read: Read) -> None:
         if self._states.setdefault(read, state := read.state()) != state:
             self._states[read] = CHANGED
+
+
+def module_files() -> set[str]:
+    """Of all that this process has imported."""
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return {file for file in files if isinstance(file, str)}
 
 
 def _is_library(file: str) -> bool:
