@@ -81,7 +81,9 @@ def ambient_include_dirs() -> list[Path]:
 
 def worker_environment(temporary: Path, cores: int) -> dict[str, str]:
     """For a process that imports what this one would, and keeps to its cores and one folder."""
-    path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    # An editable install adds an entry that is no path, and would differ for each working directory.
+    entries = (entry for entry in map(Path, sys.path) if entry.is_absolute() or entry.exists())
+    path = os.pathsep.join(str(entry.absolute()) for entry in entries)
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(cores))
     return {**os.environ, **threads, "PYTHONPATH": path, "TMPDIR": str(temporary)}
 

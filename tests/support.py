@@ -12,10 +12,16 @@ import kerngen
 from kerngen.backends import compiler_release
 from kerngen.runtime.binaries.source_hash import source_hash
 from kerngen.runtime.selection.winners import Finisher, WinnerRecord, store_winners
+from kerngen.workers import forking
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 DTYPES = ["complex64", "float32", "float64", "complex128"]
+# For a reference: the process that sweeps. A fork server may stand between that and the worker.
+SWEEPER = (
+    "next(each.pid for each in __import__('psutil').Process().parents()"
+    " if 'kerngen.workers.fork_server' not in each.cmdline())"
+)
 PLAIN_AXES = dict.fromkeys(["trans_a", "trans_b", "conj_a", "conj_b"], False)
 
 
@@ -95,8 +101,13 @@ def plan_for(registry, family, **keywords):
 
 
 def workers(parent=None):
-    """The processes below this one, or below another."""
-    return set(psutil.Process(parent).children(recursive=True))
+    """The processes below another, or those below this one but for its fork servers, which may stay."""
+    return set(psutil.Process(parent).children(recursive=True)) - (set() if parent else fork_servers())
+
+
+def fork_servers():
+    numbers = {server.process.pid for server in forking._servers.values()}
+    return {child for child in psutil.Process().children() if child.pid in numbers}
 
 
 def environment(**variables):

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import kerngen
 from kerngen.cli import app
 from kerngen.workers.pool import Pool
-from tests.support import EXAMPLES, ROOT, edit, environment
+from tests.support import EXAMPLES, ROOT, SWEEPER, edit, environment
 
 SAMPLES = ROOT / "tests/samples"
 NAME = "axpy_float32_threads128"
@@ -189,7 +189,7 @@ def test_a_full_disk_leaves_the_earlier_files_and_the_next_run_works(arguments, 
     room = max(map(len, before.values())) - 20
     if arguments[0] == "sweep":  # its workers need room for their libraries
         limit = f"import resource as r; r.prlimit({{}}, r.RLIMIT_FSIZE, ({room}, {room}))"
-        edit(axpy / "reference.py", "def ", f"import os; {limit.format('os.getppid()')}\ndef ")
+        edit(axpy / "reference.py", "def ", f"{limit.format(SWEEPER)}\ndef ")
         arguments, room = [*arguments, "-f", axpy], None
     failed = run(*arguments, room=room)
     assert (failed.returncode, "is left as it was: File too large" in failed.stderr) == (1, True)

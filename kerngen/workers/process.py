@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from kerngen import settings
 from kerngen.checking.sanitizer import sanitizer_command
 from kerngen.checking.verdict import Blame, Verdict
 from kerngen.runtime.target import Target
+from kerngen.workers.forking import fork
 from kerngen.workers.messages import Progress, Task, WorkerSetup
 from kerngen.workers.options import Options
 from kerngen.workers.reads import UNKNOWN, Reads
@@ -41,15 +42,21 @@ class Process:
         self.connection, theirs = Pipe()
         started = time.time_ns()
         wrapper = sanitizer_command(tool, self._folder) if tool else []
-        with theirs, (self._folder / "output").open("ab") as output:
-            self._process = subprocess.Popen(
+        environment = settings.worker_environment(self._folder, cores)
+        # A GPU's worker may need a wrapper, and must not get the emulator's NVRTC before PyTorch's.
+        may_fork = target.backend_name != "cuda" and sys.platform == "linux"
+        with theirs, (self._folder / "output").open("ab") as output, ExitStack() as on_error:
+            on_error.callback(shutil.rmtree, self._folder, ignore_errors=True)
+            forked = fork(environment, theirs.fileno(), output.fileno()) if may_fork else None
+            self._process = forked or subprocess.Popen(
                 [*wrapper, sys.executable, "-P", "-u", "-m", "kerngen.workers.worker"],
                 stdin=theirs.fileno(),
                 stdout=output,
                 stderr=output,
-                env=settings.worker_environment(self._folder, cores),
+                env=environment,
                 process_group=0,
             )
+            on_error.pop_all()
         self._send(WorkerSetup(file, target, options, tool, self._folder, started))
 
     def start(self, task: Task) -> None:

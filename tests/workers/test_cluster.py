@@ -18,7 +18,7 @@ from kerngen.runtime.selection.winners import read_winners
 from kerngen.tuning import tuner
 from kerngen.workers.dask import cluster
 from kerngen.workers.dask.sent_files import files_to_send
-from tests.support import EXAMPLES, command, edit, environment, spinners, whole
+from tests.support import EXAMPLES, SWEEPER, command, edit, environment, spinners, whole
 from tests.sweep.resuming import unfinished
 
 distributed = pytest.importorskip("distributed", reason="needs Dask")
@@ -135,7 +135,7 @@ def test_a_killed_workers_variants_run_again(dask, tmp_path):
     stall = f"""import os, time
 def probe(x, y, way):
     if way == "slow" and not os.path.lexists({str(gate)!r}):
-        os.symlink(str(os.getppid()), {str(gate)!r})
+        os.symlink(str({SWEEPER}), {str(gate)!r})
         time.sleep(100)
     return x + y
 """
@@ -146,7 +146,8 @@ def probe(x, y, way):
         while not gate.is_symlink():
             time.sleep(0.05)
         killed.append(int(gate.readlink().name))
-        os.kill(killed[0], signal.SIGKILL)
+        if killed[0] in workers:
+            os.kill(killed[0], signal.SIGKILL)
 
     workers = dask.run(os.getpid).values()
     threading.Thread(target=kill, daemon=True).start()
