@@ -1,5 +1,7 @@
 """The `kerngen` command."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Any
@@ -37,8 +39,15 @@ app.command()(upkeep.doctor)
 # Those that start processes. The others must work without a temporary folder.
 _GUARDED = {"show", "inspect", "run", "sweep", "tune", "explain", "winners", "build", "doctor"}
 
+_OBJECTS_PER_COLLECTION = 20_000
+
 
 def main() -> None:
+    # Collections would go through every module again and again, and take a quarter of a short command's time.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
     warnings.showwarning = _show_warning
     try:
         if _GUARDED.intersection(sys.argv[1:2]):

@@ -13,7 +13,6 @@ from kerngen.cli.output import note
 from kerngen.errors import ArgumentError
 from kerngen.files import require_writable, write_whole
 from kerngen.spec.diagnostics.marks import MARK
-from kerngen.spec.reading.schema import schema_text
 
 _STARTER = Path(__file__).with_name("starter")
 _SCHEMA = "variants.schema.json"
@@ -37,6 +36,8 @@ def new(
     ] = None,
 ) -> None:
     """Write a small family that is ready to sweep, or draft one from a file. No file is overwritten."""
+    from kerngen.spec.reading.schema import schema_text
+
     name = re.sub(r"[- ]", "_", Path(os.path.realpath(folder)).name)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ArgumentError(
@@ -86,4 +87,6 @@ def _drafted(
 
 def schema() -> None:
     """Print the JSON Schema of a matrix file, for editors."""
+    from kerngen.spec.reading.schema import schema_text
+
     sys.stdout.write(schema_text())
