@@ -14,14 +14,17 @@ ifeq ($(SETUP),no)
 RUN := $(PYTHON)
 else
 RUN := .venv/bin/python
+PIP := $(RUN) -m pip install --quiet --disable-pip-version-check
 READY := .venv/ready-$(EXTRAS)
 PEERS := $(if $(GPU),.venv/ready-peers$(if $(CUDA12),12))
 endif
 
-.PHONY: run test lowest sweep lint bench golden winners stale clean
+.PHONY: run setup test lowest sweep lint bench golden winners stale clean
 
 run: $(READY)
 	$(RUN) -m examples.tour
+
+setup: $(READY)
 
 test: $(READY) $(PEERS)
 	$(RUN) $(PYTEST) $(PYTEST_ARGS)
@@ -58,8 +61,14 @@ clean:
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
 
+# uv takes a third of pip's time, but not its settings. So pip serves if those name an index, or if uv fails.
+.venv/ready-dev: setup.cfg pyproject.toml | .venv/bin/python
+	! $(RUN) -m pip config list | grep -Eq '\.(index-url|no-index)=' && $(PIP) uv && \
+		$(RUN) -m uv pip install --quiet --compile-bytecode --editable '.[dev]' || $(PIP) --editable '.[dev]'
+	touch '$@'
+
 .venv/ready-%: setup.cfg pyproject.toml | .venv/bin/python
-	$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(PIP) --editable '.[$*]'
 	touch '$@'
 
 $(LOWEST)/ready: setup.cfg pyproject.toml
