@@ -32,15 +32,21 @@ class ListedProblem:
 
 @dataclass(frozen=True)
 class Check:
-    """`reference` and `inputs` name Python functions, which only a sweep imports."""
+    """`reference`, `inputs` and `compare` name Python functions, which only a sweep imports."""
 
     reference: Node | None
     inputs: Node | None
+    compare: Node | None
     problems: tuple[ListedProblem, ...]
     terms: Expression | None
     tolerance: Expression | None
     edges: tuple[str, ...] | None  # the sizes that a sweep varies, if not all
     allowed: frozenset[str]  # kinds of finding
+    excluded: frozenset[str]  # kinds of data
+
+    @property
+    def functions(self) -> list[Node | None]:
+        return [self.reference, self.inputs, self.compare, *(problem.inputs for problem in self.problems)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,9 +118,9 @@ class Ledger:
 def _check_hash(algorithm: Algorithm) -> str:
     """Of all that is known to decide whether a variant counts as right."""
     check = algorithm.check
-    functions = [check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
     expressions = [check.terms, check.tolerance, *algorithm.accepts.values()]
     expressions += [each for problem in check.problems for each in (problem.when, *problem.scalars.values())]
-    texts = [each and each.value for each in functions], [each and each.text for each in expressions]
+    texts = [each and each.value for each in check.functions], [each and each.text for each in expressions]
     files = b"".join(file.read_bytes() for file in sorted(python_files(algorithm)))
-    return hashlib.sha256(repr([texts, check.edges]).encode() + files).hexdigest()[:16]
+    kinds = sorted(check.allowed), sorted(check.excluded)
+    return hashlib.sha256(repr([texts, check.edges, kinds]).encode() + files).hexdigest()[:16]

@@ -15,7 +15,7 @@ Overrides = Mapping[str, Sequence[Any]]
 _APPENDED = ("options", "include_dirs", "problems")
 _MERGED = (
     *("derived", "constraints", "args", "defaults", "let", "scratch"),
-    *("accepts", "requires", "kernels"),
+    *("accepts", "requires", "kernels", "allow", "exclude"),
 )
 
 

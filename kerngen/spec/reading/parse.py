@@ -234,10 +234,12 @@ def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
         edges=tuple(size.value for size in edges) if "edges" in check.value else None,
         reference=current_function(check.entries().get("reference")),
         inputs=inputs,
+        compare=current_function(check.entries().get("compare")),
         problems=tuple(_problem(node, scalars, names, inputs) for node in listed),
         terms=parse_optional(check.get("terms"), sized),
         tolerance=parse_optional(check.get("tolerance"), sized),
         allowed=frozenset(family.get("allow").entries() | own.get("allow").entries()),
+        excluded=frozenset(family.get("exclude").entries() | own.get("exclude").entries()),
     )
 
 
