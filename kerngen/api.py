@@ -124,7 +124,7 @@ class Registry:
         scheduler: str | None = None,
         send: Iterable[File] = (),
     ) -> "Report":
-        """Checks variants against their reference. Worker processes read the files as they are now."""
+        """Checks variants against their reference, or else one another. Workers read the files afresh."""
         from kerngen.sweep.cover import covering
         from kerngen.sweep.sweeper import Sweeper, in_order
 

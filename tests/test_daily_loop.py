@@ -67,7 +67,7 @@ def test_run_times_no_wrong_variant_and_stays_in_its_process(axpy, backend):
     assert run.stdout.startswith("run\n")
     assert re.search(r"_fulltile +n=1024 +passed +[\d,.]+ ", run.stdout)
     assert re.search(r"threads128 +n=1024 +failed +- ", run.stdout)
-    assert "y[1023] is" in run.stderr
+    assert "Smallest failing problem: n=1 " in run.stderr
 
 
 def test_run_with_scratch_and_no_reference(tmp_path, backend):
@@ -76,7 +76,7 @@ def test_run_with_scratch_and_no_reference(tmp_path, backend):
     (tmp_path / "variants.yaml").write_text(text.replace("reference: reference.py:total", ""))
     run = cli("run", "-f", tmp_path, "total_float32_threads64", "--size", "n=999", "--backend", backend)
     assert run.returncode == 0
-    assert re.search(r"n=999 +unchecked +[\d,.]+ ", run.stdout)
+    assert re.search(r"n=999 +consistent +[\d,.]+ ", run.stdout)
 
 
 def test_reload_picks_up_edits_and_a_bad_one_changes_nothing(axpy, backend):

@@ -3,6 +3,8 @@
 conftest.py thins the default cover of the slow families on the emulator.
 """
 
+import re
+
 import pytest
 
 from tests.support import EXAMPLES
@@ -10,38 +12,59 @@ from tests.support import EXAMPLES
 # The checking emulator is slow, and slower on a busy machine.
 PATIENT = 250
 
+# For each back end, the variants that may be skipped and the reason that they must give.
+ALLOWED_SKIPS = {
+    "emulator": [],
+    "cuda": [(r".*_(split|implicit)(_.*)?", "wgmma needs a Hopper GPU")],
+}
+
+
+@pytest.fixture
+def check(check_variant, backend):
+    def check(variant, **options):
+        try:
+            check_variant(variant, backend=backend, **options)
+        except pytest.skip.Exception as skip:
+            allowed = (
+                reason for names, reason in ALLOWED_SKIPS[backend] if re.fullmatch(names, variant.name)
+            )
+            assert any(reason in skip.msg for reason in allowed), f"This skip is not allowed: {skip.msg}"
+            raise
+
+    return check
+
 
 @pytest.mark.kerngen(cover="pairs")
-def test_built_in(variant, backend, check_variant):
-    check_variant(variant, backend=backend, timeout=PATIENT)
+def test_built_in(variant, check):
+    check(variant, timeout=PATIENT)
 
 
 @pytest.mark.kerngen(file=EXAMPLES / "axpy", cover="pairs")
-def test_axpy(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_axpy(variant, check):
+    check(variant)
 
 
 @pytest.mark.kerngen(file=EXAMPLES / "total", cover="pairs")
-def test_total(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_total(variant, check):
+    check(variant)
 
 
 @pytest.mark.kerngen(file=EXAMPLES / "transpose", cover="pairs")
-def test_transpose(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_transpose(variant, check):
+    check(variant)
 
 
 @pytest.mark.kerngen(file=EXAMPLES / "macros", cover="pairs")
-def test_macros(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_macros(variant, check):
+    check(variant)
 
 
 @pytest.mark.kerngen(file=EXAMPLES / "classic", cover="pairs")
-def test_classic(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_classic(variant, check):
+    check(variant)
 
 
 # Each variant parses CUDA's bfloat16 header. These take every branch of the template.
 @pytest.mark.kerngen("rmsnorm_threads[13]*_loads4_*", file=EXAMPLES / "rmsnorm")
-def test_rmsnorm(variant, backend, check_variant):
-    check_variant(variant, backend=backend)
+def test_rmsnorm(variant, check):
+    check(variant)

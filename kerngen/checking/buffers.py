@@ -1,13 +1,13 @@
 """An array inside poisoned guard zones, and what a run has done to them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen.arrays.views import Layout, View, numpy_dtype
+from kerngen.arrays.views import Layout, numpy_dtype
 from kerngen.backends.protocol import Bounds, Queue
 from kerngen.device import TEXTURE_ALIGNMENT
 from kerngen.spec.arithmetic import round_up
@@ -60,8 +60,9 @@ class Buffer:
         return self._array(self._after, self.layout.dtype)
 
     @property
-    def view(self) -> View:
-        return View(self._address + self._origin, self.layout, None)
+    def pointer(self) -> int:
+        """The address that kernels are given."""
+        return self._address + self._origin
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -84,9 +85,7 @@ class Buffer:
         judged = (
             None if not np.any(counts) else inside if np.all(counts) else self._slots(counts).repeat(item)
         )
-        return Bounds(
-            self.name, self._address, inside, self.view.address, item, self._writable, is_set, judged
-        )
+        return Bounds(self.name, self._address, inside, self.pointer, item, self._writable, is_set, judged)
 
     def unchanged(self) -> NDArray[np.bool_]:
         """For each element, whether its bits are as they were."""
@@ -126,12 +125,16 @@ class Buffer:
 
 
 def make_buffers(
-    layouts: Mapping[str, Layout], roles: Mapping[str, str], arguments: Mapping[str, Any], guarded: bool
+    layouts: Mapping[str, Layout],
+    roles: Mapping[str, str],
+    arguments: Mapping[str, Any],
+    guarded: bool,
+    make: Callable[[str, Layout, int, bool, bool], Buffer] = Buffer,
 ) -> dict[str, Buffer]:
     """Those among the arguments start with their values. One that has no role is scratch."""
     buffers = {}
     for number, (name, layout) in enumerate(layouts.items()):
-        buffers[name] = Buffer(name, layout, number, roles.get(name) != "in", guarded)
+        buffers[name] = make(name, layout, number, roles.get(name) != "in", guarded)
         if name in arguments:
             buffers[name].initial[...] = arguments[name]
     return buffers

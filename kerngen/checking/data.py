@@ -1,5 +1,6 @@
 """Seeded arguments. Magnitudes lie from 1/2 to 2, so that no term is small enough to go missing unseen."""
 
+import cmath
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from kerngen.arrays.views import Shape, numpy_dtype
 from kerngen.runtime.scalars import pack_scalar
 from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.variant import Variant
+
+_LEAST_SHOWING = 2.0**-10
 
 
 def generator(seed: int, purpose: str, sizes: Mapping[str, int]) -> np.random.Generator:
@@ -55,3 +58,16 @@ def draw_scalars(variant: Variant, seed: int) -> dict[str, Any]:
         else:
             scalars[name] = draw_array(generator(seed, name, {}), dtype, ()).item()
     return scalars | variant.specialised
+
+
+def hides_terms(value: Any) -> bool:
+    """Whether a kernel could misuse this scalar, or what it multiplies, and still be right."""
+    return bool(abs(value) < _LEAST_SHOWING or value in (1, -1) or not cmath.isfinite(value))
+
+
+def showing(name: str, value: Any, dtype: DType, seed: int) -> Any:
+    """In place of a float that hides terms. Signs and order stay, and so does lying from 0 to 1."""
+    share = generator(seed, name, {}).random()
+    size = 0.25 + share / 8 if abs(value) < 1 else 0.75 + share / 8 if abs(value) == 1 else 1.25 + share / 4
+    size = -size if value.real < 0 else size
+    return rounded(name, complex(size, 0.625) if dtype.is_complex else size, dtype)

@@ -1,5 +1,6 @@
 """The sizes at which kernels tend to break."""
 
+import ast
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,7 @@ _WARP = 32
 def edge_problems(
     variant: Variant, device: Device, small: Mapping[str, int], listed: list[Scalars]
 ) -> Iterator[list[Scalars]]:
-    """For each edge, problems that have it, cheapest first. Other scalars are the first listed problem's."""
+    """For each edge, problems that have it, cheapest first. Other scalars are those of the first listed."""
     steps = _steps(variant)
     edges = {0, 1, *(edge for step in steps for edge in (step - 1, step, step + 1, 2 * step, 2 * step + 1))}
     others = [{**listed[0], **small}, *(listed[0] | dict.fromkeys(small, step) for step in steps), *listed]
@@ -51,6 +52,15 @@ def _steps(variant: Variant) -> list[int]:
                 values.append(constant(scope))
     steps = {value for value in values if isinstance(value, int) and value > 1}
     return sorted(steps or {2, *(entry.threads for entry in entries)})
+
+
+def limits_of(variant: Variant) -> list[int]:
+    """Its steps, and every other whole number that its conditions hold, such as a bound."""
+    values: list[Any] = [*_steps(variant)]
+    for test in variant.algorithm.accepts.values():
+        values += [variant.scope.get(name) for name in test.names]
+        values += [node.value for node in ast.walk(test.tree) if isinstance(node, ast.Constant)]
+    return sorted({value for value in values if isinstance(value, int) and value > 1})
 
 
 def _shifts(variant: Variant, scalars: Scalars, name: str) -> set[int]:

@@ -13,7 +13,7 @@ from kerngen.spec.arithmetic import round_up
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
 
-Style = Literal["dense", "offset", "reversed", "broadcast", "in-place"]
+Style = Literal["dense", "offset", "reversed", "broadcast", "in-place", "wide"]
 
 
 class LaidOutProblem(NamedTuple):

@@ -1,125 +1,106 @@
-"""The problems that a variant is tried on: those that its family lists, and edge sizes of the sweep's own."""
+"""The problems that a variant is tried on: those that its family lists, and others of the sweep's own."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_args
 
-from kerngen.checking.data import draw_scalars, rounded
 from kerngen.checking.edges import edge_problems
-from kerngen.checking.layouts import Style, lay_out, repeated_axes, shapes_of
+from kerngen.checking.layouts import repeated_axes, shapes_of
+from kerngen.checking.problem import CheckProblem, ProblemMaker
+from kerngen.checking.special import Kind
+from kerngen.checking.wide import wide_axes
 from kerngen.device import Device
-from kerngen.errors import ArgumentError, LaunchLimitError, MatrixError, NotAcceptedError, suggest
-from kerngen.runtime.scalars import pack_scalar
-from kerngen.spec.document import Node
-from kerngen.spec.family import ListedProblem
-from kerngen.spec.variant import Variant, describe
+from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
+from kerngen.spec.variant import Variant
 
-MAX_ELEMENTS = 2**28
-
-# The sweep's own problems stay small, since nobody has vouched for their cost.
-_OWN_ELEMENTS, _OWN_WORK = 2**19, 2**22
-
-
-@dataclass(frozen=True)
-class CheckProblem:
-    """Sizes, scalars and a kind of data. It is run once in each of its layout styles."""
-
-    sizes: Mapping[str, int]
-    scalars: Mapping[str, Any]  # the sizes among them
-    inputs: Node | None
-    styles: tuple[Style, ...]
-    elements: int
-    is_empty: bool
-    is_edge: bool = False  # of the sweep's own choosing
-    sign: int = 0  # of all its data, or 0 for both
-    given: Mapping[str, Any] = field(default_factory=dict)  # the scalars without their defaults
-    omitted: frozenset[str] = frozenset()  # optional arrays
-
-
-def size_names(variant: Variant) -> list[str]:
-    """The integer arguments that shapes depend on, and those that are specialised or have defaults."""
-    arrays, family = variant.algorithm.arrays, variant.definition
-    expressions = [*(arrays[name].shape for name in family.array_roles), *family.defaults.values()]
-    used = {*family.specialised, *family.defaults}.union(*(each.names for each in expressions))
-    return [name for name, dtype in variant.interface.scalars.items() if name in used and dtype.is_integer]
-
-
-def require_sizes(variants: Iterable[Variant], names: Iterable[str]) -> None:
-    for variant in {variant.definition: variant for variant in variants}.values():
-        for name in names:
-            if name not in (known := size_names(variant)):
-                raise ArgumentError(f"{variant.family} has no size '{name}'. {suggest(name, known)}")
+# In elements: enough for special values to turn up, and few enough to cost little.
+_SOME, _CHEAP, _AFFORDABLE = 96, 2**12, 2**18
 
 
 class CheckProblems:
     """`accepted` holds the problems, smallest first, and `refusals` the variant's reasons against others."""
 
-    def __init__(self, variant: Variant, device: Device, seed: int, sizes: Mapping[str, int]) -> None:
-        self._variant, self._device = variant, device
-        self._scope = {**variant.scope, "device": device}
-        self._names, self._inputs = size_names(variant), variant.algorithm.check.inputs
+    def __init__(
+        self,
+        variant: Variant,
+        device: Device,
+        seed: int,
+        sizes: Mapping[str, int],
+        is_heeded: Callable[[str], bool] = lambda name: True,
+    ) -> None:
+        """A listed scalar that the reference does not heed keeps its value."""
+        self._variant, self._inputs = variant, variant.algorithm.check.inputs
+        self._maker = maker = ProblemMaker(variant, device, seed)
         self.accepted: list[CheckProblem] = []
         self.refusals: list[str] = []
 
-        check, drawn = variant.algorithm.check, draw_scalars(variant, seed)
-        listed = [
-            (each, drawn | self._values(each) | variant.specialised)
-            for each in check.problems
-            if each.when.holds(self._scope)
-        ]
-        for each, scalars in listed:
+        listed, refused = [], []
+        for each in (each for each in variant.algorithm.check.problems if each.when.holds(maker.scope)):
+            scalars = maker.scalars_of(each)
             try:
-                self._add_given(scalars, each.inputs)
+                listed.append(problem := maker.given(scalars, each.inputs))
+                if (refusal := self._add(problem)) and not problem.is_empty:
+                    refused.append((problem, refusal))
             except LaunchLimitError:
                 raise
             except ArgumentError as error:
                 raise each.place.error(f"this problem cannot be run: {error}") from None
 
-        bases = [scalars for _, scalars in listed] or [drawn]
-        constants = [name for name, default in variant.definition.defaults.items() if not default.names]
-        edges = [*drawn, *constants] if check.edges is None else check.edges
-        free = [name for name in self._names if name in edges and name not in variant.specialised]
-        varied = {name: drawn.get(name, 3) for name in free}
-        for candidates in edge_problems(variant, device, varied, bases):
+        listed.sort(key=maker.hiding)
+        bases = [maker.showing(problem, is_heeded) for problem in listed]
+        for candidates in edge_problems(variant, device, maker.varied, bases or [maker.drawn]):
             any(self._add_own(scalars) for scalars in candidates)
-        self._add_odd_data()
+        for problem, refusal in refused:
+            if moved := maker.nearest(problem, refusal, self.accepted):
+                self._add(moved)
+
+        filled = [problem for problem in self.accepted if not problem.is_empty]
+        self._add_odd_data(filled)
+        self._add_ragged(
+            filled, [each for each, base in zip(listed, bases, strict=True) if base != each.given]
+        )
+        self._add_special_data([each for each in filled if each.inputs == self._inputs] or filled)
 
         if sizes:
             self.accepted = [problem for problem in self.accepted if sizes.items() <= problem.sizes.items()]
-            if not self.accepted:
+            if all(problem.is_repeat for problem in self.accepted):
                 self.refusals.clear()
                 try:
-                    self._add_given({**bases[0], **sizes}, self._inputs)
+                    self._add(
+                        maker.given({**(listed[0].given if listed else maker.drawn), **sizes}, self._inputs)
+                    )
                 except ArgumentError as error:
                     self.refusals.append(str(error))
-        self.accepted.sort(key=lambda problem: (problem.elements, math.prod(problem.sizes.values())))
+        self.accepted.sort(key=_order)
+
+    def add(self, problem: CheckProblem) -> None:
+        """Unless it is there already."""
+        self._add(problem)
+        self.accepted.sort(key=_order)
 
     def largest(self, sizes: Mapping[str, int]) -> CheckProblem:
         """The largest of the listed problems, or else of the edges, at these sizes and on dense arrays."""
         usual = [
             problem
             for problem in self.accepted
-            if not (problem.sign or problem.omitted) and problem.inputs == self._inputs
+            if not (problem.sign or problem.omitted or problem.is_repeat) and problem.inputs == self._inputs
         ]
         base = max(
             usual or self.accepted, key=lambda problem: (not problem.is_edge, problem.elements), default=None
         )
         if base is None:
             raise NotAcceptedError(self.refusals[0] if self.refusals else "It accepts no problem.")
-        problem = replace(
-            self._limited(self._problem({**base.given, **sizes}, base.inputs)), styles=("dense",)
-        )
-        next(lay_out(self._variant, self._device, problem.scalars, problem.styles))
+        problem = replace(self._maker.given({**base.given, **sizes}, base.inputs), styles=("dense",))
+        self._maker.require_accepted(problem)
         return problem
 
-    def _add_odd_data(self) -> None:
+    def _add_odd_data(self, filled: list[CheckProblem]) -> None:
         """One problem of middling size serves for other views, data of one sign and omitted arrays."""
-        filled = sorted(
-            (problem for problem in self.accepted if not problem.is_empty),
-            key=lambda problem: problem.elements,
-        )
-        if problems := [problem for problem in filled if problem.is_edge] or filled:
+        if problems := sorted(
+            [problem for problem in filled if problem.is_edge] or filled, key=lambda each: each.elements
+        ):
             problem = problems[(len(problems) - 1) // 2]
             self.accepted.append(replace(problem, sign=-1, styles=("dense", "reversed")))
             self.accepted.append(replace(problem, sign=1, styles=("dense", "in-place")))
@@ -131,65 +112,77 @@ class CheckProblems:
             if problem.inputs is None and repeated_axes(self._variant):  # it would spoil a maker's structure
                 self.accepted.append(replace(problem, styles=("broadcast",)))
 
-    def _values(self, listed: ListedProblem) -> dict[str, Any]:
-        values = {}
-        for name, expression in listed.scalars.items():
-            value = expression(self._scope)
-            if not isinstance(value, int | float | complex):
-                raise expression.place.error(
-                    f"{name} must be one number, not {value!r}. List a problem for each."
-                )
-            try:
-                values[name] = rounded(name, value, self._variant.interface.scalars[name])
-            except ArgumentError as error:
-                raise expression.place.error(str(error)) from None
-        return values
+    def _add_ragged(self, filled: list[CheckProblem], hiding: list[CheckProblem]) -> None:
+        """A scalar such as beta=0 may take a branch of its own, so that too gets an edge with odd sizes."""
 
-    def _add_given(self, scalars: dict[str, Any], inputs: Node | None) -> None:
-        problem = self._limited(self._problem(scalars, inputs))
-        self._add(replace(problem, styles=(*problem.styles, "reversed", "in-place")))
+        def is_ragged(problem: CheckProblem) -> bool:
+            return all(problem.sizes[name] % 2 for name in self._maker.varied)
 
-    def _limited(self, problem: CheckProblem) -> CheckProblem:
-        if problem.elements > MAX_ELEMENTS:
-            limit = f"over the limit of {MAX_ELEMENTS:,}"
-            raise ArgumentError(f"{describe(problem.sizes)} has {problem.elements:,} elements, {limit}.")
-        return problem
+        edges = [problem for problem in filled if problem.is_edge and is_ragged(problem)]
+        if edge := min(edges, key=self._lacks, default=None) if hiding else None:
+            for problem in (problem for problem in hiding if not is_ragged(problem)):
+                others = {name: value for name, value in problem.given.items() if name not in problem.sizes}
+                self._add_own({**edge.given, **others}, styles=("dense",), is_repeat=True)
 
-    def _add_own(self, scalars: dict[str, Any]) -> bool:
+    def _add_special_data(self, filled: list[CheckProblem]) -> None:
+        """On a small problem. Ties get a larger one, since they matter between warps and blocks too."""
+        if not filled:
+            return
+        lacks = [(self._lacks(problem), problem) for problem in filled]
+        least, small = min(lacks, key=lambda each: (self._cost(each[1]) > _AFFORDABLE, each[0]))
+        cheap = [each for each in lacks if self._cost(each[1]) <= _CHEAP]
+        alike = [problem for its, problem in cheap if its[:-1] <= least[:-1]]
+        large = max(alike, key=lambda problem: problem.elements, default=small)
+        chosen: list[tuple[Kind, CheckProblem]] = [("zeros", small), ("ties", large)]
+        chosen += [("large", small), ("tiny", small), ("full_range", small)]
+
+        if self._maker.device.emulated and wide_axes(self._variant):  # each element may take its own pages
+            wide = [min(cheap, key=lambda each: each[0])[1]] if cheap else []
+            few = self._maker.own({**small.given, **self._maker.varied})  # so a single stride can pass 2^31
+            if (
+                few
+                and few.elements < (wide[0].elements if wide else _CHEAP)
+                and self._maker.accepts(few.given)
+            ):
+                wide.append(few)
+            chosen += [("wide_strides", problem) for problem in wide]
+        excluded = self._variant.algorithm.check.excluded
+        self.accepted += [
+            replace(each, kind=kind, is_repeat=True) for kind, each in chosen if kind not in excluded
+        ]
+
+    def _cost(self, problem: CheckProblem) -> int:
+        return max(problem.elements, math.prod(problem.sizes[name] for name in self._maker.varied))
+
+    def _lacks(self, problem: CheckProblem) -> tuple[int, bool, int, int]:
+        """The best has scalars that show, several elements along each axis, and enough but few in all."""
+        shapes, roles = shapes_of(self._variant, problem.scalars), self._variant.definition.array_roles
+        most = max((math.prod(shapes[name]) for name in roles if roles[name] != "out"), default=0)
+        is_thin = any(problem.sizes[name] < 3 for name in self._maker.varied)
+        return self._maker.hiding(problem)[1], is_thin, max(_SOME - most, 0), problem.elements
+
+    def _add_own(self, scalars: dict[str, Any], **changes: Any) -> bool:
+        with suppress(ArgumentError):
+            problem = self._maker.own(scalars)
+            return problem is not None and not self._add(replace(problem, **changes) if changes else problem)
+        return False
+
+    def _add(self, problem: CheckProblem) -> NotAcceptedError | None:
+        """Returns the variant's refusal, if there is one."""
+        same = (known for known in self.accepted if known.scalars == problem.scalars and not known.kind)
+        if any(problem.inputs == known.inputs and problem.is_repeat >= known.is_repeat for known in same):
+            return None
         try:
-            problem = self._problem(scalars, self._inputs)
-        except (ArgumentError, MatrixError):  # no arrays have these sizes
-            return False
-        work = math.prod(max(size, 1) for name, size in problem.sizes.items() if name in scalars)
-        if problem.elements > _OWN_ELEMENTS or work > _OWN_WORK:
-            return False
-        try:
-            return self._add(replace(problem, is_edge=True))
-        except ArgumentError:
-            return False
-
-    def _problem(self, given: dict[str, Any], inputs: Node | None) -> CheckProblem:
-        scalars = self._variant.definition.completed(given, self._scope)
-        shapes = shapes_of(self._variant, scalars)
-        for name, shape in shapes.items():
-            if min(shape, default=0) < 0:
-                raise ArgumentError(f"{name} would have the shape {shape}.")
-        for name in self._names:
-            pack_scalar(name, scalars[name], self._variant.interface.scalars[name])
-        counts = [math.prod(shape) for shape in shapes.values()]
-        sizes = {name: scalars[name] for name in self._names}
-        is_empty = 0 in counts and (0 in sizes.values() or not any(counts))  # one array may be unused
-        return CheckProblem(sizes, scalars, inputs, ("dense", "offset"), sum(counts), is_empty, given=given)
-
-    def _add(self, problem: CheckProblem) -> bool:
-        if any((problem.scalars, problem.inputs) == (known.scalars, known.inputs) for known in self.accepted):
-            return True
-        try:
-            next(lay_out(self._variant, self._device, problem.scalars, problem.styles))
+            self._maker.require_accepted(problem)
         except LaunchLimitError:
             raise
         except NotAcceptedError as refusal:
             self.refusals.append(str(refusal))
-            return False
+            return refusal
         self.accepted.append(problem)
-        return True
+        return None
+
+
+def _order(problem: CheckProblem) -> tuple[int, int, int]:
+    """Special data comes last, so that a plain bug is reported as one."""
+    return (None, *get_args(Kind)).index(problem.kind), problem.elements, math.prod(problem.sizes.values())

@@ -17,11 +17,31 @@ _MAX_TERMS = 2**14
 _NUDGE, _NARROW_NUDGE = 2.0**-10, 2.0**-6  # the second outweighs a reference's own rounding to 16 bits
 _SAMPLE, _PIECE = 2**12, 2**14  # elements
 _16_BITS = "float16", "bfloat16"
+_LEEWAY, _MAX_LEEWAY = 4, 1 / 16
 
 
 class Tolerance(NamedTuple):
     relative: float
     is_usual: bool = False  # so that it also allows for a few roundings to 16 bits
+    eps: float = 0  # of the coarsest array, if `relative` is a multiple of that
+
+    def in_float64(self) -> "Tolerance":
+        """For an output that owes nothing to a coarser array."""
+        eps = _eps("float64")
+        return self._replace(relative=self.relative / self.eps * eps, eps=eps) if self.eps else self
+
+
+class Leeway(NamedTuple):
+    """For special data, which is to find gross errors. Right kernels may lose digits on it."""
+
+    sizes: Mapping[str, float]  # of each output on ordinary data, whose errors it may still have
+    gain: float = 1  # by which the inputs have grown
+
+    def excuses(self, gaps: NDArray[Any], expected: NDArray[Any], size: int) -> bool:
+        """Whether these of an integer output's elements may differ by the rounding of large floats."""
+        is_slight = gaps <= 1 + _LEEWAY * _eps("float32") * magnitude(expected)
+        is_rare = (magnitude(expected) < self.gain).sum() <= size // 20
+        return bool(self.gain > 1 and is_slight.all() and is_rare)
 
 
 def relative_tolerance(variant: Variant, device: Device, arguments: Mapping[str, Any]) -> Tolerance:
@@ -38,9 +58,9 @@ def relative_tolerance(variant: Variant, device: Device, arguments: Mapping[str,
     sizes = [value.size for value in arguments.values() if isinstance(value, np.ndarray)]
     terms = check.terms.integer(scope) if check.terms else max(sizes, default=0)
     arrays = [variant.interface.arrays[name].dtype for name in variant.definition.array_roles]
-    reals = {dtype.real.name for dtype in (*arrays, *variant.interface.scalars.values())}
+    reals = {dtype.real.name for dtype in arrays}
     eps = max((_eps("float32" if name in NARROW else name) for name in reals if "float" in name), default=0)
-    return Tolerance(eps * (16 + 4 * math.sqrt(min(max(terms, 0), _MAX_TERMS))), is_usual=True)
+    return Tolerance(eps * (16 + 4 * math.sqrt(min(max(terms, 0), _MAX_TERMS))), is_usual=True, eps=eps)
 
 
 class Measure:
@@ -56,20 +76,20 @@ class Measure:
         self._eps_16 = max(map(_eps, coarse), default=0)
         self.nudge = _NARROW_NUDGE if self._is_narrow else _NUDGE
 
-    def is_close(self, got: NDArray[Any], expected: NDArray[Any]) -> bool:
+    def is_close(self, got: NDArray[Any], expected: NDArray[Any], margin: float) -> bool:
         """Even without the sensitivities, which are costly. In pieces, so that it takes no memory."""
         usual = typical(sample(expected))
         pieces: Any = np.nditer(
             [got, expected], ["buffered", "external_loop", "zerosize_ok"], buffersize=_PIECE
         )
-        least = self.allowance(np.zeros(()), np.asarray(usual)) / 2  # for each part of a complex number
+        least = (self.allowance(np.zeros(()), np.asarray(usual)) + margin) / 2  # for each part, if complex
         for ours, theirs in pieces:
             if self._is_narrow:  # most are the nearest number
                 others = widened(ours) != self._rounded(theirs)
                 ours, theirs = ours[others], theirs[others]
             elif _widest_gap(ours, theirs) <= least:
                 continue
-            allowed = self.allowance(theirs, np.maximum(magnitude(theirs), usual))
+            allowed = self.allowance(theirs, np.maximum(magnitude(theirs), usual)) + margin
             if not (self.error(ours, theirs) <= allowed).all():
                 return False
         return True
@@ -102,13 +122,27 @@ class Measure:
         on_the_way = self._eps_16 * np.maximum(scale, 2 * size)
         return allowed + on_the_way + steps * spacing(size, self._dtype.name)
 
+    def margin(self, expected: NDArray[Any], leeway: Leeway, name: str | None) -> float:
+        """On top of the allowance. It also lets subnormal numbers be flushed to zero."""
+        if not (relative := _LEEWAY * self._relative + self._eps_16):
+            return 0
+        usual = leeway.sizes[name] if name else max(leeway.sizes.values())
+        flushed = min(float(self._info.smallest_normal), float(float_info("float16").smallest_normal))
+        largest = float(magnitude(expected).max(initial=0))
+        return (
+            min(relative, _MAX_LEEWAY) * largest + min(relative * leeway.gain, _MAX_LEEWAY) * usual + flushed
+        )
+
     def sensitivity(self, shift: NDArray[Any], expected: NDArray[Any]) -> Any:
         """From how far a nudge moved the reference's answers, which it may have rounded."""
         rounding = spacing(magnitude(expected), self._dtype.name) if self._is_narrow else 0
         return (shift - rounding) / self.nudge
 
     def advice(self, error: NDArray[Any], scale: NDArray[Any]) -> str:
-        """Where arithmetic in 16 bits throughout could explain all of these errors."""
+        """Where coarser arithmetic could explain all of these errors."""
+        if self._dtype.char in "dD" and (error <= 16 * _eps("float32") * scale).all():
+            cause = "Errors of this size come from a step in float32, such as a float variable or expf."
+            return f" {cause} If that is meant, give the check a tolerance."
         if self._eps_16 and (error <= 8 * self._eps_16 * scale).all():
             return " If the kernel is meant to round or sum in 16 bits, give its check a tolerance."
         return ""
@@ -130,7 +164,11 @@ def sample(values: NDArray[Any]) -> NDArray[Any]:
 
 def typical(sizes: NDArray[Any]) -> float:
     """Terms that cancel leave some results much smaller than their rounding errors warrant."""
-    return float(np.quantile(sizes, 0.75)) if sizes.size else 0
+    if not sizes.size:
+        return 0
+    at, part = divmod(0.75 * (sizes.size - 1), 1)  # the upper quartile, in a tenth of np.quantile's time
+    below, *above = np.sort(sizes, axis=None)[int(at) : int(at) + 2].tolist()
+    return float(below + part * (above[0] - below) if part else below)
 
 
 def _eps(dtype: str) -> float:

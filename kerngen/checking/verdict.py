@@ -1,15 +1,16 @@
 """What a worker finds out about one variant."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Status = Literal["passed", "failed", "crashed", "timeout", "compile_error", "skipped"]
+Status = Literal["passed", "consistent", "failed", "crashed", "timeout", "compile_error", "skipped"]
 Blame = Literal["kernel", "reference", "matrix"]
 Phase = Literal["set-up", "import", "reference", "kernel"]
 
-HARMLESS = ("passed", "skipped")
+SOUND = ("passed", "consistent")
+HARMLESS = (*SOUND, "skipped")
 
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _OPENINGS = {
@@ -25,6 +26,11 @@ class ProblemLabel(NamedTuple):
     sizes: Mapping[str, int]
     text: str
     is_edge: bool
+    advice: str = ""  # on how to rule out its kind of data
+
+
+# Takes what is about to happen, to which problem, and the name of any other variant that is to run.
+Announce = Callable[[Phase, ProblemLabel | None, str | None], None]
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,16 @@ class Verdict:
     blame: Blame = "kernel"
     label: ProblemLabel | None = None  # of the smallest problem that went wrong
     problems: int = 0  # that came out right
-    culprit: str | None = None  # the variant that was running, if a timing session was cut short
+    culprit: str | None = None  # the variant that was running, in a timing session or as a sibling
 
     @property
     def text(self) -> str:
         """For the user. It is safe for a terminal and for XML, whatever a compiler or a reference said."""
         problem = f"Smallest failing problem: {self.label.text}\n" if self.label else ""
-        return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _OPENINGS[self.blame] + problem + self.detail)
+        advice = f"\n{self.label.advice}" if self.label and self.label.advice else ""
+        text = _OPENINGS[self.blame] + problem + self.detail + advice
+        return UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 class CheckError(Exception):
-    """The family's reference or input maker misbehaved, so nothing can be said of the kernel."""
+    """The family's reference, input maker or comparison misbehaved, so nothing can be said of the kernel."""

@@ -33,26 +33,30 @@ def run(
     settings: Set = None,
     cover: Cover = "all",
     size: Size = None,
-    repeats: Annotated[int, typer.Option(min=0, help="Timed calls. With 0, only the checked one runs.")] = 9,
+    repeats: Annotated[int, typer.Option(min=0, help="Timed calls.")] = 9,
+    check: Annotated[
+        bool, typer.Option(help="Check as a sweep does. Without it, --repeats 0 makes just one call.")
+    ] = True,
     seed: Seed = 0,
     backend: Backend = None,
     device: Device = None,
     compiler: Compiler = None,
     as_json: Json = False,
 ) -> None:
-    """Check and time variants on one problem, in this process, so that ncu or a debugger can wrap it."""
-    from kerngen.checking.problems import require_sizes
+    """Check variants as a sweep does and time them, in this process, so that a debugger can wrap it."""
+    from kerngen.checking.problem import require_sizes
+    from kerngen.checking.verdict import SOUND
     from kerngen.runtime.target import Target
     from kerngen.timing.measurement import timing_records
-    from kerngen.timing.single import measure
+    from kerngen.timing.single import Measurer
 
     options, target = Options(seed=seed, sizes=read_sizes(size)), Target.of(backend, device, compiler)
     matrix = open_matrix(file, settings)
     variants = covering(matrix.subset(pattern, read_where(where), options.sizes), cover)
     require_sizes(variants, options.sizes)
+    measurer = Measurer(matrix, target, seed, options.sizes, check)
     results = [
-        (each, measure(matrix, each, target, seed, options.sizes, repeats))
-        for each in progress(variants, len(variants), "Running")
+        (each, measurer.measure(each, repeats)) for each in progress(variants, len(variants), "Running")
     ]
 
     where_run = target.backend.context(target.ordinal).device.name
@@ -76,7 +80,7 @@ def run(
             note(f"{variant.name}: {found.detail}")
     note(f"On {where_run}.")
     statuses = {found.status for _, found in results} - {"skipped"}
-    raise typer.Exit(0 if statuses and statuses <= {"passed", "unchecked"} else 1)
+    raise typer.Exit(0 if statuses and statuses <= {*SOUND, "unchecked"} else 1)
 
 
 def _figure(value: float | None, unit: float) -> str:

@@ -61,7 +61,7 @@ def sweep(
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to a file.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Check variants against their reference. The exit status is 1 if any is bad, or if none passed."""
+    """Check variants against their reference, or else one another. Exits with 1 if any is bad or none ran."""
     from kerngen.runtime.target import Target
     from kerngen.sweep.sweeper import Sweeper, in_order
 

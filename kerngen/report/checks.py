@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from kerngen.checking.verdict import SOUND
 from kerngen.report.records import Outcome, StoredResults, grouped
 from kerngen.report.schema import STATUSES
 from kerngen.report.wording import value_order
 from kerngen.sweep.patterns import failures_by_blame
 
 # From the least telling to the most.
-_VERDICTS = ("skipped", "unchecked", "passed", "bad")
+_VERDICTS = ("skipped", "unchecked", "consistent", "passed", "bad")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class CheckSummary:
     patterns: Sequence[str]
     bad: Sequence[Outcome]  # in timed runs, one for each problem that went wrong
     skips: Mapping[str, Sequence[Outcome]]  # by reason
-    passed: Sequence[Outcome]
+    sound: Mapping[str, Sequence[Outcome]]  # by status
 
 
 def checks_of(results: StoredResults) -> list[CheckSummary]:
@@ -50,7 +51,7 @@ def _check(outcomes: Sequence[Outcome], swept: bool) -> CheckSummary:
         for own in grouped(outcomes, lambda outcome: outcome.name).values()
     ]
     statuses = Counter(variant.status for variant in variants)
-    passed = [variant for variant in variants if variant.status == "passed"]
+    passed = [variant for variant in variants if variant.status in SOUND]
     bad = [(variant.blame, variant.params) for variant in variants if variant.is_bad]
     return CheckSummary(
         outcomes[0].family,
@@ -62,7 +63,7 @@ def _check(outcomes: Sequence[Outcome], swept: bool) -> CheckSummary:
         list(failures_by_blame(bad, [variant.params for variant in passed])) if len(variants) > 1 else [],
         [outcome for outcome in outcomes if outcome.is_bad],
         grouped((variant for variant in variants if variant.status == "skipped"), lambda each: each.detail),
-        passed,
+        grouped(passed, lambda variant: variant.status),
     )
 
 

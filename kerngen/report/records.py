@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from kerngen.checking.verdict import HARMLESS
+from kerngen.checking.verdict import HARMLESS, SOUND
 from kerngen.errors import StoredFileError
 from kerngen.report.paths import shorten_command, shorten_source, shorten_text
 from kerngen.report.schema import SOURCES, is_timing, validate
@@ -120,7 +120,7 @@ def _common(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _timing(record: dict[str, Any]) -> Timing:
-    counts = record["status"] in ("passed", "unchecked") and (record["seconds"] or 0) >= _LEAST_SECONDS
+    counts = record["status"] in (*SOUND, "unchecked") and (record["seconds"] or 0) >= _LEAST_SECONDS
     copied = "bytes_per_second", "flops_per_second", "registers", "occupancy", "spill_bytes"
     figures: dict[str, Any] = {key: record.get(key) for key in copied}
     dtypes = {name: value for name, value in record["params"].items() if value in DTYPES}

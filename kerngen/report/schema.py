@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 from jsonschema import Draft202012Validator
 
-from kerngen.checking.verdict import Blame, Status
+from kerngen.checking.verdict import SOUND, Blame, Status
 from kerngen.errors import StoredFileError
 from kerngen.sweep.results import FORMAT
 
-STATUSES: tuple[str, ...] = ("passed", "unchecked", *(each for each in get_args(Status) if each != "passed"))
+STATUSES: tuple[str, ...] = (*SOUND, "unchecked", *(each for each in get_args(Status) if each not in SOUND))
 SOURCES = "Give files from `kerngen sweep -o`, `kerngen tune -o` or `kerngen run --json`."
 
 

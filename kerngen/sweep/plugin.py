@@ -7,7 +7,7 @@
 pytest loads this in every project that has kerngen installed, so it imports the rest only when it is used.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     usage = "kerngen(pattern=None, *, file=None, where=None, cover='all')"
     config.addinivalue_line("markers", f"{usage}: run the test for each variant, as its argument 'variant'")
+    config.pluginmanager.register(_Tally())
+
+
+class _Tally:
+    """Fails a run in which every variant was skipped. It goes by reports, which xdist's workers pass on."""
+
+    def __init__(self) -> None:
+        self._has_skipped = self._has_run = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if item.get_closest_marker("kerngen") or "check_variant" in getattr(item, "fixturenames", ()):
+            report.is_kerngen_variant = True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if getattr(report, "is_kerngen_variant", False):
+            is_skip = report.skipped and not hasattr(report, "wasxfail")
+            self._has_skipped |= is_skip
+            self._has_run |= report.when == "call" and not is_skip
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._is_empty and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._is_empty:
+            words = "kerngen: every variant was skipped, so nothing was checked. -rs shows the reasons."
+            terminalreporter.write_line(words, red=True)
+
+    @property
+    def _is_empty(self) -> bool:
+        return self._has_skipped and not self._has_run
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, get_args
 from xml.etree import ElementTree
 
-from kerngen.checking.verdict import HARMLESS, UNPRINTABLE, Blame, Status
+from kerngen.checking.verdict import HARMLESS, SOUND, UNPRINTABLE, Blame, Status
 from kerngen.spec.flags import Value
 from kerngen.sweep.patterns import failures_by_blame
 
@@ -61,7 +61,7 @@ class Report(Sequence[Result]):
     def __str__(self) -> str:
         paragraphs = [
             *self._failures(),
-            "\n".join(self._skips()),
+            "\n".join([*self._skips(), *self._unreferenced()]),
             "\n".join([*self._patterns(), self._tally()]),
         ]
         return "\n\n".join(filter(None, paragraphs))
@@ -72,8 +72,8 @@ class Report(Sequence[Result]):
 
     @property
     def ok(self) -> bool:
-        """Nothing is bad, and something passed."""
-        return not self.bad and any(result.status == "passed" for result in self)
+        """Nothing is bad, and something passed or is consistent."""
+        return not self.bad and any(result.status in SOUND for result in self)
 
     @cached_property
     def _devices(self) -> list[str]:
@@ -99,6 +99,8 @@ class Report(Sequence[Result]):
             if tag := _junit_tag(result):
                 outcome = ElementTree.SubElement(case, tag, type=result.status, message=result.detail)
                 outcome.text = UNPRINTABLE.sub("?", str(result))
+            elif result.status == "consistent":  # JUnit has only one kind of success
+                ElementTree.SubElement(case, "system-out").text = UNPRINTABLE.sub("?", str(result))
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
@@ -123,10 +125,18 @@ class Report(Sequence[Result]):
         if len(names) > _SHOWN_REASONS:
             yield f"Others were skipped for {len(names) - _SHOWN_REASONS:,} more reasons, which --json lists."
 
+    def _unreferenced(self) -> Iterator[str]:
+        consistent = [self._named(result) for result in self if result.status == "consistent"]
+        if families := list(dict.fromkeys(result.family for result in consistent)):
+            yield f"With no reference for {', '.join(families)}, a mistake in all variants goes unseen."
+        if alone := [result for result in consistent if result.detail]:
+            others = f" and {len(alone) - 1:,} more" if len(alone) > 1 else ""
+            yield f"{alone[0].name}{others}: {alone[0].detail}"
+
     def _patterns(self) -> Iterator[str]:
         for family in dict.fromkeys(result.family for result in self.bad):
             own = [result for result in self if result.family == family]
-            good = [result.params for result in own if result.status == "passed"]
+            good = [result.params for result in own if result.status in SOUND]
             bad = [(result.blame, result.params) for result in own if result.blame]
             if len(own) > 1:
                 yield from (f"{family} has {words}" for words in failures_by_blame(bad, good))
@@ -143,7 +153,9 @@ class Report(Sequence[Result]):
 
 
 def _junit_tag(result: Result) -> str | None:
-    return {"passed": None, "failed": "failure", "skipped": "skipped"}.get(result.status, "error")
+    return {"passed": None, "consistent": None, "failed": "failure", "skipped": "skipped"}.get(
+        result.status, "error"
+    )
 
 
 def _kind_of(detail: str) -> str:

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from kerngen.checking.problems import require_sizes
-from kerngen.checking.verdict import HARMLESS, Verdict
+from kerngen.checking.problem import require_sizes
+from kerngen.checking.verdict import HARMLESS, SOUND, Verdict
 from kerngen.device import Device, backend_of
 from kerngen.runtime.target import Target
 from kerngen.spec.flags import spell
@@ -21,6 +21,8 @@ from kerngen.workers.groups import open_groups
 from kerngen.workers.options import DEFAULT_TIMEOUT, Options
 from kerngen.workers.pool import Job
 from kerngen.workers.reads import Reads
+
+_JOURNAL_FORMAT = 2
 
 
 class Sweeper(AbstractContextManager["Sweeper"]):
@@ -42,14 +44,14 @@ class Sweeper(AbstractContextManager["Sweeper"]):
         require_sizes(variants, self._options.sizes)
         by_name = {variant.name: variant for variant in variants}
         options = replace(self._options, jobs=None, scheduler=None, send=())
-        journal = Journal((self._matrix.path, options, list(by_name)), ".sweep")
+        journal = Journal((_JOURNAL_FORMAT, self._matrix.path, options, list(by_name)), ".sweep")
         matrix_files = Reads.now("contents", self._matrix.files)
         if not resume:
             journal.discard()
-        passes: dict[str, dict[str, int]] = {}  # failures are not kept, since their cause may be mended
-        for (name, binary_key, problems), _, is_certain in journal.read():
+        passes: dict[str, dict[str, Verdict]] = {}  # failures are not kept, since their cause may be mended
+        for (name, binary_key, status, detail, problems), _, is_certain in journal.read():
             if is_certain:
-                passes.setdefault(name, {})[binary_key] = problems
+                passes.setdefault(name, {})[binary_key] = Verdict(status, detail, problems=problems)
 
         for group in self.groups:
             jobs = [Job(each.name, each.family, passes=passes.get(each.name, {})) for each in variants]
@@ -57,9 +59,10 @@ class Sweeper(AbstractContextManager["Sweeper"]):
                 for job, verdict in verdicts:
                     assert isinstance(verdict, Verdict)
                     is_new = job.binary_key and job.binary_key not in job.passes
-                    if verdict.status == "passed" and is_new and len(jobs) > 1:
+                    if verdict.status in SOUND and is_new and len(jobs) > 1:
                         reads = job.reads.without("source") | matrix_files
-                        journal.add([[job.name, job.binary_key, verdict.problems]], reads)
+                        entry = [job.name, job.binary_key, verdict.status, verdict.detail, verdict.problems]
+                        journal.add([entry], reads)
                     yield self._result(by_name[job.name], verdict, job, group.kind.device)
         journal.discard()
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from kerngen.checking.arguments import conversions_of, draw_arguments
+from kerngen.checking.comparison import compared
 from kerngen.checking.data import draw_scalars
 from kerngen.checking.expectation import Arrays, Expectation
 from kerngen.checking.layouts import shapes_of
-from kerngen.checking.problems import CheckProblem
+from kerngen.checking.problem import CheckProblem
 from kerngen.checking.reference import expected_outputs, named_parameters
 from kerngen.checking.tolerance import relative_tolerance
-from kerngen.checking.trial import draw_arguments
 from kerngen.device import Device
 from kerngen.runtime.call import Problem
 from kerngen.runtime.selection.candidates import dense_problem
@@ -36,13 +38,21 @@ class ArgumentSet:
             self.before_reference()
             return expected_outputs(variant, arguments)
 
-        reference = variant.algorithm.check.reference
+        reference, node = variant.algorithm.check.reference, variant.algorithm.check.compare
         assert reference
         tolerance = relative_tolerance(variant, self.problem.device, self.arguments)
-        taken = tuple(variant.params.get(name) for name in named_parameters(reference))
-        key = reference.place.file, reference.value, taken, tolerance
+        functions = list(filter(None, [reference, node]))
+        taken = [variant.params.get(name) for each in functions for name in named_parameters(each)]
+        key = *((each.place.file, each.value) for each in functions), *taken, tolerance
         if key not in self._expectations:
-            self._expectations[key] = Expectation(expected, self.arguments, tolerance, self.redraw)
+            self._expectations[key] = Expectation(
+                expected,
+                self.arguments,
+                tolerance,
+                self.redraw,
+                conversions=conversions_of(variant),
+                compare=partial(compared, node, variant, self.arguments) if node else None,
+            )
         return self._expectations[key]
 
 

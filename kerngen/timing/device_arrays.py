@@ -60,7 +60,7 @@ class DeviceArrays:
         if record.workspace_bytes > self._workspace_bytes:
             self._workspace = self._queue.allocate(record.workspace_bytes)
             self._workspace_bytes = record.workspace_bytes
-        row = record.row_for([buffer.view.address for buffer in self.buffers.values()])
+        row = record.row_for([buffer.pointer for buffer in self.buffers.values()])
         return partial(record.enqueue, self._queue, row, self._workspace)
 
     def run_afresh(self, work: Callable[[], None]) -> dict[str, int]:

@@ -17,7 +17,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Measurement:
-    status: str  # as in a sweep, or "unchecked" if the family has no reference
+    status: str  # as in a sweep, or "unchecked" if it was only timed
     detail: str = ""
     sizes: Mapping[str, int] | None = None
     seconds: float | None = None

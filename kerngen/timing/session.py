@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kerngen import settings
 from kerngen.backends.protocol import Context, Queue
-from kerngen.checking.trial import avoid_answers, judge
+from kerngen.checking.runner import avoid_answers, judge
 from kerngen.checking.verdict import Phase, Verdict
 from kerngen.compiler.cache import Cache
 from kerngen.errors import DeviceMemoryError, NotAcceptedError
@@ -96,6 +96,8 @@ class TimingSession:
         self, variant: Variant, argument_set: ArgumentSet, arrays: DeviceArrays, hashes: Mapping[str, int]
     ) -> str | None:
         expectation = argument_set.expectation(variant)
+        if variant.algorithm.check.compare:  # which judges all the outputs together
+            hashes = dict.fromkeys(hashes, hash(tuple(hashes.values())))
         seen = {name: (expectation, name, digest) for name, digest in hashes.items()}
         unjudged = {name: arrays.buffers[name] for name in seen if seen[name] not in argument_set.found_right}
         if not unjudged:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from kerngen.arrays.views import Layout
 from kerngen.checking.data import draw_scalars, rounded
-from kerngen.checking.problems import MAX_ELEMENTS, CheckProblems, size_names
+from kerngen.checking.problem import MAX_ELEMENTS, size_names
+from kerngen.checking.problems import CheckProblems
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, NotAcceptedError
 from kerngen.runtime.call import Call

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import islice
 from operator import and_
 
-from kerngen.checking.problems import require_sizes, size_names
+from kerngen.checking.problem import require_sizes, size_names
 from kerngen.device import Device
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Call

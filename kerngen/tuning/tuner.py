@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from kerngen.checking.trial import NO_PROBLEM
-from kerngen.checking.verdict import Verdict
+from kerngen.checking.verdict import HARMLESS, Verdict
 from kerngen.device import Device
 from kerngen.errors import ArgumentError, BackendError
 from kerngen.files import require_writable
@@ -192,6 +192,10 @@ def _finding(variant: Variant, verdict: Verdict) -> Finding:
 def _swept(variant: Variant, verdict: Answer) -> Finding:
     """One that accepts none of the sweep's problems is left to the check at the tuned size."""
     assert isinstance(verdict, Verdict)
+    if verdict.status in HARMLESS and not variant.algorithm.check.reference:
+        return _finding(
+            variant, Verdict("skipped", "Only right variants are timed, and it has no reference.")
+        )
     return _finding(variant, Verdict("passed") if verdict.detail.startswith(NO_PROBLEM) else verdict)
 
 

@@ -36,6 +36,7 @@ class Run(NamedTuple):
     """Answered with a `Verdict`."""
 
     name: str
+    barred: frozenset[str] = frozenset()  # siblings that have cost a worker, and so are not to run
 
 
 class Measure(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kerngen.checking.sanitizer import TOOLS, find_sanitizer
-from kerngen.checking.verdict import Verdict
+from kerngen.checking.verdict import SOUND, Verdict
 from kerngen.device import Device
 from kerngen.errors import BackendError, KerngenError
 from kerngen.runtime.target import Target
@@ -47,7 +47,7 @@ class Job:
     name: str
     family: str
     session: Measure | None = None  # to run in place of a variant's check
-    passes: Mapping[str, int] = field(default_factory=dict)  # problems passed earlier, by binary key
+    passes: Mapping[str, Verdict] = field(default_factory=dict)  # of an earlier run, by binary key
     stage: int = 0
     binary_key: str | None = None
     reads: Reads = UNKNOWN  # that its answer rests on
@@ -67,6 +67,7 @@ class Pool(AbstractContextManager["Pool"]):
         self._target = replace(target, backend_name=target.backend.name)
         self._lanes: dict[Process, _Lane] = {}
         self._busy: dict[Process, Job] = {}
+        self._barred: frozenset[str] = frozenset()  # they crashed or hung in a sibling's check
 
         host = _Lane(False, None, options.cores)
         if target.backend.name != "cuda":
@@ -101,7 +102,9 @@ class Pool(AbstractContextManager["Pool"]):
         """Answers as they come. Give it checks or timing sessions alone, since checks disturb times."""
         device, queues = self.kind.device, [deque[Job]() for _ in self._stages]
         # A worker keeps what it has read, so after an edit only a new one will do.
-        self._retire(*(worker for worker in self._lanes if not worker.reads.are_unchanged()))
+        if stale := [worker for worker in self._lanes if not worker.reads.are_unchanged()]:
+            self._retire(*stale)
+            self._barred = frozenset()
         for job in jobs:
             job.stage = self._last_check + 1 if job.session else 0
             queues[job.stage].append(job)
@@ -138,7 +141,9 @@ class Pool(AbstractContextManager["Pool"]):
                 worker = self._worker_for(job, lane)
                 self._busy[worker] = job
                 job.seconds -= time.monotonic()
-                worker.start(job.session or (Run(job.name) if stage else Compile(job.name, device)))
+                worker.start(
+                    job.session or (Run(job.name, self._barred) if stage else Compile(job.name, device))
+                )
 
     def _advance(self, job: Job, worker: Process, answer: Any) -> Answer | None:
         """The job's last word, or None if it is to be queued again."""
@@ -150,6 +155,9 @@ class Pool(AbstractContextManager["Pool"]):
         if is_spoilt or worker.tasks >= TASKS_PER_WORKER:
             self._retire(worker)
 
+        if isinstance(answer, Verdict) and answer.culprit and not job.session:
+            self._barred |= {answer.culprit}
+            return None
         # On the host, the damage may be that of an earlier variant's wild write. A retry gets a new worker.
         if status == "crashed" and worker.tasks > 1 and not (job.is_retry or lane.on_gpu):
             job.is_retry = True
@@ -157,8 +165,8 @@ class Pool(AbstractContextManager["Pool"]):
         if isinstance(answer, Compiled):
             job.binary_key = answer.binary_key
             if job.binary_key and job.binary_key in job.passes:
-                return Verdict("passed", problems=job.passes[job.binary_key])
-        elif status != "passed" or job.stage >= self._last_check:
+                return job.passes[job.binary_key]
+        elif status not in SOUND or job.stage >= self._last_check:
             return answer  # type: ignore[no-any-return]
         job.stage, job.is_retry = job.stage + 1, False
         return None

@@ -15,27 +15,24 @@ from queue import SimpleQueue
 from typing import Any
 
 from kerngen.backends import compiler_release
-from kerngen.backends.emulator.backend import Emulator
-from kerngen.backends.protocol import Context, KernelFault
-from kerngen.checking.problems import CheckProblems
-from kerngen.checking.reference import load_function
+from kerngen.backends.protocol import Context
 from kerngen.checking.sanitizer import read_findings
-from kerngen.checking.trial import Trial
-from kerngen.checking.verdict import CheckError, Phase, ProblemLabel, Verdict
+from kerngen.checking.trials import (
+    COMPILE_ERRORS,
+    RUN_ERRORS,
+    Trials,
+    checking_context,
+    compile_verdict,
+    import_functions,
+    run_verdict,
+)
+from kerngen.checking.verdict import Phase, ProblemLabel, Verdict
 from kerngen.compiler.fingerprint import headers_of
 from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import Device
 from kerngen.errors import (
-    ArgumentError,
-    BackendError,
-    CompileError,
-    DeviceMemoryError,
     KerngenError,
-    LaunchLimitError,
     MatrixError,
-    NeedsGpuError,
-    NotAcceptedError,
-    VariantError,
 )
 from kerngen.runtime.binaries.compilation import unit_of
 from kerngen.runtime.binaries.loader import Compiling
@@ -60,7 +57,6 @@ from kerngen.workers.messages import (
 from kerngen.workers.watch import Watch
 
 _OBJECTS_PER_COLLECTION = 20_000  # lowering makes many, and no cycles
-_EDGE_ADVICE = "These sizes are the sweep's own. If they make no sense, rule them out under 'accepts'."
 
 
 class _Noting(Compiling):
@@ -101,31 +97,18 @@ class _Worker:
             case Compile(name, device):
                 try:
                     return self._compile(self._matrix[name], device)
-                except LaunchLimitError as error:
-                    return self._past_limits(error, "constraints")
-                except NotAcceptedError as error:
-                    return Verdict("skipped", str(error))
-                except NeedsGpuError as error:
-                    return Verdict("skipped", str(error))
-                except (CompileError, MatrixError, VariantError) as error:
-                    return Verdict("compile_error", str(error))
+                except COMPILE_ERRORS as error:
+                    return compile_verdict(error)
             case Run() | Measure():
                 context = self._context
                 try:
-                    return self._run(task, context) if isinstance(task, Run) else self._measure(task, context)
-                except CheckError as error:
-                    advice = f"\n{_EDGE_ADVICE}" if self._label and self._label.is_edge else ""
-                    return Verdict("failed", f"{error}{advice}", "reference", self._label)
-                except LaunchLimitError as error:
-                    return self._past_limits(error, "accepts")
-                except (CompileError, VariantError) as error:  # the files were edited meanwhile
-                    return Verdict("compile_error", str(error), culprit=self._culprit)
-                except (ArgumentError, MatrixError) as error:
-                    return Verdict("failed", str(error), "matrix", self._label, culprit=self._culprit)
-                except BackendError as error:
-                    if self._emulated and not isinstance(error, DeviceMemoryError | KernelFault):
-                        raise
-                    return Verdict("crashed", str(error), label=self._label, culprit=self._culprit)
+                    if isinstance(task, Measure):
+                        return self._measure(task, context)
+                    return self._trials.verdict(
+                        self._matrix[task.name], self._setup.options.sizes, task.barred
+                    )
+                except RUN_ERRORS as error:
+                    return run_verdict(error, self._label, self._culprit, self._emulated)
 
     @cached_property
     def _matrix(self) -> Matrix:
@@ -143,20 +126,21 @@ class _Worker:
 
     @cached_property
     def _context(self) -> Context:
-        target = self._setup.target
-        backend = Emulator(target.backend.name, self._sanitizes) if self._emulated else target.backend
-        return backend.context(target.ordinal)
+        return checking_context(self._setup.target, self._sanitizes)
 
-    def _compile(self, variant: Variant, device: Device) -> Compiled | Verdict:
+    @cached_property
+    def _trials(self) -> Trials:
+        seed = self._setup.options.seed
+        return Trials(self._context, self._swept, seed, self._sanitizes, self._announce, self._findings)
+
+    def _compile(self, variant: Variant, device: Device) -> Compiled:
         require_device(variant, device)
         key = self._swept.loader.code(variant, device)[0].key
-        if variant.algorithm.check.reference is None:
-            return Verdict("skipped", f"It compiles, but {variant.family} has no 'check' with a 'reference'.")
         return Compiled(key and f"{key} {device.name}")
 
     def _measure(self, task: Measure, context: Context) -> dict[str, Measurement]:
         variants = [self._matrix.keep(self._matrix[name]) for name in task.names]
-        self._import(variants[0])
+        import_functions(variants[0], self._announce)
         problem, seed, sets = task.problem, self._setup.options.seed, self._argument_sets
         if problem.key not in sets:
             sets.clear()  # first, since they may be large
@@ -167,22 +151,8 @@ class _Worker:
         )
         return session.run(variants, task.seconds)
 
-    def _run(self, task: Run, context: Context) -> Verdict:
-        variant = self._matrix[task.name]
-        program = context.load(*self._swept.loader.code(variant, context.device))
-        self._import(variant)
-        seed = self._setup.options.seed
-        problems = CheckProblems(variant, context.device, seed, self._setup.options.sizes)
-        # compute-sanitizer knows only whole allocations, so guard zones would blind it.
-        is_guarded = self._emulated or not self._sanitizes
-        passes = context.passes if isinstance(context, Emulator) and self._sanitizes else None
-        trial = Trial(
-            variant, program, self._swept, context, seed, is_guarded, self._announce, self._findings, passes
-        )
-        return trial.run(problems.accepted, problems.refusals)
-
     def _note_files(self, variant: Variant) -> None:
-        """A task's own variant has a binary key that covers its files. One that a plan calls has none."""
+        """A task's own variant has a binary key that covers its files. A sibling or a callee has none."""
         files = variant.renderer.templates_read
         with suppress(MatrixError):
             files.add(variant.file)
@@ -192,28 +162,15 @@ class _Worker:
                 self._watch.note_earlier("contents", called, are_all)
         self._watch.note_earlier("source", files)
 
-    def _import(self, variant: Variant) -> None:
-        self._announce("import", None)
-        for function in variant.algorithm.check.reference, variant.algorithm.check.inputs:
-            if function:
-                load_function(function)
-        self._announce("set-up", None)
-
     def _blame(self, phase: Phase, culprit: str | None) -> None:
-        self._culprit = culprit
-        self._connection.send(Progress(phase, None, culprit))
+        self._announce(phase, None, culprit)
 
-    def _announce(self, phase: Phase, label: ProblemLabel | None) -> None:
-        self._label = label
-        self._connection.send(Progress(phase, label))
+    def _announce(self, phase: Phase, label: ProblemLabel | None, culprit: str | None) -> None:
+        self._label, self._culprit = label, culprit
+        self._connection.send(Progress(phase, label, culprit))
 
     def _findings(self) -> str | None:
         return read_findings(self._setup.tool, self._setup.folder) if self._setup.tool else None
-
-    def _past_limits(self, error: LaunchLimitError, key: str) -> Verdict:
-        return Verdict(
-            "failed", f"Launch past the device's limits: {error} Mend that, or rule it out under '{key}'."
-        )
 
 
 def _listen(connection: Connection, tasks: "SimpleQueue[Any]", folder: Path) -> None:

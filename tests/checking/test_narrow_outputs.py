@@ -16,7 +16,7 @@ from kerngen.spec.dtypes import DTYPES
 from tests.support import family, sweep
 
 NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
-USUAL = Tolerance(2.0**-23 * (16 + 4 * 128), is_usual=True)
+USUAL = Tolerance(2.0**-23 * (16 + 4 * 128), is_usual=True, eps=2.0**-23)
 
 
 def data(dtype, *shape, seed=0):

@@ -88,12 +88,11 @@ def test_a_maximum_that_starts_at_zero_fails_and_an_edge_that_has_no_answer_is_e
     assert "y is 0.0, but should be -" in result.detail
 
 
-def test_a_narrow_scalar_is_rounded_for_the_reference_and_widens_the_tolerance(tmp_path):
+def test_a_narrow_scalar_is_rounded_for_the_reference(tmp_path):
     keys = VECTORS.replace("float32", "float64").replace("n: int64", "n: int64, dt: float32")
-    keys += "\ncheck: {reference: 'reference.py:scaled', problems: [{n: 9, dt: 0.1}]"
+    keys += "\ncheck: {reference: 'reference.py:scaled', problems: [{n: 9, dt: 0.1}], tolerance: 0}"
     body, python = COPY.replace("x[i]", "dt * x[i]"), "def scaled(dt, x): return dt * x"
-    assert probe(tmp_path, keys + ", tolerance: 0}", body, python).status == "passed"
-    assert probe(tmp_path, keys + "}", body.replace("dt", "dt * dt"), python + " * dt").status == "passed"
+    assert probe(tmp_path, keys, body, python).status == "passed"
 
 
 @pytest.mark.parametrize("seed", [0, 1, 4])
@@ -210,7 +209,6 @@ def test_zeroed_outputs_and_scratch_are_zero_and_masked_elements_are_free(tmp_pa
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ("", "has no 'check'"),
         (
             "accepts: {only nothing: n == 0}",
             "accepted no non-empty problem. It does not accept n=1: only nothing",
@@ -219,8 +217,7 @@ def test_zeroed_outputs_and_scratch_are_zero_and_masked_elements_are_free(tmp_pa
     ],
 )
 def test_what_was_not_checked_has_not_passed(keys, reason, tmp_path):
-    check = "check: {reference: 'reference.py:same'}" if keys else ""
-    result = probe(tmp_path, f"{VECTORS}\n{keys}\n{check}")
+    result = probe(tmp_path, f"{VECTORS}\n{keys}\ncheck: {{reference: 'reference.py:same'}}")
     assert result.status == "skipped"
     assert reason in result.detail
     assert not kerngen.Registry(tmp_path, backend="emulator").sweep().ok

@@ -31,7 +31,10 @@ def test_a_failure_shows_its_smallest_problem_and_a_command_that_repeats_it(axpy
 
     failure = re.search(r"axpy_float64_threads128: failed\n(.*)\n(.*)\n  To repeat: (.*)\n", run.stdout)
     assert "n=256 " in failure[1]
-    assert re.fullmatch(r"  y\[255\] is \S+, but should be \S+ ± \S+\. 1 of 256 is wrong\.", failure[2])
+    assert re.fullmatch(
+        r"  y\[255\] is \S+, but should be \S+ ± \S+\. 1 of 256 is wrong\. The kernel left it unchanged\.",
+        failure[2],
+    )
     again = subprocess.run(shlex.split(failure[3]), env=environment(), capture_output=True, text=True)
     assert again.returncode == 1
     assert again.stdout.startswith(failure[0])
@@ -47,7 +50,7 @@ def test_json_alone_is_on_standard_output(axpy, tmp_path):
 
 
 def test_checking_nothing_is_not_success(axpy):
-    edit(axpy / "variants.yaml", "reference: reference.py:axpy", "")
+    edit(axpy / "variants.yaml", "    accepts:", "    requires: {not here: false}\n    accepts:")
     run = python(*command(axpy, "axpy_float32_threads128"))
     assert run.returncode == 1
     assert run.stdout.endswith("1 skipped on CPU emulator. Nothing was checked.\n")

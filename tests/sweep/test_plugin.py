@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.support import edit, python, script
 
 TEST = """
@@ -60,10 +62,28 @@ def test_the_option_overrides_the_markers_cover(axpy):
     assert "8 tests collected" in pytest_on(axpy, "--collect-only", "--kerngen-cover=all").stdout
 
 
-def test_no_check_is_a_skip_and_no_variant_is_an_error(axpy):
+@pytest.mark.parametrize("arguments", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_a_run_in_which_every_variant_was_skipped_fails(axpy, arguments):
+    (axpy / "test_axpy.py").write_text(TEST + "def test_something_else(): pass\n")
+    edit(axpy / "variants.yaml", "    accepts:", "    requires: {not here: threads == 128}\n    accepts:")
+    run = pytest_on(axpy, "-k", "256 or else", *arguments)
+    assert run.returncode == 1
+    assert "1 passed, 2 skipped" in run.stdout
+    assert "every variant was skipped" in run.stdout
+    assert pytest_on(axpy, "-k", "fulltile", *arguments).returncode == 0
+
+
+def test_without_a_reference_each_test_finds_its_siblings(axpy):
     (axpy / "test_axpy.py").write_text(TEST)
     edit(axpy / "variants.yaml", "reference: reference.py:axpy", "")
-    assert "4 skipped" in pytest_on(axpy).stdout
+    edit(axpy / "axpy.cu.j2", "alpha *", "{{ '-' if full_tile and threads == 128 else '' }}alpha *")
+    run = pytest_on(axpy, "-k", "threads128")
+    assert "1 failed, 1 passed" in run.stdout, run.stdout
+    assert re.findall(r"FAILED \S+::(\S+)", run.stdout) == ["test_axpy[axpy_float32_threads128_fulltile]"]
+
+
+def test_no_variant_is_an_error(axpy):
+    (axpy / "test_axpy.py").write_text(TEST)
     edit(axpy / "test_axpy.py", '"axpy"', '"apxy*"')
     run = pytest_on(axpy)
     assert run.returncode == 2

@@ -89,7 +89,7 @@ def test_records_and_junit(tmp_path):
         "blame": None,
         "sizes": None,
         "command": None,
-        "problems": 3,
+        "problems": 9,
         "device": "CPU emulator",
         "resumed": False,
     }

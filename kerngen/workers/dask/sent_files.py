@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from kerngen.checking.siblings import siblings_of
 from kerngen.compiler.fingerprint import included
 from kerngen.errors import ArgumentError, MatrixError
 from kerngen.runtime.functions import file_of
@@ -39,7 +40,8 @@ class SentFiles:
 
 def files_to_send(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Path]) -> SentFiles:
     """Only what is known to be read, since a matrix file's folder may hold much that is private."""
-    variants = list(variants)
+    variants = set(variants)
+    variants.update(*(siblings_of(matrix, each) for each in variants if not each.algorithm.check.reference))
     needed = {*matrix.files, matrix.path}
     folders = {file.parent for file in needed}
     for variant in variants:
@@ -70,10 +72,8 @@ def files_to_send(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[
 
 def python_files(algorithm: Algorithm) -> set[Path]:
     """The Python beside the matrix file that its plan and check name, and all there that this imports."""
-    check = algorithm.check
-    nodes = [algorithm.plan, check.reference, check.inputs, *(problem.inputs for problem in check.problems)]
     found: set[Path] = set()
-    for node in filter(None, nodes):
+    for node in filter(None, [algorithm.plan, *algorithm.check.functions]):
         folder, pending = _home(node)
         while pending:
             if (file := pending.pop()) not in found and file.is_file():
