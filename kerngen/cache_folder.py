@@ -78,7 +78,7 @@ class CacheFolder:
         with ExitStack() as held:
             with self.tolerant():
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                held.enter_context(FileLock(self.file(key, ".lock")).acquire(poll_interval=0.002))
+                held.enter_context(FileLock(self.file(key, ".lock")).acquire(poll_interval=0.01))
             yield
 
     def binaries(self) -> list[Path]:

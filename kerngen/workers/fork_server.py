@@ -21,17 +21,22 @@ _MODULES = (
     "kerngen.spec.rendering.environment",
     "concurrent.futures.thread",
     "filelock",
+    "numpy.ma",
 )
 
 
 def _load() -> None:
-    from kerngen.compiler.cuda import nvrtc_version
+    """Also has the compilers tell their versions, which each process keeps."""
+    from kerngen import settings
+    from kerngen.compiler.cuda import Nvcc, Nvrtc
+    from kerngen.compiler.host import HostCompiler
     from kerngen.errors import BackendError
 
     for name in _MODULES:
         importlib.import_module(name)
     with suppress(BackendError):  # a worker reports that
-        nvrtc_version()
+        nvcc, nvrtc, host = Nvcc("", "ptx"), Nvrtc("", "ptx"), HostCompiler(settings.host_compiler())
+        _ = nvrtc.identity, nvcc.identity, nvcc.capabilities, host.identity
 
 
 def _are_older(files: list[str], moment: int) -> bool:

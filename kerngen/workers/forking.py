@@ -19,6 +19,7 @@ IDLE_SECONDS = 30.0
 
 # No library reads these while it is imported. Any other difference takes another server.
 _WORKERS_OWN = ("TMPDIR", "PYTEST_CURRENT_TEST")
+_START_SECONDS = 60.0
 _PAUSE_SECONDS = 0.002
 
 _servers: dict[frozenset[tuple[str, str]], "_Server"] = {}  # by their environments
@@ -72,7 +73,7 @@ def fork(environment: Mapping[str, str], connection: int, output: int) -> Forked
                 )
             finally:
                 os.close(directory)
-        return Forked(ours)
+        return Forked(ours) if ours.poll(_START_SECONDS) else None
     except (EOFError, OSError):
         return None
 
