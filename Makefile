@@ -64,7 +64,8 @@ clean:
 # uv takes a third of pip's time, but not its settings. So pip serves if those name an index, or if uv fails.
 .venv/ready-dev: setup.cfg pyproject.toml | .venv/bin/python
 	! $(RUN) -m pip config list | grep -Eq '\.(index-url|no-index)=' && $(PIP) uv && \
-		$(RUN) -m uv pip install --quiet --compile-bytecode --editable '.[dev]' || $(PIP) --editable '.[dev]'
+		$(RUN) -m uv pip install --quiet --editable '.[dev]' || $(PIP) --editable '.[dev]'
+	$(RUN) -m compileall -qq -j 0 -x '/(tests|mypyc?|fontTools)/' .venv/lib || true
 	touch '$@'
 
 .venv/ready-%: setup.cfg pyproject.toml | .venv/bin/python
