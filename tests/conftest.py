@@ -11,11 +11,16 @@ from hypothesis import settings
 
 import kerngen
 from kerngen.backends.cuda.driver import gpu_count
+from kerngen.backends.emulator import core
 from kerngen.checking.sanitizer import find_sanitizer
+from kerngen.compiler.cache import Cache, build
+from kerngen.settings import cache_dir, host_compiler
 from kerngen.tuning import tuner
 from tests.support import EXAMPLES
 
 SLOW_FAMILIES = "gemm", "symm", "conv2d"
+
+gc.set_threshold(50_000)  # the default spends a tenth of the time on collections
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +31,13 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         compileall.compile_dir(Path(kerngen.__file__).parent, quiet=2)
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
+        os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")  # it never rests
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a time limit, a lock or a cluster."""
+    return len(os.sched_getaffinity(0)) + 1
 
 
 def needless_variants(items):
@@ -47,7 +59,6 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=(needless := set(needless_variants(items))))
         items[:] = [item for item in items if item not in needless]
     gc.freeze()
-    gc.set_threshold(20_000)
     if not gpu_count():
         for item in items:
             if item.get_closest_marker("gpu"):
@@ -65,6 +76,16 @@ def own_cache(tmp_path_factory):
         patch.setenv("KERNGEN_WINNERS", str(base / "winners.jsonl"))
         patch.delenv("KERNGEN_BACKEND", raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def interpreter_entry(own_cache):
+    """The interpreter's file in the run's cache. A test may copy it, since it is slow to compile."""
+    built = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(core, "build", lambda *given: built.append(build(*given)) or built[-1])
+        core._load.__wrapped__(host_compiler())
+    return Cache(cache_dir()).file(built[0].key, ".bin")
 
 
 @pytest.fixture

@@ -1,14 +1,20 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 import psutil
 
 import kerngen
+from kerngen import cli
 from kerngen.backends import compiler_release
 from kerngen.runtime.binaries.source_hash import source_hash
 from kerngen.runtime.selection.winners import Finisher, WinnerRecord, store_winners
@@ -148,6 +154,26 @@ def winner(registry, sizes, *names, **changes):
 
 def command(*arguments, **variables):
     return python("-m", "kerngen", *arguments, **variables)
+
+
+def invoke(*arguments):
+    """As `command`, but in this process, which is much quicker."""
+    handler = signal.getsignal(signal.SIGTERM)
+    with (
+        patch.multiple(cli, guard_process=DEFAULT, gc=DEFAULT, atexit=DEFAULT),
+        patch.object(sys, "argv", ["kerngen", *map(str, arguments)]),
+        warnings.catch_warnings(action="always", category=kerngen.KerngenWarning),
+        redirect_stdout(StringIO()) as output,
+        redirect_stderr(StringIO()) as errors,
+    ):
+        try:
+            cli.main()
+        except SystemExit as end:
+            status = end.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+    status, message = (1, f"{status}\n") if isinstance(status, str) else (status, "")
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue() + message)
 
 
 def spinners(folder, ways, keys=""):

@@ -1,25 +1,26 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 import kerngen
-from tests.support import EXAMPLES, edit, environment, python
+from tests.support import EXAMPLES, command, edit, environment, invoke, python
 
 AXPY = EXAMPLES / "axpy/variants.yaml"
 
 
-def cli(*arguments, **variables):
-    run = python("-m", "kerngen", *arguments, **variables)
+def cli(*arguments, by=invoke):
+    run = by(*arguments)
     assert run.returncode == 0, run.stderr
     return run.stdout
 
 
 def test_help_names_every_command():
-    text = cli("--help")
+    text = cli("--help", by=command)
     assert all(name in text for name in ["list", "show", "diff", "generate", "inspect", "cache", "doctor"])
 
 
@@ -76,10 +77,7 @@ def test_generate_adds_to_its_own_index_and_spares_other_files(tmp_path):
 
     for file in tmp_path / index[0]["file"], tmp_path / "index.json":
         file.write_text('{"mine": 1}')
-        assert (
-            f"{file} was not written by kerngen"
-            in python("-m", "kerngen", "generate", "-f", AXPY, "-o", tmp_path).stderr
-        )
+        assert f"{file} was not written by kerngen" in invoke("generate", "-f", AXPY, "-o", tmp_path).stderr
         assert file.read_text() == '{"mine": 1}'
 
 
@@ -93,10 +91,12 @@ def test_inspect(nvrtc):
     assert "100%" in cli("inspect", "axpy_float32_threads256", "-f", AXPY)
 
 
-def test_doctor_then_cache(empty_cache):
-    checks = {record["check"]: record for record in json.loads(cli("doctor", "--json"))}
+def test_doctor_then_cache(empty_cache, interpreter_entry):
+    empty_cache.mkdir()
+    shutil.copy(interpreter_entry, empty_cache)
+    checks = {record["check"]: record for record in json.loads(cli("doctor", "--json", by=command))}
     assert "a trial product is right" in checks["back end"]["detail"]
-    assert json.loads(cli("cache", "--json"))[0]["binaries"] == len(list(empty_cache.glob("*.bin"))) > 0
+    assert json.loads(cli("cache", "--json"))[0]["binaries"] == len(list(empty_cache.glob("*.bin"))) > 1
     assert json.loads(cli("cache", "--clear", "--json"))[0]["binaries"] == 0
     failed = python("-m", "kerngen", "doctor", KERNGEN_BACKEND="emulator", CXX="no-such-compiler")
     assert failed.returncode == 1
@@ -118,7 +118,7 @@ def test_doctor_then_cache(empty_cache):
     ],
 )
 def test_a_mistake_gets_a_message_and_no_traceback(arguments, message):
-    run = python("-m", "kerngen", *arguments)
+    run = invoke(*arguments)
     assert (run.returncode, run.stdout) == (1, "")
     assert run.stderr.startswith("error: ")
     assert message in run.stderr

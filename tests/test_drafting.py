@@ -7,7 +7,7 @@ import yaml
 
 import kerngen
 from kerngen.cli.new import new
-from tests.support import command, edit, sweep
+from tests.support import edit, invoke, sweep
 
 SCALE = """
 #include <cublas_v2.h>
@@ -131,7 +131,7 @@ def test_every_kind_of_parameter_is_drafted_so_that_the_compiler_agrees(tmp_path
     matrix.write_text(
         matrix.read_text().replace("shape: FILL_IN", "shape: [3, 3]").replace(": FILL_IN", ": 1")
     )
-    run = command("inspect", "-f", matrix)
+    run = invoke("inspect", "-f", matrix)
     assert run.returncode == 0, run.stderr
 
 
@@ -154,6 +154,6 @@ def test_what_cannot_be_drafted_is_explained_and_nothing_is_written(tmp_path, te
 def test_the_users_files_are_never_overwritten(tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/reference.py").write_text("precious")
-    run = command("new", tmp_path / "mine", "--from", __file__, "--kernel", "run", "-I", tmp_path)
+    run = invoke("new", tmp_path / "mine", "--from", __file__, "--kernel", "run", "-I", tmp_path)
     assert re.search("reference.py exists, so nothing was written", run.stderr)
     assert (tmp_path / "mine/reference.py").read_text() == "precious"

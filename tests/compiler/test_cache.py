@@ -12,7 +12,7 @@ import kerngen
 from kerngen import settings
 from kerngen.compiler.cache import Cache, build
 from kerngen.compiler.unit import Binary, Unit
-from tests.support import command, edit, environment, family
+from tests.support import edit, environment, family, invoke
 
 UNIT = Unit("int x;")
 
@@ -132,7 +132,7 @@ def test_other_files_stay_even_if_hashes_name_them(empty_cache, monkeypatch, way
         (empty_cache / name).write_text("mine")
         os.utime(empty_cache / name, (0, 0))
     if way == "clear":
-        assert "Removed 1 binaries" in command("cache", "--clear").stderr
+        assert "Removed 1 binaries" in invoke("cache", "--clear").stderr
     else:
         monkeypatch.setenv("KERNGEN_CACHE_LIMIT", "0")
         build(UNIT, Counting(identity="another"))

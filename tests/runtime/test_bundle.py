@@ -15,7 +15,7 @@ from kerngen.runtime.bundles.bundle import Bundle
 from kerngen.runtime.records.transfer import RELAYOUT
 from kerngen.runtime.selection import candidates
 from kerngen.runtime.selection.winners import strike_winners
-from tests.support import EXAMPLES, ROOT, command, edit, family, script, whole, winner
+from tests.support import EXAMPLES, ROOT, edit, family, invoke, script, whole, winner
 
 NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
 SAMPLE = ROOT / "tests/samples/bundle-1.zip"
@@ -27,7 +27,7 @@ NO_COMPILER = """
 
 
 def build(*arguments):
-    run = command("build", *arguments)
+    run = invoke("build", *arguments)
     assert run.returncode == 0, run.stderr
     return run
 
@@ -166,7 +166,7 @@ def test_building_again_renews_all_and_drops_nothing(bundle, axpy, arch, backend
     edit(axpy / "axpy.cu.j2", "alpha *", "2 * alpha *")
     build(WIDE, "-f", axpy, "--arch", arch, "-o", bundle)
     assert kerngen.Registry(bundle, backend=backend)[NARROW](alpha=1, x=np.ones(1), y=np.ones(1)) == 3
-    assert f"holds {NARROW}" in command("build", "cgemm_nn_tile16_hw", "--arch", arch, "-o", bundle).stderr
+    assert f"holds {NARROW}" in invoke("build", "cgemm_nn_tile16_hw", "--arch", arch, "-o", bundle).stderr
     with pytest.raises(kerngen.ArgumentError, match="A bundle cannot be swept"):
         kerngen.Registry(bundle).sweep()
 
@@ -177,7 +177,7 @@ def test_another_matrix_cannot_swap_a_bundles_kernels(axpy, tmp_path):
     build(NARROW, "-f", axpy, "--arch", "emulator", "-o", file := tmp_path / "a.zip")
     before = file.read_bytes()
     for _ in range(2):
-        run = command("build", WIDE, "-f", other, "--arch", "emulator", "-o", file)
+        run = invoke("build", WIDE, "-f", other, "--arch", "emulator", "-o", file)
         assert f"was built from {tmp_path}/axpy/variants.yaml, and {other}/variants.yaml would" in run.stderr
         assert (run.returncode, file.read_bytes()) == (1, before)
         axpy = axpy.rename(tmp_path / "moved")
@@ -190,7 +190,7 @@ def test_a_bundle_of_built_ins_takes_no_other_matrix(tmp_path, nvrtc):
     (tmp_path / "variants.yaml").write_text("families: {gemm: {extends: gemm, options: [-DMINE]}}")
     options = "sgemm_nn_tile16_hw", "--compiler", "nvrtc", "-o", tmp_path / "a.zip"
     build(*options)
-    assert "built from the built-in matrix" in command("build", "-f", tmp_path, *options).stderr
+    assert "built from the built-in matrix" in invoke("build", "-f", tmp_path, *options).stderr
 
 
 def card(capability, shared=99 << 10):
@@ -263,7 +263,7 @@ def test_a_damaged_or_newer_bundle_is_named_and_left_alone(tmp_path, spoil, mess
     data = file.read_bytes()
     with pytest.raises(kerngen.StoredFileError, match=f"spoilt.zip: .*{message}"):
         kerngen.Registry(file)
-    assert message in command("build", "-f", EXAMPLES / "axpy", "--arch", "emulator", "-o", file).stderr
+    assert message in invoke("build", "-f", EXAMPLES / "axpy", "--arch", "emulator", "-o", file).stderr
     assert file.read_bytes() == data
 
 

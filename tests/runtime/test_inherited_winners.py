@@ -10,7 +10,7 @@ from kerngen.device import Device
 from kerngen.runtime.bundles.bundle import Bundle
 from kerngen.runtime.selection.candidates import dense_problem
 from kerngen.runtime.selection.explanation import explain
-from tests.support import command
+from tests.support import invoke
 
 H200 = Device("NVIDIA H200", 90, 132, 232448, 2**27)
 SIZES = {"m": 768, "n": 768, "k": 2048}
@@ -89,7 +89,7 @@ def test_an_explanation_knows_the_winner_under_its_added_flags(tmp_path):
 def test_a_family_that_only_shares_a_name_has_none(tmp_path):
     assert (
         json.loads(
-            command("winners", "--shipped", "--json", "-f", written(tmp_path, "gemm: {extends: dot}")).stdout
+            invoke("winners", "--shipped", "--json", "-f", written(tmp_path, "gemm: {extends: dot}")).stdout
         )
         == []
     )
@@ -97,7 +97,7 @@ def test_a_family_that_only_shares_a_name_has_none(tmp_path):
 
 def test_a_bundle_carries_them(tmp_path):
     file, bundle = written(tmp_path, "mine: {extends: gemm}"), tmp_path / "mine.zip"
-    run = command("build", "cgemm_nn_tile16_hw", "-f", file, "--arch", "emulator", "-o", bundle)
+    run = invoke("build", "cgemm_nn_tile16_hw", "-f", file, "--arch", "emulator", "-o", bundle)
     assert run.returncode == 0, run.stderr
     inherited, own = Bundle(bundle).shipped("mine"), kerngen.Registry().dispatcher.selector.shipped("gemm")
     assert [record.sizes for record in inherited] == [record.sizes for record in own.records]

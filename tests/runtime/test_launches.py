@@ -9,7 +9,7 @@ import pytest
 import kerngen
 from kerngen.runtime.call_maker import CallMaker
 from tests.docs.pages import blocks
-from tests.support import command, edit, existing, family, plan_for, sweep
+from tests.support import edit, existing, family, invoke, plan_for, sweep
 
 FILE = """
     #include <cuda_fp16.h>
@@ -32,7 +32,7 @@ FILE = """
     {
         y[11] = first + 10 * u.x + 100 * u.z;
         y[12] = d.x + 10 * d.y + 100 * d.z;
-        y[13] = i.x * i.y + f.x + f.w;
+        y[13] = i.x * i.y + double(f.x) + f.w;
         y[14] = outer.tag + 10 * outer.inner.a + outer.inner.b.y + 1000 * outer.pair[1];
     }
 
@@ -138,7 +138,7 @@ def test_arguments_of_every_form_in_sweeps_tuning_and_bundles(arguments, backend
     (measured,) = registry.tune("probe", alpha=2, a=a, jobs=1).standings[0].results.values()
     assert measured.status == "passed"
     arch = "emulator" if backend == "emulator" else registry.device.arch
-    assert not command("build", "-f", arguments, "--arch", arch, "-o", tmp_path / "all.zip").returncode
+    assert not invoke("build", "-f", arguments, "--arch", arch, "-o", tmp_path / "all.zip").returncode
     assert_right(kerngen.Registry(tmp_path / "all.zip", backend=backend).call("probe", alpha=2, a=a), 2, a)
 
 

@@ -9,7 +9,7 @@ import pytest
 import kerngen
 from kerngen.arrays.parts import ArrayPart
 from kerngen.arrays.views import Layout
-from tests.support import command, family, plan_for, sweep, whole, winner
+from tests.support import family, invoke, plan_for, sweep, whole, winner
 
 # A sum in levels: each launch halves what is left.
 KEYS = """
@@ -137,7 +137,7 @@ def test_an_extension_calls_the_families_beside_its_base(tmp_path):
 
 
 def test_a_bundle_refuses_a_plan_that_it_would_lose(tmp_path):
-    built = command("build", "-f", planned(tmp_path, LEVELS), "--arch", "emulator", "-o", tmp_path / "a.zip")
+    built = invoke("build", "-f", planned(tmp_path, LEVELS), "--arch", "emulator", "-o", tmp_path / "a.zip")
     assert "Name it as package.module:name" in built.stderr
     assert not (tmp_path / "a.zip").exists()
 
@@ -150,7 +150,7 @@ def test_a_bundle_serves_a_plan_once_it_holds_what_that_calls(tmp_path):
     )
 
     def add(name):
-        assert command("build", name, "--arch", "emulator", "-o", bundle).returncode == 0
+        assert invoke("build", name, "--arch", "emulator", "-o", bundle).returncode == 0
         return kerngen.Registry(bundle, backend="emulator")
 
     with pytest.raises(kerngen.KerngenError, match="Add it with: kerngen build sgemm_nn_"):

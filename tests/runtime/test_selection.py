@@ -5,7 +5,7 @@ import pytest
 
 import kerngen
 from kerngen.device import Device
-from tests.support import command, edit, family, winner
+from tests.support import edit, family, invoke, winner
 
 WIDE_FULL, WIDE = "axpy_float64_threads256_fulltile", "axpy_float64_threads256"
 NARROW_FULL, NARROW = "axpy_float64_threads128_fulltile", "axpy_float64_threads128"
@@ -127,7 +127,7 @@ def test_an_edited_header_another_compiler_and_a_lost_value_make_stale(axpy):
     winner(registry, {"n": 8}, WIDE)
     edit(axpy / "variants.yaml", "[256, 128]", "[256]")
 
-    run = command("winners", "-f", axpy, "--stale", "--json", "--compiler", "nvrtc")
+    run = invoke("winners", "-f", axpy, "--stale", "--json", "--compiler", "nvrtc")
     reasons = {record["sizes"]["n"]: record["stale"] for record in json.loads(run.stdout)}
     assert run.returncode == 1
     assert "source" in reasons[1]

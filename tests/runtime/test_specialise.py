@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import kerngen
 from kerngen.cli import app
-from tests.support import command, edit, existing, family, loaded, sweep, whole
+from tests.support import edit, existing, family, invoke, loaded, sweep, whole
 
 KEYS = """
     tunables: {threads: [32, 64]}
@@ -121,7 +121,7 @@ def test_winners_are_for_one_size_and_lend_their_tunables_to_others(fir, any_dev
 def test_a_bundle_holds_the_sizes_that_were_built(fir):
     bundle = fir / "fir.zip"
     for picked in ["--where", "taps=7"], ["probe_taps2_threads64"]:
-        built = command("build", *picked, "-f", fir, "--arch", "emulator", "-o", bundle)
+        built = invoke("build", *picked, "-f", fir, "--arch", "emulator", "-o", bundle)
         assert built.returncode == 0, built.stderr
     registry = kerngen.Registry(bundle, backend="emulator")
     for taps in 2, 7:

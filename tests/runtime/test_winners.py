@@ -7,7 +7,7 @@ import pytest
 
 import kerngen
 from kerngen.runtime.selection.winners import read_winners, store_winners
-from tests.support import ROOT, command, environment, winner
+from tests.support import ROOT, environment, invoke, winner
 
 NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
 
@@ -27,7 +27,7 @@ def test_the_stored_sample_opens_whole():
     records = read_winners(file)
     assert [record.line for record in records] == file.read_text().splitlines(keepends=True)
     assert (records[0].family, records[0].card, records[0].capability) == ("axpy", "NVIDIA H200", 90)
-    listed = json.loads(command("winners", "-f", ROOT / "examples/axpy", "--winners", file, "--json").stdout)
+    listed = json.loads(invoke("winners", "-f", ROOT / "examples/axpy", "--winners", file, "--json").stdout)
     assert [each["params"] for each in listed] == [
         {**each.axes, **each.ranking[0].tunables} for each in records
     ]

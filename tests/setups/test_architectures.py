@@ -15,7 +15,7 @@ from kerngen.compiler.reports import disassemble, occupancy
 from kerngen.compiler.unit import Binary
 from kerngen.device import MULTIPROCESSORS, nominal_device
 from kerngen.runtime.bundles.bundle import Bundle
-from tests.support import EXAMPLES, command, family
+from tests.support import EXAMPLES, family, invoke
 
 AXPY = ["axpy_float32_threads256", "-f", EXAMPLES / "axpy"]
 
@@ -26,7 +26,7 @@ def listed(compiler=Nvrtc):
 
 def test_build_takes_all_that_nvrtc_lists(tmp_path):
     archs = [f"sm_{capability}" for capability in listed()]
-    run = command("build", *AXPY, "--arch", ",".join(archs), "--compiler", "nvrtc", "-o", tmp_path / "a.zip")
+    run = invoke("build", *AXPY, "--arch", ",".join(archs), "--compiler", "nvrtc", "-o", tmp_path / "a.zip")
     assert run.returncode == 0, run.stderr
     items = Bundle(tmp_path / "a.zip").items
     assert sorted(item.arch for item in items) == sorted(archs)
@@ -42,8 +42,8 @@ def test_show_and_inspect_take_recent_architectures(capability):
     if capability not in listed():
         pytest.skip(f"needs an NVRTC that knows sm_{capability}")
     arguments = *AXPY, "--arch", f"sm_{capability}"
-    assert f".target sm_{capability}" in command("show", *arguments, "--ptx").stdout
-    (record,) = json.loads(command("inspect", *arguments, "--json").stdout)
+    assert f".target sm_{capability}" in invoke("show", *arguments, "--ptx").stdout
+    (record,) = json.loads(invoke("inspect", *arguments, "--json").stdout)
     assert (record["arch"], record["kernels"][0]["occupancy"]) == (f"sm_{capability}", 1)
 
 
@@ -61,7 +61,7 @@ def test_an_architecture_with_no_known_limits_compiles_and_has_no_occupancy(monk
 @pytest.mark.parametrize("verb", ["inspect", "show --sass", "build -o a.zip"])
 def test_an_architecture_that_no_compiler_lists_gets_the_list(verb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run = command(*verb.split(), *AXPY, "--arch", "sm_91")
+    run = invoke(*verb.split(), *AXPY, "--arch", "sm_91")
     assert (run.returncode, run.stdout) == (1, "")
     assert run.stderr.startswith("error: ")
     assert "does not know sm_91, only" in run.stderr
@@ -114,7 +114,7 @@ def test_inspect_counts_barriers(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNGEN_COMPILER", "nvrtc")  # the log of an old nvcc does not count them
     body = '*y = 0; asm volatile("bar.sync 15, 64;");'
     family(tmp_path, "args: {y: {out: int32, shape: []}}", body, "{block: 64, grid: 1}")
-    (kernel,) = json.loads(command("inspect", "-f", tmp_path, "--json").stdout)[0]["kernels"]
+    (kernel,) = json.loads(invoke("inspect", "-f", tmp_path, "--json").stdout)[0]["kernels"]
     assert (kernel["barriers"], kernel["occupancy"]) == (16, 8 / 64)
 
 

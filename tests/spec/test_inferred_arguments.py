@@ -5,7 +5,7 @@ import pytest
 
 import kerngen
 from kerngen.spec.rendering.scopes import free_names
-from tests.support import command, existing, family
+from tests.support import existing, family, invoke
 
 KEYS = """
 tunables: {scaled: [false, true]}
@@ -55,7 +55,7 @@ def test_without_it_a_kernel_takes_all_arguments_and_scratch(tmp_path):
 
 def test_a_bundle_packs_them_without_the_template(tmp_path):
     folder = probe(tmp_path, "auto")
-    run = command("build", "probe_scaled", "-f", folder, "--arch", "emulator", "-o", tmp_path / "probe.zip")
+    run = invoke("build", "probe_scaled", "-f", folder, "--arch", "emulator", "-o", tmp_path / "probe.zip")
     assert run.returncode == 0, run.stderr
     (folder / "probe.cu.j2").unlink()
     registry, x = kerngen.Registry(tmp_path / "probe.zip", backend="emulator"), np.ones(3, "float32")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kerngen
-from tests.support import command, edit, family
+from tests.support import edit, family, invoke
 
 KEYS = """
 tunables: {way: [table, sum]}
@@ -46,7 +46,7 @@ def test_a_scalar_that_a_macro_may_use_is_needed(tmp_path, opening, keys):
 
 
 def test_bincount_runs_from_a_bundle(tmp_path):
-    run = command("build", "histogram_uint8_lanes", "--arch", "emulator", "-o", tmp_path / "a.zip")
+    run = invoke("build", "histogram_uint8_lanes", "--arch", "emulator", "-o", tmp_path / "a.zip")
     assert run.returncode == 0, run.stderr
     registry = kerngen.Registry(tmp_path / "a.zip", backend="emulator")
     assert kerngen.bincount(np.array([2, 0, 2], "uint8"), registry=registry).tolist() == [1, 0, 2]

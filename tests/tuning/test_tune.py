@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import kerngen
 from kerngen.cli import app
 from kerngen.runtime.selection.winners import read_winners
-from tests.support import EXAMPLES, command, edit, environment, spinners, whole
+from tests.support import EXAMPLES, edit, environment, invoke, spinners, whole
 
 pytestmark = pytest.mark.usefixtures("any_device")
 
@@ -34,7 +34,7 @@ def test_tuning_on_the_emulator_is_refused(axpy, monkeypatch):
     monkeypatch.undo()
     with pytest.raises(kerngen.BackendError, match="say nothing about one"):
         kerngen.Registry(axpy, backend="emulator").tune("axpy", alpha=1, x=np.ones(4), y=np.ones(4))
-    run = command("tune", "-f", axpy, "--backend", "emulator")
+    run = invoke("tune", "-f", axpy, "--backend", "emulator")
     assert (run.returncode, "Tuning needs a GPU" in run.stderr) == (1, True)
     assert not list(axpy.glob("*.jsonl"))
 
@@ -159,7 +159,7 @@ def test_two_transposes_give_two_records_and_an_edit_makes_both_stale(tmp_path, 
     assert run.exit_code == 0
 
     def stale():
-        listed = json.loads(command("winners", "-f", tmp_path, "--json").stdout)
+        listed = json.loads(invoke("winners", "-f", tmp_path, "--json").stdout)
         return {record["params"]["trans_a"]: bool(record["stale"]) for record in listed}
 
     assert stale() == {False: False, True: False}
@@ -300,7 +300,7 @@ def test_results_go_to_a_file_and_on_to_a_report(tmp_path, backend):
     assert first["seconds"] <= second["seconds"]
     assert first["bytes_per_second"] == pytest.approx(4 * 5001 / first["seconds"])
     assert (first["name"] in first["source"], second["source"], first["sizes"]) == (True, None, {"n": 5000})
-    assert command("report", results, "-o", tmp_path / "report.html").returncode == 0
+    assert invoke("report", results, "-o", tmp_path / "report.html").returncode == 0
     assert first["name"] in (tmp_path / "report.html").read_text()
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -26,8 +26,8 @@ distributed = pytest.importorskip("distributed", reason="needs Dask")
 WAYS = {"slow": (20, None), "quick": (2, None), "wrong": (0, "y[i] = x[i];")}
 
 
-@pytest.fixture
-def dask(tmp_path):
+@contextmanager
+def local_cluster(tmp_path):
     """With two workers. It has no dashboard, and serves its few HTTP routes on loopback too."""
     options = {
         "host": "127.0.0.1",
@@ -40,6 +40,19 @@ def dask(tmp_path):
         ) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    with local_cluster(tmp_path_factory.mktemp("cluster")) as client:
+        yield client
+
+
+@pytest.fixture
+def own_dask(tmp_path):
+    """For a test that spoils it."""
+    with local_cluster(tmp_path) as client:
         yield client
 
 
@@ -130,7 +143,7 @@ def test_a_folders_hidden_files_are_sent_only_by_name(tmp_path):
     assert {str(path.relative_to(data)) for path in sent} == {"a.npy", "deep/b.npy", ".wanted"}
 
 
-def test_a_killed_workers_variants_run_again(dask, tmp_path):
+def test_a_killed_workers_variants_run_again(own_dask, tmp_path):
     folder, gate = spinners(tmp_path / "mine", WAYS), tmp_path / "gate"
     stall = f"""import os, time
 def probe(x, y, way):
@@ -149,10 +162,10 @@ def probe(x, y, way):
         if killed[0] in workers:
             os.kill(killed[0], signal.SIGKILL)
 
-    workers = dask.run(os.getpid).values()
+    workers = own_dask.run(os.getpid).values()
     threading.Thread(target=kill, daemon=True).start()
     registry = kerngen.Registry(folder, backend="emulator")
-    report = registry.sweep(scheduler=dask.scheduler.address, jobs=1, timeout=200, sanitize=False)
+    report = registry.sweep(scheduler=own_dask.scheduler.address, jobs=1, timeout=200, sanitize=False)
     assert killed[0] in workers
     assert statuses(report) == {"probe_slow": "passed", "probe_quick": "passed", "probe_wrong": "failed"}
 
@@ -209,20 +222,20 @@ def pose_as(name):
     Pool.kind.func = lambda pool: (kind := ask(pool))._replace(device=kind.device._replace(name=name))
 
 
-def test_times_from_different_cards_are_never_mixed(dask, tmp_path, monkeypatch):
+def test_times_from_different_cards_are_never_mixed(own_dask, tmp_path, monkeypatch):
     monkeypatch.setattr(tuner, "require_gpu", lambda device: None)
-    for address, name in zip(dask.nthreads(), ["card A", "card B"], strict=True):
-        dask.run(
+    for address, name in zip(own_dask.nthreads(), ["card A", "card B"], strict=True):
+        own_dask.run(
             exec, f"from tests.workers.test_cluster import pose_as; pose_as({name!r})", workers=[address]
         )
     registry = kerngen.Registry(spinners(tmp_path / "mine", WAYS), backend="emulator")
     x = whole(2000, dtype="float32")
-    tuning = registry.tune("probe", x=x, y=np.copy(x), scheduler=dask.scheduler.address, jobs=1)
+    tuning = registry.tune("probe", x=x, y=np.copy(x), scheduler=own_dask.scheduler.address, jobs=1)
     found = [(each.card, each.winner.name, each.measured) for each in tuning.standings]
     assert found == [("card A", "probe_quick", 2), ("card B", "probe_quick", 2)]
     assert [record.card for record in read_winners(registry.winners)] == ["card A", "card B"]
 
-    report = registry.sweep("probe_wrong", scheduler=dask.scheduler.address, jobs=1, sanitize=False)
+    report = registry.sweep("probe_wrong", scheduler=own_dask.scheduler.address, jobs=1, sanitize=False)
     assert "probe_wrong on card B: failed" in str(report)
     assert "2 failed on card A and card B" in str(report)
 
@@ -242,18 +255,18 @@ def test_tuning_on_a_clusters_gpu(dask, tmp_path):
     assert "probe_quick takes" in run.stdout, run.stderr
 
 
-def test_what_stands_in_the_way_is_named(dask, axpy, monkeypatch):
+def test_what_stands_in_the_way_is_named(own_dask, axpy, monkeypatch):
     registry = kerngen.Registry(axpy, backend="emulator")
     monkeypatch.setattr(cluster, "installation", lambda: "another release")
     with pytest.raises(kerngen.BackendError, match="its kerngen differs"):
-        registry.sweep(scheduler=dask.scheduler.address)
+        registry.sweep(scheduler=own_dask.scheduler.address)
 
     monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.5)
-    dask.cluster.scale(0)
-    while dask.nthreads():
+    own_dask.cluster.scale(0)
+    while own_dask.nthreads():
         time.sleep(0.05)
     with pytest.raises(kerngen.BackendError, match=r"has had no worker.*--dashboard-address 127\.0\.0\.1:0"):
-        registry.sweep(scheduler=dask.scheduler.address)
+        registry.sweep(scheduler=own_dask.scheduler.address)
 
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:  # bound, so that nothing else can be there, but not listening

@@ -11,7 +11,7 @@ import kerngen
 from kerngen.spec.reading import families
 from kerngen.spec.reading.yaml_nodes import parse_yaml
 from kerngen.workers.dask.sent_files import files_to_send
-from tests.support import ROOT, command, edit, sweep, whole
+from tests.support import ROOT, edit, invoke, sweep, whole
 from tests.sweep.resuming import unfinished
 
 SHIPPED = [ROOT / "variants.yaml", *sorted(ROOT.glob("templates/*/*.yaml"))]
@@ -118,7 +118,7 @@ def test_overrides_extends_and_reloading_see_included_files(mine, tmp_path):
 
 
 def test_a_bundle_needs_none_of_the_files(mine, tmp_path):
-    run = command("build", "-f", mine, "--arch", "emulator", "-o", tmp_path / "fill.zip", "fill_plain")
+    run = invoke("build", "-f", mine, "--arch", "emulator", "-o", tmp_path / "fill.zip", "fill_plain")
     assert run.returncode == 0, run.stderr
     shutil.rmtree(mine)
     assert kerngen.Registry(tmp_path / "fill.zip", backend="emulator").call("fill", n=3).tolist() == [7] * 3
