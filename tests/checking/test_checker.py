@@ -142,6 +142,7 @@ WRONG = {
         "Partial barrier: thread 0 waits at a barrier that thread 32 has gone round",
         ["if (t < 32)"],
     ),
+    "gone_round_unaligned": ('if (t % 2) asm volatile("barrier.sync 0;");\ny[t] = x[t];', "gone round", []),
     "two_barriers": (
         "if (t < 32) __syncthreads();\nelse __syncthreads();\ny[t] = x[t];",
         "thread 32 reaches one barrier while thread 0 waits at another",

@@ -126,7 +126,10 @@ class Passes:
             except InterpreterFault as fault:
                 if fault.steps + self.run.steps > _EXPLAINABLE_PROBLEM:
                     raise
-                self._run(attempt, order, True)
+                try:
+                    self._run(attempt, order, True)
+                except InterpreterFault as other:  # it may be the cause, but hardly of a global race
+                    raise (fault if fault.kind == Kind.GLOBAL_RACE != other.kind else other) from None
                 if self.run.has_fallen_back or not (fault.excuse and fault.excuse()):
                     raise
             else:

@@ -30,7 +30,7 @@ __attribute__((noinline)) static void follow_update(Step& step, int lane, const 
 
 // Only one warp runs at a time, so nothing can come between the read and the write.
 // One that changes nothing is a read, and may be a poll unless it is a minimum or a maximum.
-static void update(Step& step, Update kind, Combine combine)
+__attribute__((noinline)) static void update(Step& step, Update kind, Combine combine)
 {
     const u32 size = size_of(step), manner = step.instruction->mode | (kind >= SWAP ? CONVERGES : 0);
     communicate(step, manner | WRITES, true, true);

@@ -56,9 +56,9 @@ OPERATION(barrier, ACCESSES)
 
     if (warp.marked_planes) use(step, step.source_place(2), step.mask, BRANCH);
     if (is_checked(step) && barrier.expected) release(step.launch, warp, step.mask, barrier.clock);
-    if (is_checked(step) && mode & ALIGNED && !(mode & EXCUSED) && !step.launch.request.allows(TWO_BARRIERS)) {
+    if (is_checked(step) && !barrier.expected && !(mode & EXCUSED) && !step.launch.request.allows(TWO_BARRIERS)) {
         if (barrier.first.thread < 0) barrier.first = step.party(first);
-        if (barrier.first.site != step.site()) throw Fault{TWO_BARRIERS, step.party(first), barrier.first};
+        if (mode & ALIGNED && barrier.first.site != step.site()) throw Fault{TWO_BARRIERS, step.party(first), barrier.first};
     }
     warp.at_barrier[number] |= step.mask;
     if (mode & WAITS) warp.waiting[number] |= step.mask, warp.parked |= step.mask;

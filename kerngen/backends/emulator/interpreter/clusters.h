@@ -5,7 +5,7 @@
 
 static inline u64 volume(const u32 (&extents)[3]) { return u64(extents[0]) * extents[1] * extents[2]; }
 
-static void build_cluster(const Launch& launch, Cluster& cluster)
+__attribute__((cold)) static void build_cluster(const Launch& launch, Cluster& cluster)
 {
     const Request& request = launch.request;
     const u32 threads = volume(request.block), warps = launch.block_threads / LANES;
@@ -77,7 +77,7 @@ static void start_cluster(Launch& launch, Cluster& cluster, u64 number)
         if (request.is_checked) forget(request, block);
     }
     cluster.number = number;
-    cluster.idle_rounds = 0;
+    cluster.idle_rounds = cluster.social_rounds = 0;
     cluster.is_social = false;
     if (!request.is_checked) return;
     cluster.barrier = {}, cluster.channels.clear(), cluster.flags.clear();

@@ -20,7 +20,7 @@ EXPORT const Operation* kerngen_operation(const char* name)
 }
 
 // Each instruction is eight words and then its operands. The first is its place among the operations.
-EXPORT Kernel* kerngen_load(const Operation* const* operations, int operation_count, const int* words, int word_count,
+EXPORT __attribute__((cold)) Kernel* kerngen_load(const Operation* const* operations, int operation_count, const int* words, int word_count,
                             const u32* constants, int constant_count, const Function* functions, int function_count, int stack_planes)
 {
     Kernel* const kernel = new Kernel{{words, words + word_count}, {}, {}, {functions, functions + function_count}, stack_planes};
@@ -42,7 +42,7 @@ EXPORT void kerngen_unload(Kernel* kernel) { delete kernel; }
 // The checks pass over this instruction from now on.
 EXPORT void kerngen_excuse(Kernel* kernel, int pc) { kernel->code[pc].mode |= EXCUSED; }
 
-static void describe(const Launch& launch, const Fault& fault, Finding& finding)
+__attribute__((cold)) static void describe(const Launch& launch, const Fault& fault, Finding& finding)
 {
     finding.kind = fault.kind, finding.size = fault.size, finding.value = fault.value;
     for (int number = 0; fault.kind && number < 2; ++number) {

@@ -5,6 +5,7 @@
 #include "flags.h"
 
 constexpr int MAX_WORDS = 8;
+constexpr int LOOPS_PER_GLOBAL_FLAG = 64;  // of a turn, since a loop with those may wait for another block without seeming to
 
 static inline u32 size_of(const Step& step) { return step.instruction->mode & 0xff; }
 
@@ -89,7 +90,9 @@ static inline int locate_planes(Step& step, u32 size, u32 manner)
 // Before an atomic or volatile access. Its lanes see and set flags, and afterwards other warps may get a turn.
 static void communicate(Step& step, u32 manner, bool sees, bool sets)
 {
-    if (!is_checked(step) || address_of(step, first_lane(step.mask)) >> 32 >= LOCAL_WINDOW) return;
+    const u32 window = address_of(step, first_lane(step.mask)) >> 32;
+    if (window < SHARED_WINDOW) step.loops -= LOOPS_PER_GLOBAL_FLAG;
+    if (!is_checked(step) || window >= LOCAL_WINDOW) return;
     step.launch.may_depend_on_order = true;
     if (step.cluster.short_turns && step.launch.draw() % 2) step.warp.yielded = ALL_LANES, step.stop = 0;
 

@@ -9,7 +9,7 @@
 
 constexpr int LOOPS_PER_TURN = 1 << 14;      // so that even a loop with no poll in it lets other warps run
 constexpr int ROUNDS_PER_TURN = 16;          // of a cluster that may be waiting for another
-constexpr int SOCIAL_ROUNDS = 1 << 9;        // the same, if it does not seem to poll
+constexpr int SOCIAL_ROUNDS = 1 << 9;        // after which such a cluster gives way even if it does not seem to poll
 constexpr int MAX_IDLE_ROUNDS = 1 << 12;     // in which all that run only find mbarriers still closed
 constexpr size_t MAX_RESIDENT_THREADS = 160 * 2048;  // about as many as the largest GPU holds
 constexpr u32 REORDERED_THREADS = 1 << 16;   // a grid is reordered in pieces of this many, each of which can be resident
@@ -113,9 +113,11 @@ static Progression run_cluster(Launch& launch, Cluster& cluster)
 {
     // Barriers are no reason to let another cluster run, unless this one has dealings with others and goes on for long.
     const auto patience = [&] { return cluster.is_social ? ROUNDS_PER_TURN : ROUNDS_PER_TURN * ROUNDS_PER_TURN; };
-    for (int polls = 0, social = 0; polls < patience() && social < SOCIAL_ROUNDS; polls += (cluster.polled & ~POLLED_BARRIER) != 0, social += cluster.is_social) {
+    for (int polls = 0; polls < patience(); polls += (cluster.polled & ~POLLED_BARRIER) != 0) {
         if (!run_round(launch, cluster)) return FINISHED;
         if (cluster.short_turns) return --cluster.short_turns, GAVE_WAY;
+        // Turns of uneven length, so that no cluster always finds a lock taken.
+        if ((cluster.social_rounds += cluster.is_social) > SOCIAL_ROUNDS && launch.draw() % 4 == 0) break;
     }
     return MAY_BE_WAITING;
 }

@@ -163,6 +163,7 @@ struct Cluster {
     u32 polled;      // since the scheduler last looked
     bool is_social;  // it has used a fence, or atomic or volatile global memory, so it may be waiting for another
     int idle_rounds;
+    u64 social_rounds;
     int short_turns;  // that it has left, in which it soon gives way to others
 
     u32 start, settled;  // all threads know everything up to the latest barrier of them all
@@ -170,6 +171,8 @@ struct Cluster {
     std::map<const char*, Channel> channels;
     std::map<u64, Horizon> flags;  // what each passes on within the cluster
     Fault unset;                   // it waits, since it may turn out to be a race with the writer
+
+    __attribute__((cold, noinline)) ~Cluster() = default;
 };
 
 struct Launch {
