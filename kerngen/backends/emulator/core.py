@@ -17,7 +17,7 @@ from kerngen.errors import BackendError
 # All of these mirror interpreter/requests.h.
 REGION = struct.Struct("=5QI2H")
 TEXTURE = struct.Struct("=4Q8I")
-REQUEST = struct.Struct("=9I7I16I512s3Q")
+REQUEST = struct.Struct("=9I7IQ16I512s3Q")
 ADDRESSING = ("clamp", "wrap", "mirror", "border")
 LACKS = ("synchronisation", "scope", "fence")
 SINKS = ("branch", "address", "output")

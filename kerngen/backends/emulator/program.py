@@ -43,6 +43,7 @@ class Checks(NamedTuple):
     is_optimised: bool = True
     allowed: int = 0  # a bit for each kind
     order: Order = Order.FORWARD
+    seed: int = 0  # of a shuffled order
 
 
 _PLAIN = Checks()
@@ -123,7 +124,7 @@ class Kernel:
         checks: Checks | None,
     ) -> Outcome:
         """Raises `KernelFault`."""
-        image, is_checked, (is_optimised, allowed, order) = self.image, bool(checks), checks or _PLAIN
+        image, is_checked, (is_optimised, allowed, order, seed) = self.image, bool(checks), checks or _PLAIN
         # The grid's workspace comes first, and the arguments follow it. They are read in whole words.
         memory = aligned(_GRID_WORKSPACE_BYTES + max(image.parameter_bytes, len(arguments)) + 4, 0)
         memory.data[_GRID_WORKSPACE_BYTES : _GRID_WORKSPACE_BYTES + len(arguments)] = arguments

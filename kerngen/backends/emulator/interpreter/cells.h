@@ -108,6 +108,7 @@ struct Contender {
 // ---- Most reads of shared memory are only logged.
 
 constexpr size_t MAX_LOGGED_READS = 1 << 14;
+constexpr u32 IN_FLIGHT = ~0u;  // as the time of a write
 
 static void replay_log(Launch& launch, Cluster& cluster, Block& block)
 {
@@ -123,6 +124,17 @@ static void replay_log(Launch& launch, Cluster& cluster, Block& block)
     block.log.clear();
 }
 
+// Once the copies to 16 bytes have arrived, reads of them can be logged again.
+__attribute__((noinline)) static u32 last_write_to(const Launch& launch, Shadow& shadow, u32 offset)
+{
+    u32 time = 0;
+    each_cell(shadow, offset, offset + 16, [&](Cell& cell, u64, u32) {
+        const Access& write = launch.accesses[cell.write / LANES];
+        time = most(time, write.in_flight ? IN_FLIGHT : write.time);
+    });
+    return time;
+}
+
 // The usual read of shared memory: up to 16 aligned bytes that were set before the latest barrier. Returns whether it is one.
 static inline bool log_read(Step& step, const Plane& offsets, u32 size)
 {
@@ -132,7 +144,10 @@ static inline bool log_read(Step& step, const Plane& offsets, u32 size)
     Summary* const summaries = block.summaries.data();
     EACH_LANE(lane, step.mask) {
         Summary& summary = summaries[offsets[lane] / 16];
-        if (summary.last_write > settled) return false;
+        if (summary.last_write > settled) {
+            if (summary.last_write == IN_FLIGHT) summary.last_write = last_write_to(step.launch, block.shadow, offsets[lane] / 16 * 16);
+            if (summary.last_write > settled) return false;
+        }
         if (summary.last_logged_read <= start) {
             const char* const changes = block.shadow.changes + offsets[lane] / 16 * 16;
             u32 unset = 0;

@@ -16,7 +16,7 @@ __attribute__((cold)) static void build_cluster(const Launch& launch, Cluster& c
         block.shared.allocate(request.shared_bytes);
         if (request.is_checked) {
             block.shadow.allocate(request.shared_bytes, 16, nullptr, true), block.summaries.allocate(request.shared_bytes / 16 + 1);
-            block.marks.allocate(warps * (planes + 1)), block.details.allocate(warps * planes, false);
+            block.marks.allocate(warps * (planes + 1)), block.details.allocate(warps * planes, WRITTEN_FIRST);
         }
         memcpy(block.values, request.values, sizeof block.values);
         block.warps.resize(warps);

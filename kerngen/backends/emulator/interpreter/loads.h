@@ -37,7 +37,7 @@ static inline bool locate_in_shared(Step& step, u32 size, bool writes, Places& p
         places.at[lane] = base + at;
     }
     if (wrong) return false;
-    if (is_checked(step) && (writes || step.instruction->mode & EXCUSED || !log_read(step, offsets, size)))
+    if (is_checked(step) && (writes || !log_read(step, offsets, size)))
         places.first = shared_place(step, step.block, shared_address(first));
     return true;
 }
@@ -68,7 +68,7 @@ static inline bool locate_in_global(Step& step, u32 size, bool writes, Places& p
 static inline bool locate_all(Step& step, u32 size, bool writes, Places& places)
 {
     const u32 mode = step.instruction->mode;
-    if (size < 4 || size > 16 || mode & STRONG) return false;
+    if (size < 4 || size > 16 || mode & (STRONG | EXCUSED)) return false;
     if (!(mode & WINDOWED)) return locate_in_global(step, size, writes, places);
     return step.source(1)[0] == SHARED_WINDOW && locate_in_shared(step, size, writes, places);
 }
@@ -120,36 +120,58 @@ static inline void note_poll(Step& step, int lane, u64 address)
     step.warp.poller = step.party(lane, address);
 }
 
-template <int WORDS>
-static inline void load_rows(Step& step, char* (&places)[LANES])
-{
-    alignas(64) u32 rows[LANES * WORDS];
-    Plane columns[WORDS];
-    EVERY_LANE(lane) memcpy(rows + lane * WORDS, places[lane], 4 * WORDS);
-    EVERY_LANE(lane)
-        for (int word = 0; word < WORDS; ++word) columns[word][lane] = rows[lane * WORDS + word];
-    for (int word = 0; word < WORDS; ++word) step.put(word, columns[word]);
-}
-
 __attribute__((noinline)) static void follow_load(Step& step, int lane, const Place& place, u32 size)
 {
     for (u32 at = 0; at < size; at += 4)
         if (const Unset value = load_unset(step, lane, place, at, size); value.bits) mark(step.warp, step.result_place(at / 4), lane, value);
 }
 
+template <int WORDS>
+static inline void load_rows(Step& step, const Places& places)
+{
+    if (places.first.shadow) {
+        RaceCheck check(step, step.instruction->mode, places.first.block);
+        EACH_LANE(lane, step.mask) {
+            const Place place = places[lane];
+            check.words<4 * WORDS, false>(lane, place, nullptr);
+            if (has_unset(place, 4 * WORDS)) follow_load(step, lane, place, 4 * WORDS);
+        }
+    }
+    alignas(64) u32 rows[LANES * WORDS];
+    Plane columns[WORDS];
+    EVERY_LANE(lane) memcpy(rows + lane * WORDS, places.at[lane], 4 * WORDS);
+    EVERY_LANE(lane)
+        for (int word = 0; word < WORDS; ++word) columns[word][lane] = rows[lane * WORDS + word];
+    for (int word = 0; word < WORDS; ++word) step.put(word, columns[word]);
+}
+
+template <int WORDS>
+static inline void store_rows(Step& step, const Places& places)
+{
+    const Plane* values[WORDS];
+    for (int word = 0; word < WORDS; ++word) values[word] = &step.source(2 + word);
+    if (!places.first.shadow) {
+        for (int word = 0; word < WORDS; ++word)
+            EACH_LANE(lane, step.mask) memcpy(places.at[lane] + 4 * word, &values[word]->words[lane], 4);
+        return;
+    }
+    RaceCheck check(step, step.instruction->mode | WRITES, places.first.block);
+    EACH_LANE(lane, step.mask) {
+        u32 row[WORDS];
+        for (int word = 0; word < WORDS; ++word) row[word] = (*values[word])[lane];
+        const Place place = places[lane];
+        check.words<4 * WORDS, true>(lane, place, row);
+        memcpy(place.at, row, sizeof row);
+        store_set(place, sizeof row);
+    }
+}
+
 OPERATION(load)
 {
     const u32 size = size_of(step), manner = step.instruction->mode, words = step.instruction->results;
     Places places;
-    if (locate_all(step, size, false, places)) {
-        RaceCheck check(step, manner);
-        EACH_LANE(lane, places.first.shadow ? step.mask : 0) {
-            const Place place = places[lane];
-            check(lane, place, size);
-            if (has_unset(place, size)) follow_load(step, lane, place, size);
-        }
-        return size == 4 ? load_rows<1>(step, places.at) : size == 8 ? load_rows<2>(step, places.at) : load_rows<4>(step, places.at);
-    }
+    if (locate_all(step, size, false, places))
+        return size == 4 ? load_rows<1>(step, places) : size == 8 ? load_rows<2>(step, places) : load_rows<4>(step, places);
     if (const int first = locate_planes(step, size, manner); first >= 0) {
         for (u32 word = 0; word < words; ++word) move_plane(step, step.result_place(word), first + word, step.mask);
         return;
@@ -175,15 +197,11 @@ OPERATION(store, ACCESSES)
 {
     const u32 size = size_of(step), manner = step.instruction->mode | WRITES, words = (size + 3) / 4;
     Places places;
-    const bool are_found = locate_all(step, size, true, places);
-    if (are_found && !places.first.shadow) {
-        for (u32 word = 0; word < words; ++word) {
-            const Plane& value = step.source(2 + word);
-            EACH_LANE(lane, step.mask) memcpy(places.at[lane] + 4 * word, &value.words[lane], 4);
-        }
-        return;
-    }
-    if (const int first = are_found ? -1 : locate_planes(step, size, manner); first >= 0) {
+    u32 unset = 0;
+    for (u32 word = 0; step.warp.marked_planes && word < words; ++word) unset |= step.warp.marks[step.source_place(2 + word)].lanes & step.mask;
+    if (!unset && locate_all(step, size, true, places))
+        return size == 4 ? store_rows<1>(step, places) : size == 8 ? store_rows<2>(step, places) : store_rows<4>(step, places);
+    if (const int first = locate_planes(step, size, manner); first >= 0) {
         for (u32 word = 0; word < words; ++word) {
             step.assign(step.warp.stack[first + word], step.source(2 + word));
             move_marks(step, first + word, step.source_place(2 + word), step.mask);
@@ -192,19 +210,9 @@ OPERATION(store, ACCESSES)
     }
 
     if (manner & STRONG) communicate(step, manner, false, true);
-    u32 unset = 0;
-    for (u32 word = 0; step.warp.marked_planes && word < words; ++word) unset |= step.warp.marks[step.source_place(2 + word)].lanes & step.mask;
-    RaceCheck check(step, manner);
     EACH_LANE(lane, step.mask) {
         u32 row[MAX_WORDS];
         for (u32 word = 0; word < words; ++word) row[word] = step.source(2 + word)[lane];
-        if (are_found && !unset) {
-            const Place place = places[lane];
-            check(lane, place, size, row);
-            for (u32 word = 0; word < words; ++word) memcpy(place.at + 4 * word, row + word, 4);
-            store_set(place, size);
-            continue;
-        }
         const Place place = find(step, lane, address_of(step, lane), size, manner);
         if (place.shadow) check_races(step, lane, place, size, manner, row);
         place.write(row, size);

@@ -68,25 +68,29 @@ static inline u32 lanes_where(const Plane& predicate)
     return mask;
 }
 
+enum Use { SPARSE, DENSE, WRITTEN_FIRST };  // all but the last start as zeros
+
 // An array whose pages cost nothing until they are touched, so it may be larger than the machine's memory.
 template <class T>
 class Pages {
-    static constexpr size_t MAX_RESERVED_BYTES = 1 << 25;
+    static constexpr size_t MAX_RESERVED_BYTES = 1 << 25, LEAST_HUGE_BYTES = 1 << 22, MOST_HUGE_BYTES = 1 << 30;
     void* memory = nullptr;
-    size_t bytes = 0;
+    size_t mapped = 0;
 
 public:
     Pages() = default;
     Pages(const Pages&) = delete;
-    ~Pages() { bytes > MAX_RESERVED_BYTES ? void(munmap(memory, bytes)) : free(memory); }
-    void allocate(size_t count, bool needs_zeros = true)
+    ~Pages() { mapped ? void(munmap(memory, mapped)) : free(memory); }
+    void allocate(size_t count, Use use = SPARSE)
     {
-        const size_t wanted = count * sizeof(T) + 64;
-        if (wanted <= MAX_RESERVED_BYTES) memory = needs_zeros ? calloc(wanted, 1) : malloc(wanted);
-        else if ((memory = mmap(nullptr, wanted, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) == MAP_FAILED) memory = nullptr;
-        else madvise(memory, wanted, MADV_NOHUGEPAGE);
+        const size_t bytes = count * sizeof(T) + 64;
+        const bool is_huge = use == DENSE && bytes >= LEAST_HUGE_BYTES && bytes <= MOST_HUGE_BYTES;
+        if (bytes <= MAX_RESERVED_BYTES && !is_huge) {
+            memory = use == WRITTEN_FIRST ? malloc(bytes) : calloc(bytes, 1);
+        } else if (void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0); pages != MAP_FAILED) {
+            madvise(memory = pages, mapped = bytes, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+        }
         if (!memory) throw std::bad_alloc();
-        bytes = wanted;
     }
     T* data() const { return reinterpret_cast<T*>((reinterpret_cast<uintptr_t>(memory) + 63) & -64); }
     T& operator[](size_t at) const { return data()[at]; }

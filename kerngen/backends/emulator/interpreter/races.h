@@ -81,13 +81,14 @@ __attribute__((noinline)) static void check_cell(Step& step, const Contender& no
 
 // Checks the accesses of one instruction to one memory. Their cells are mostly alike, so it remembers its answers.
 class RaceCheck {
-    static constexpr u32 NEVER = ~0u;
+    using Words = u32 __attribute__((vector_size(16)));
+
     Step& step;
-    const u32 manner;
+    const u32 manner, access;
     Contender now;
-    u32 past_write = 0;           // that all lanes follow
-    u64 others = 0;               // the latest cell's, with their lanes only as the same or not
-    bool keeps_latest = false;
+    Words usual = ~Words{};     // a cell that needs no more than an update, with its lanes only as the same or not
+    bool keeps_latest = false;  // of its others, after a read
+    u32 past_write = 0;         // that all lanes follow
 
     bool is_past(u32 earlier) const
     {
@@ -97,54 +98,88 @@ class RaceCheck {
         return ((is_own || now.is_shared) && access.time <= now.cluster.settled) || (is_own && access.thread + earlier % LANES == now.thread);
     }
 
-    bool read_quickly(Cell& cell)
+    void be(int lane) { now.number = access + lane, now.thread = step.warp.first_thread + lane; }
+
+    __attribute__((noinline)) bool is_usual(const Cell& cell, int lane, Words shape)
     {
-        if (cell.write != past_write && !is_past(cell.write)) {
-            if (!now.follows(step.warp, cell.write)) return false;
-            if (step.warp.knowledge.size() == 1) past_write = cell.write;
+        be(lane);
+        if (cell.parts || manner & STRONG) return false;
+        if (manner & WRITES) {
+            if (!is_past(cell.write) || !is_past(cell.others[0]) || !is_past(cell.others[1])) return false;
+        } else {
+            const bool is_past_for_all = is_past(cell.write);
+            if (!is_past_for_all && cell.write != past_write && !now.follows(step.warp, cell.write)) return false;
+            if (shape[1] != usual[1] || shape[2] != usual[2]) keeps_latest = cell.others[0] && now.keeps_latest(cell);
+            if (!is_past_for_all) shape[3] = ~0u, past_write = step.warp.knowledge.size() == 1 ? cell.write : 0;
         }
-        const auto kind = [&](u32 other) { return (other & -LANES) | (other % LANES == now.thread % LANES); };
-        if (const u64 own = u64(kind(cell.others[0])) << 32 | kind(cell.others[1]); own != others && cell.others[0])
-            others = own, keeps_latest = now.keeps_latest(cell);
-        if (keeps_latest && cell.others[0]) cell.others[1] = cell.others[0];
-        cell.others[0] = now.number;
-        return true;
+        return usual = shape, true;
+    }
+
+    // `is_same` says that a write stores what is there.
+    void check(Cell& cell, int lane, u64 address, u32 size, bool writes, bool is_same)
+    {
+        Words words;
+        memcpy(&words, &cell, sizeof words);
+        const Words lanes = {LANES - 1, LANES - 1, LANES - 1, 0};
+        const Words shape = (words & ~lanes) | (Words((words & lanes) == lane && words != 0) & lanes), change = shape ^ usual;
+        const bool is_known = !bits_as<unsigned __int128>(change) || (!writes && past_write && cell.write == past_write && !(change[1] | change[2] | words[3]));
+        if (is_same || !(is_known || is_usual(cell, lane, shape))) return be(lane), check_cell(step, now, cell, address, size, is_same);
+        if (writes) return cell.write = access + lane, void(cell.is_repeated = false);
+        if (keeps_latest) cell.others[1] = cell.others[0];
+        cell.others[0] = access + lane;
+    }
+
+    void summarise(Block& block, u64 number, bool writes)
+    {
+        Summary& summary = block.summaries[number];
+        if (summary.last_logged_read > step.cluster.settled) replay_log(step.launch, step.cluster, block);
+        if (writes) summary = {manner & COMPLETION ? IN_FLIGHT : most(summary.last_write, step.launch.now)};
     }
 
 public:
-    RaceCheck(Step& step, u32 manner) : step(step), manner(manner), now{step.launch, step.cluster, 0, manner} {}
+    RaceCheck(Step& step, u32 manner, bool is_shared)
+        : step(step), manner(manner), access(present_access(step, manner) * LANES), now{step.launch, step.cluster, 0, manner, 0, is_shared}
+    {
+    }
 
     // `data` is what a write is about to store, if that is known.
-    void operator()(int lane, const Place& place, u32 size, const void* data = nullptr)
+    __attribute__((noinline)) void operator()(int lane, const Place& place, u32 size, const void* data = nullptr)
     {
-        if (!place.shadow || manner & EXCUSED) return;
         const bool writes = manner & WRITES;
         const u64 end = place.offset + size;
-        for (u64 at = place.offset / 16; place.block && manner & (WRITES | CONVERGES) && at * 16 < end; ++at) {
-            Summary& summary = place.block->summaries[at];
-            if (summary.last_logged_read > step.cluster.settled) replay_log(step.launch, step.cluster, *place.block);
-            if (writes) summary = {manner & COMPLETION ? NEVER : most(summary.last_write, step.launch.now)};
-        }
-
-        now.number = (now.number ? now.number & -LANES : present_access(step, manner) * LANES) + lane;
-        now.thread = step.warp.first_thread + lane, now.is_shared = place.block;
+        for (u64 at = place.offset / 16; place.block && manner & (WRITES | CONVERGES) && at * 16 < end; ++at) summarise(*place.block, at, writes);
         each_cell(*place.shadow, place.offset, end, [&](Cell& cell, u64 at, u32 bytes) {
             const char *const old = place.at + (at - place.offset), *const given = static_cast<const char*>(data) + (at - place.offset);
-            const bool is_same = writes && data && cell.write && *old == *given && !memcmp(old, given, bytes);
-            if (writes && !is_same && !(manner & STRONG) && is_past(cell.write) && is_past(cell.others[0]) && is_past(cell.others[1]))
-                cell.write = now.number, cell.is_repeated = false;
-            else if (manner & (WRITES | STRONG) || !read_quickly(cell))
-                check_cell(step, now, cell, place.address, size, is_same);
-            // Later reads of a copy that has arrived can be logged.
-            if (!(manner & (WRITES | COMPLETION)) && place.block && bytes == 16) place.block->summaries[at / 16].last_write = now.of(cell.write).time;
+            check(cell, lane, place.address, size, writes, data && cell.write && *old == *given && !memcmp(old, given, bytes));
         });
+    }
+
+    // The same for a load or a store of whole words, which as a rule has one cell, or one for each word.
+    template <u32 SIZE, bool WRITING>
+    void words(int lane, const Place& place, const u32* data)
+    {
+        if (WRITING && place.block) summarise(*place.block, place.offset / 16, true);
+        Shadow& shadow = *place.shadow;
+        const u32 shift = shadow.cell_shift, within = place.offset & ((1 << shift) - 1);
+        Cell* cell = &shadow.cells[place.offset >> shift];
+        const bool is_whole = SIZE == 1u << shift && !cell->parts;
+        if (shift > 2 && cell->parts && SIZE <= 1u << shift) cell = &shadow.parts[cell->parts - 1 + within / 4];
+        else if (!is_whole && shift != 2) return (*this)(lane, place, SIZE, data);
+        u32 parts = 0;
+        for (u32 word = 0; !is_whole && word < SIZE / 4; ++word) parts |= cell[word].parts;
+        if (parts) return (*this)(lane, place, SIZE, data);
+
+        if (is_whole) return check(*cell, lane, place.address, SIZE, WRITING, WRITING && cell->write && !memcmp(place.at, data, SIZE));
+        for (u32 word = 0; word < SIZE / 4; ++word)
+            check(cell[word], lane, place.address, SIZE, WRITING, WRITING && cell[word].write && !memcmp(place.at + 4 * word, data + word, 4));
     }
 };
 
 __attribute__((noinline)) static void check_races(Step& step, int lane, const Place& place, u32 size, u32 manner, const void* data = nullptr)
 {
-    if (place.shadow && manner & WRITES && manner & VOLATILE && clock_of(step.warp, lane).fenced[CLUSTER]) manner |= FENCED;
-    RaceCheck(step, manner)(lane, place, size, data);
+    if (!place.shadow || manner & EXCUSED) return;
+    if (manner & WRITES && manner & VOLATILE && clock_of(step.warp, lane).fenced[CLUSTER]) manner |= FENCED;
+    RaceCheck(step, manner, place.block)(lane, place, size, data);
 }
 
 static void report_stale_reads(const Launch& launch)

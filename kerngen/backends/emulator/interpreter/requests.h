@@ -63,6 +63,7 @@ struct Request {
     u32 allowed;  // a bit for each kind of fault
     Order order;
     u32 shared_bytes, region_count, texture_count;
+    u64 seed;                             // of a shuffled order
     u32 values[LAUNCH_VALUES];            // of special registers. The first four are filled in for each block
     u32 shared_arrays[SHARED_ARRAYS][2];  // where each begins and ends
     const char* arguments;

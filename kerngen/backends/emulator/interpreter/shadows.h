@@ -57,13 +57,13 @@ struct Shadow {
     char* changes;  // a bit is unset if this one differs from `starts_unset`
     u32 starts_unset;
     Pages<char> own_changes;
-    Pages<u32> origins;  // for each word, of the unset value that was stored there
+    Pages<u32> origins;  // once an unset value has been stored, for each word that of its latest
     bool has_origins = false;
     const bool* judged = nullptr;
 
     void allocate(size_t size, u32 cell_size, char* lasting_changes, bool is_unset)
     {
-        cells.allocate(size / cell_size + 1), origins.allocate(size / 4 + 1);
+        cells.allocate(size / cell_size + 1, DENSE);
         if (!lasting_changes) own_changes.allocate(size + 16);
         changes = lasting_changes ? lasting_changes : own_changes.data();
         cell_count = size / cell_size + 1, cell_shift = __builtin_ctz(cell_size), starts_unset = -u32(is_unset);

@@ -184,7 +184,7 @@ struct Launch {
     std::map<u64, const Frame*> callees;
     std::vector<int> spare_frames;
     std::deque<Cluster> clusters;
-    u64 steps = 0, random = 1;
+    u64 steps = 0, random = request.seed;
     bool may_depend_on_order = false;
     Fault wait;
 

@@ -6,6 +6,8 @@
 //   of each 8 columns of C and D, row g + 8 (r div 2) and column 2 t + r mod 2
 #pragma once
 
+#include <optional>
+
 #include "addresses.h"
 #include "sums.h"
 #include "warps.h"
@@ -53,13 +55,14 @@ static void read_shared(Step& step, const Product& product, int side, u64 descri
     const u32 lines = side ? product.n : product.m, first = side ? 0 : step.warp.index[3][0] / LANES % 4 * 16;
     const bool is_transposed = product.is_transposed[side];
     const u32* const array = step.launch.request.shared_arrays[0];
-    RaceCheck check(step, step.instruction->mode | PRODUCT_GROUP);
+    std::optional<RaceCheck> check;
+    if (is_checked(step)) check.emplace(step, PRODUCT_GROUP, true);
     for (u32 part = 0; part < 2 * lines; ++part) {
         const u32 line = is_transposed ? part / 16 * 8 : part / 2, byte = is_transposed ? part % 16 * 2 : part % 2 * 16;
         const u32 offset = described_place(descriptor, is_transposed, first + line, byte);
         if (offset < array[0] || offset + 16 > array[1]) refuse(OUTSIDE, step, part % LANES, shared_address(offset), 16, 0);
         const Place chunk = shared_place(step, step.block, shared_address(offset));
-        check(part % LANES, chunk, 16);
+        if (check) check->words<16, false>(part % LANES, chunk, nullptr);
         const u32 at = byte / (product.bits / 8) * lines + line;
         spread(product, elements + at, lines, is_transposed, chunk.at);
         if (!has_unset(chunk, 16)) continue;

@@ -174,7 +174,7 @@ static inline Unset load_unset(Step& step, int lane, const Place& place, u32 at,
 {
     if (place.shadow) {
         const u32 bits = unset_bits(*place.shadow, place.offset + at, size);
-        const u32 origin = bits ? place.shadow->origins[(place.offset + at) / 4] : 0;
+        const u32 origin = bits && place.shadow->has_origins ? place.shadow->origins[(place.offset + at) / 4] : 0;
         return {bits, bits && !origin ? add_origin(step.launch, UNSET_MEMORY, step.party(lane, place.address + at)) : origin};
     }
     if (!place.is_local() || !step.warp.marked_planes) return {};
@@ -185,6 +185,7 @@ static inline Unset load_unset(Step& step, int lane, const Place& place, u32 at,
 __attribute__((noinline)) static void store_origin(Step& step, int lane, const Place& place, u32 at, u32 origin)
 {
     Shadow& shadow = *place.shadow;
+    if (!shadow.origins.data()) shadow.origins.allocate((shadow.cell_count << shadow.cell_shift) / 4 + 1);
     u32& own = shadow.origins[(place.offset + at) / 4];
     if (shadow.judged && !own) step.launch.leaks.push_back({&shadow, (place.offset + at) / 4 * 4, step.party(lane, (place.address + at) / 4 * 4, WRITES)});
     own = origin, shadow.has_origins = true;
