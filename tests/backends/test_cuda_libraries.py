@@ -147,8 +147,8 @@ else y[t] = __shfl_xor_sync(~0u, -x[t ^ 1], 1);""",
 __shared__ float s[2];
 if (t == 0) s[1] = x[0];
 const float own = x[t];
-y[t] = t == 0 ? *(s + (own != 0)) : own;
-if (t == 63 && own > 100) y[t] = s[0];""",
+y[t] = t == 0 ? *(s + (own != 0.3f)) : own;
+if (t == 63 && own == 0.3f) y[t] = s[0];""",
 }
 
 # The last block writes, once all others have come.

@@ -1,6 +1,7 @@
 """Races in global memory, by CUDA's memory model. Two blocks of 64 threads share the work."""
 
 from tests.checking.probes import assert_right, assert_wrong, swept
+from tests.support import family, script
 
 SETTINGS = {
     "kernel": "{block: 64, grid: 2}",
@@ -112,6 +113,13 @@ WRONG = {
         "(?s)needs a __th.*not in order",
         [],
     ),
+    # The checker frees the accesses in between.
+    "long_ago": (
+        COPY + "if (!t && !b) *c = 1;\nif (!b) return;\n"
+        "for (int i = 0; i < 20000; ++i) __stcs(p + t, i), __syncwarp();\nif (t == 9) p[t] = *c;",
+        r"thread 9 reads c\[0\], which thread 0 of block 0 wrote",
+        ["*c = 1", "p[t] = *c"],
+    ),
     "last_by_number": (
         "if (t / 32 == b) p[t] = x[t];\n__threadfence();\n__syncthreads();\n"
         "if (!t) atomicAdd(c, 1);\n__syncthreads();\nif (b) y[t] = p[t];",
@@ -134,3 +142,34 @@ def test_allowing_them_keeps_the_other_checks(tmp_path):
     results = swept(tmp_path, bodies, allow="global_race", **SETTINGS)
     assert results["race"].status == "passed"
     assert "allow: {shared_race: REASON}" in results["shared"].detail
+
+
+def test_memory_grows_with_the_bytes_touched_and_not_with_time_or_pairs_of_blocks(tmp_path):
+    keys = """
+        args: {n: int32, y: {out: int32, shape: []}}
+        defaults: {n: 1}
+        scratch: {p: {type: int32, shape: [n]}, c: {type: int32, shape: [], zero: true}}
+        check: {reference: "reference.py:probe", edges: []}
+    """
+    body = """for (int i = 0; i < (blockIdx.x ? 1 : 200 * n); ++i) __stcs(p + blockIdx.x, 1);
+        __threadfence();
+        if (atomicAdd(c, 1) < n - 1) return;
+        int sum = 0;
+        for (int b = 0; b < n; ++b) sum += p[b];
+        *y = sum;"""
+    family(tmp_path, keys, body, "{block: 1, grid: n}")
+    (tmp_path / "reference.py").write_text("def probe(n):\n    return n\n")
+    run = script(f"""
+        import resource
+        from kerngen.runtime.target import Target
+        from kerngen.spec.matrix import load
+        from kerngen.timing.single import Measurer
+
+        matrix = load({str(tmp_path)!r})
+        for n in 2, 10000:
+            measurer = Measurer(matrix, Target.of("emulator", None, None), 0, {{"n": n}}, True)
+            assert measurer.measure(matrix["probe"], 0).status == "passed"
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    """)
+    before, after = map(int, run.stdout.split())
+    assert after - before < 20_000  # KiB. All accesses would take 48 MB, and whole clocks 200

@@ -73,9 +73,11 @@ class Passes:
     order_budget: int = _ORDER_BUDGET
     source: str = ""
     allowed: int = 0  # a bit for each kind
+    seed: int = 0
     may_wait: set[str] = field(default_factory=set)  # the kernels whose blocks all run at once
 
-    def start_variant(self, source: str, allowed: frozenset[str]) -> None:
+    def start_variant(self, source: str, allowed: frozenset[str], seed: int = 0) -> None:
+        self.seed = seed % 2**64
         self.budget, self.order_budget, self.source, self.may_wait = _BUDGET, _ORDER_BUDGET, source, set()
         self.allowed = sum(1 << kind for name in allowed for kind in ALLOWANCES[name])
 
@@ -185,7 +187,7 @@ class Function:
                 kernel = self.kernels[1]
             else:
                 run.has_fallen_back = True
-        checks = Checks(kernel is self.kernels[0], passes.allowed, run.order)
+        checks = Checks(kernel is self.kernels[0], passes.allowed, run.order, passes.seed)
         outcome = kernel.run(grid, block, shared, arguments, reach, checks)
         run.steps += outcome.steps
         run.may_depend_on_order |= outcome.may_depend_on_order

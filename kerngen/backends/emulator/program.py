@@ -140,18 +140,9 @@ class Kernel:
             arrays[2 * number + 1] = max(arrays[2 * number + 1], offset + size)
         words = (*divmod(workspace * self._is_cooperative, 1 << 32)[::-1], *divmod(start, 1 << 32)[::-1])
         counts = len(regions) // REGION.size, len(reach.textures)
+        settings = is_checked, is_optimised, allowed | self._allowed, order
         request = REQUEST.pack(
-            *(
-                *grid,
-                *block,
-                *self._cluster,
-                is_checked,
-                is_optimised,
-                allowed | self._allowed,
-                order,
-                end,
-                *counts,
-            ),
+            *(*grid, *block, *self._cluster, *settings, end, *counts, seed),
             *(0, 0, 0, 0, *block, *grid, shared, self._device.multiprocessors, *words),
             *(arrays.tobytes(), start, _address_of(regions), _address_of(textures)),
         )
