@@ -132,20 +132,23 @@ class Expectation:
 
     @cached_property
     def _coarse_outputs(self) -> Container[str]:
-        """Those that change with the input arrays of less than double precision."""
+        """Those that change with the input arrays of less than double precision, or all if none has more."""
         changed = {
             name: np.asarray(widened(value) * np.float32(0.75) + np.float32(0.125)).astype(value.dtype)
             for name, value in self._arguments.items()
             if is_narrow(value) or (isinstance(value, np.ndarray) and value.dtype.char in "fF")
         }
+        arrays = (value for value in self._arguments.values() if isinstance(value, np.ndarray))
+        if not changed or not any(value.dtype.char in _DOUBLES for value in arrays):
+            return self.outputs if changed else ()
         try:
-            moved = self._reference({**self._arguments, **changed}) if changed else self.outputs
+            moved = self._reference({**self._arguments, **changed})
         except CheckError:
             return self.outputs
         return {
             name
             for name, values in self.outputs.items()
-            if changed and not np.array_equal(moved[name], values, equal_nan=True)
+            if not np.array_equal(moved[name], values, equal_nan=True)
         }
 
     def _close(self, got: Any, expected: Any) -> NDArray[np.bool_]:
