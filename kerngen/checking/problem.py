@@ -20,6 +20,7 @@ from kerngen.spec.family import ListedProblem
 from kerngen.spec.variant import Variant, describe
 
 MAX_ELEMENTS = 2**28
+GIVEN_STYLES: tuple[Style, ...] = "dense", "offset", "reversed", "in-place"
 
 # The sweep's own problems stay small, since nobody has vouched for their cost.
 _OWN_ELEMENTS, _OWN_WORK = 2**19, 2**22
@@ -94,7 +95,7 @@ class ProblemMaker:
         if problem.elements > MAX_ELEMENTS:
             limit = f"over the limit of {MAX_ELEMENTS:,}"
             raise ArgumentError(f"{describe(problem.sizes)} has {problem.elements:,} elements, {limit}.")
-        return replace(problem, styles=(*problem.styles, "reversed", "in-place"))
+        return replace(problem, styles=GIVEN_STYLES)
 
     def own(self, scalars: Mapping[str, Any]) -> CheckProblem | None:
         """None if no arrays have these sizes, or if it is too large."""

@@ -34,6 +34,7 @@ class Rig:
 
     context: Context
     selector: Selector
+    seed: int
     is_guarded: bool  # whether arrays lie inside guard zones
     passes: Passes | None  # of a checking emulator
     announce: Announce  # before anything that may hang or crash
@@ -52,7 +53,7 @@ class Runner:
 
     def start(self) -> None:
         if self.rig.passes:
-            self.rig.passes.start_variant(self.variant.source, self.variant.algorithm.check.allowed)
+            self.rig.passes.start_variant(self.variant.source, self.variant.algorithm.check.allowed, self.rig.seed)
 
     def examine(
         self,

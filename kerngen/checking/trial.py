@@ -27,11 +27,11 @@ Failure = tuple[ProblemLabel, str]
 
 
 class Trial:
-    def __init__(self, runner: Runner, seed: int, vote: Vote | None) -> None:
+    def __init__(self, runner: Runner, vote: Vote | None) -> None:
         """A vote stands in for the reference."""
         self._runner, self._variant, self._vote = runner, runner.variant, vote
         self._device = runner.rig.context.device
-        self._cases = Cases(runner.variant, self._device, seed, runner.rig.announce, vote)
+        self._cases = Cases(runner.variant, self._device, runner.rig.seed, runner.rig.announce, vote)
         self._refusals: list[str] = []
         self._right, self._has_content = 0, False
 

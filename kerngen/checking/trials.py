@@ -54,7 +54,7 @@ class Trials:
         # compute-sanitizer knows only whole allocations, so guard zones would blind it.
         is_guarded = context.device.emulated or not sanitizes
         passes = context.passes if isinstance(context, Emulator) and sanitizes else None
-        self._rig, self._seed = Rig(context, selector, is_guarded, passes, announce, findings), seed
+        self._rig = Rig(context, selector, seed, is_guarded, passes, announce, findings)
 
     def verdict(
         self,
@@ -68,14 +68,14 @@ class Trials:
         runner = Runner(rig, variant, rig.load(variant))
         import_functions(variant, rig.announce)
         heeded = partial(is_heeded, reference) if reference else lambda name: True
-        problems = CheckProblems(variant, rig.context.device, self._seed, sizes, heeded)
+        problems = CheckProblems(variant, rig.context.device, rig.seed, sizes, heeded)
         for problem in more:
             problems.add(problem)
         vote = None
         if reference is None:
             siblings = [each for each in siblings_of(rig.selector.matrix, variant) if each.name not in barred]
             vote = Vote(variant, siblings, self._answers)
-        return Trial(runner, self._seed, vote).run(problems.accepted, problems.refusals)
+        return Trial(runner, vote).run(problems.accepted, problems.refusals)
 
     @cached_property
     def _answers(self) -> Answers:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerngen.checking.arguments import draw_arguments
 from kerngen.checking.layouts import lay_out
-from kerngen.checking.problem import CheckProblem
+from kerngen.checking.problem import GIVEN_STYLES, CheckProblem
 from kerngen.checking.problems import CheckProblems
 from kerngen.checking.trials import (
     COMPILE_ERRORS,
@@ -28,16 +28,16 @@ from kerngen.timing.device_arrays import DeviceArrays
 from kerngen.timing.measurement import Measurement
 from kerngen.timing.stopwatch import Stopwatch
 
+_FEW = 2**20  # elements. A timed problem that has more is checked only on the arrays that are timed
+
 
 class Measurer:
     def __init__(
         self, matrix: Matrix, target: Target, seed: int, sizes: Mapping[str, int], checks: bool
     ) -> None:
         self._seed, self._sizes = seed, sizes
-        self._context, self._selector = (
-            target.backend.context(target.ordinal),
-            Selector(matrix, Compiling(target.compiler)),
-        )
+        self._context = target.backend.context(target.ordinal)
+        self._selector = Selector(matrix, Compiling(target.compiler))
         self._label: ProblemLabel | None = None
         self._culprit: str | None = None
         self._trials, self._checked = None, self._selector
@@ -49,7 +49,7 @@ class Measurer:
             )
 
     def measure(self, variant: Variant, repeats: int) -> Measurement:
-        """On its largest listed problem, at the given sizes. A wrong variant is not timed."""
+        """Unless it is wrong, it is timed on its largest listed problem, at the given sizes."""
         device, problem = self._context.device, None
         try:
             require_device(variant, device)
@@ -61,7 +61,8 @@ class Measurer:
             problem = self._problem(variant)
             found = Measurement("unchecked")
             if self._trials:
-                verdict = self._trials.verdict(variant, self._sizes, more=[problem])
+                checked = replace(problem, styles=GIVEN_STYLES) if problem.elements <= _FEW else problem
+                verdict = self._trials.verdict(variant, {}, more=[checked])
                 if verdict.status not in SOUND:
                     return _untimed(verdict, problem)
                 found = Measurement(verdict.status, verdict.text)

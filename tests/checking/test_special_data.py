@@ -9,7 +9,7 @@ import kerngen
 from kerngen.checking.problems import CheckProblems
 from kerngen.device import emulated_device, nominal_device
 from tests.checking.kernels import results, write
-from tests.support import command, edit, family, sweep
+from tests.support import edit, family, invoke, sweep
 
 EACH = "for (int i = 0; i < n; ++i)"
 CHECK = "check: {reference: 'reference.py:probe', problems: [{n: 200}], edges: []}"
@@ -129,7 +129,7 @@ def test_the_command_repeats_a_failure_and_the_advice_rules_it_out(tmp_path):
     result = results(tmp_path, keys, kernels)["relu6"]
     assert "large data up to 1,024 in x and w" in result.detail
     words = shlex.split(result.command)
-    assert str(result) in command(*words[words.index("sweep") :]).stdout
+    assert str(result) in invoke(*words[words.index("sweep") :]).stdout
 
     excluding = keys.replace("check: {", "check: {exclude: {large: it is only for small values}, ")
     assert results(tmp_path, excluding, kernels)["relu6"].status == "passed"

@@ -11,7 +11,7 @@ from kerngen.checking.vote import ALONE
 from kerngen.report.page import write_report
 from kerngen.workers.dask.sent_files import files_to_send
 from tests.checking.kernels import write
-from tests.support import command, edit, family, sweep
+from tests.support import edit, family, invoke, sweep
 from tests.sweep.resuming import unfinished
 
 EACH = "for (int i = 0; i < n; ++i)"
@@ -51,11 +51,11 @@ def test_the_odd_one_out_fails_in_every_form_of_the_results(tmp_path, backend):
     assert '<span class="chip consistent">2 consistent</span>' in (tmp_path / "page.html").read_text()
 
     words = shlex.split(report[1].command)
-    again = command(*words[words.index("sweep") :])
+    again = invoke(*words[words.index("sweep") :])
     assert again.returncode == 1
     assert str(report[1]) in again.stdout
 
-    run = command("run", "-f", tmp_path, "--backend", backend, "--json", "--repeats", 1)
+    run = invoke("run", "-f", tmp_path, "--backend", backend, "--json", "--repeats", 1)
     assert run.returncode == 1
     records = json.loads(run.stdout)
     assert [(each["status"], each["detail"]) for each in records] == [(r.status, r.detail) for r in report]
