@@ -53,7 +53,9 @@ class Runner:
 
     def start(self) -> None:
         if self.rig.passes:
-            self.rig.passes.start_variant(self.variant.source, self.variant.algorithm.check.allowed, self.rig.seed)
+            self.rig.passes.start_variant(
+                self.variant.source, self.variant.algorithm.check.allowed, self.rig.seed
+            )
 
     def examine(
         self,

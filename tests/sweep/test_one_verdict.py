@@ -60,7 +60,10 @@ def test_run_without_checks_makes_one_call_for_a_profiler(tmp_path, monkeypatch)
 
 
 def test_tuning_and_clusters_know_of_the_comparison_and_of_what_is_ruled_out(tmp_path, backend, any_device):
-    bodies = {"backwards": f"{EACH} y[n - 1 - i] = x[i];", "wrong_when_timed": f"{EACH} y[i] = x[i] + (n == 640);"}
+    bodies = {
+        "backwards": f"{EACH} y[n - 1 - i] = x[i];",
+        "wrong_when_timed": f"{EACH} y[i] = x[i] + (n == 640);",
+    }
     keys = KEYS.replace("check: {", "check: {exclude: {large: why}, compare: 'order.py:same', ")
     probe(tmp_path, bodies, keys, "tunables")
     (tmp_path / "order.py").write_text("def same(got, expected): return sorted(got) == sorted(expected)")
