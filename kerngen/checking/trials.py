@@ -33,7 +33,7 @@ from kerngen.spec.variant import Variant
 COMPILE_ERRORS = NotAcceptedError, CompileError, MatrixError, VariantError
 RUN_ERRORS = CheckError, ArgumentError, CompileError, VariantError, MatrixError, BackendError
 
-_EDGE_ADVICE = "These sizes and scalars are the sweep's own. If they make no sense, rule them out under 'accepts'."
+_EDGE_ADVICE = "The sweep chose these values. If they make no sense, rule them out under 'accepts'."
 
 
 def checking_context(target: Target, sanitizes: bool) -> Context:
