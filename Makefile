@@ -7,7 +7,7 @@ comma := ,
 GPU := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo yes)
 CUDA12 := $(shell nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12' && echo yes)
 EXTRAS := dev$(if $(GPU),$(comma)gpu)$(if $(CUDA12),$(comma)cuda12)
-PYTEST := -m pytest -n auto --maxprocesses 12
+PYTEST := -m pytest -n auto --maxprocesses 12 --dist worksteal
 LOWEST := build/lowest
 
 ifeq ($(SETUP),no)
