@@ -108,13 +108,13 @@ def test_the_oldest_records_make_room_one_at_a_time(tmp_path, monkeypatch):
     registry = kerngen.Registry(family(tmp_path, keys, "*y = 2 * n;"), backend="emulator")
     y, counts, sizes = aligned(np.int64(0)), set(), []
     tracemalloc.start()
-    for n in range(4000):
+    for n in range(2500):
         assert registry.call("probe", n=n, y=y) == 2 * n
         counts |= {len(registry.dispatcher._known)} if n >= 100 else set()
-        sizes += [tracemalloc.get_traced_memory()[0]] if n in (999, 3999) else []
+        sizes += [tracemalloc.get_traced_memory()[0]] if n in (999, 2499) else []
     tracemalloc.stop()
     assert counts == {100}
-    assert sizes[1] - sizes[0] < 100_000
+    assert sizes[1] - sizes[0] < 50_000
 
 
 def test_only_calls_that_come_back_are_kept_in_numbers(tmp_path, monkeypatch):

@@ -212,7 +212,8 @@ def test_a_file_from_windows_with_an_old_comment_and_an_error_at_its_own_line(ma
         _ = kerngen.Registry(macros, backend=backend)[NAME].module
 
 
-def test_includes_that_never_end_are_refused(tmp_path):
+def test_includes_that_never_end_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("kerngen.spec.existing.preprocess.MAX_LINES", 20_000)
     for level in range(30):
         (tmp_path / f"h{level}.h").write_text(f'#include "h{level + 1}.h"\n' * 2)
     with pytest.raises(kerngen.MatrixError, match="over the limit"):
