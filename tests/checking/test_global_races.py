@@ -66,6 +66,18 @@ if (!t) s = 0;
 __syncthreads();
 for (int old = s, seen = -1; old != seen;) seen = old, old = atomicCAS(&s, seen, seen + 1);""",
     "test_first": COPY + "if (*c < t + b) atomicMax(c, t + b);",
+    "test_that_never_succeeds": COPY + "if (t) atomicMax(c, t);\nelse if (*c < -1) atomicMax(c, -1);",
+    "siblings_in_one_warp": """if (b) return;
+p[t] = x[t];
+__threadfence();
+if (atomicAdd(c + t / 32, 1) < 31) return;
+for (int i = t & 32; i <= (t | 31); ++i) y[i] = p[i];""",
+    "atomic_on_a_byte": COPY
+    + """__shared__ __align__(4) unsigned char s[3];
+if (t < 3) s[t] = 0;
+__syncthreads();
+for (unsigned old = *(unsigned*)s, seen = ~old; old != seen;)
+    seen = old, old = atomicCAS((unsigned*)s, seen, seen + (1 << t % 3 * 8));""",
     "value_with_its_mark": """volatile unsigned long long* post = (unsigned long long*)c;
 if (!b) y[t] = x[t];
 if (!b && !t) *post = 1ull << 32 | 5;
@@ -119,6 +131,18 @@ WRONG = {
         "for (int i = 0; i < 20000; ++i) __stcs(p + t, i), __syncwarp();\nif (t == 9) p[t] = *c;",
         r"thread 9 reads c\[0\], which thread 0 of block 0 wrote",
         ["*c = 1", "p[t] = *c"],
+    ),
+    "no_fence_past_l1": (
+        handed_over("__syncthreads();")
+        .replace("p[t] = x[t]", "__stcg(p + t, x[t])")
+        .replace("= p[63 - t]", "= __ldcg(p + t)"),
+        BETWEEN_BLOCKS,
+        ["__stcg"],
+    ),
+    "sum_with_no_fence": (
+        COPY + "if (t) return;\natomicAdd(c + 1, 1);\nif (atomicAdd(c, 1)) p[0] = c[1];",
+        r"reads c\[1\], which thread 0 of block 0 updated atomically",
+        [],
     ),
     "last_by_number": (
         "if (t / 32 == b) p[t] = x[t];\n__threadfence();\n__syncthreads();\n"

@@ -16,7 +16,7 @@ __shared__ __align__(128) float s[1024];
 __shared__ unsigned long long full;
 """
 TWO_GROUPS = "COPY(s + t, x + t);\nCOMMIT;\nCOPY(s + 64 + t, x + t);\nCOMMIT;\n"
-BARRIER = 'if (!t) PTX("mbarrier.init.shared.b64 [%0], %1;", AT(&full), "n"({}));\n__syncthreads();\n'
+BARRIER = 'if (t < 2) PTX("mbarrier.init.shared.b64 [%0], %1;", AT(&full), "n"({}));\n__syncthreads();\n'
 BULK = (
     BARRIER.format(1)
     + """if (!t) PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 256;", AT(&full));
@@ -87,7 +87,11 @@ def test_a_missing_wait_for_a_product_shows(tmp_path):
         "keys": "options: [-arch=sm_90a]",
         "preamble": ASYNCHRONOUS,
     }
-    assert_right(tmp_path, {"waited": PRODUCT + ENDED.format(0) + USED + REUSED}, **settings)
+    right = {
+        "waited": PRODUCT + ENDED.format(0) + USED + REUSED,
+        "freed_by_one": PRODUCT + ENDED.format(0) + USED + "if (t == 40) s[0] = 1;",
+    }
+    assert_right(tmp_path, right, **settings)
     wrong = {
         "sum": (PRODUCT + ENDED.format(1) + USED, "a sum of a wgmma that has not been waited for", ["d[0];"]),
         "operand": (

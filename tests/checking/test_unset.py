@@ -26,6 +26,7 @@ RIGHT = {
     "not_selected": HALF + "y[t] = x[t] + (t < 32 ? v : 0);",
     "masked": HALF + "y[t] = x[t] + (v & (t - 32) >> 31) + v * (t < 32);",
     "half_of_a_word": HALF + "y[t] = x[t] + (short)((v << 16) + t * 65536);",
+    "taken_off_again": HALF + "s[t] = v + 1;\ny[t] = x[t] + (s[t] - v != 1);",
     "left_in_scratch": HALF + "p[t] = v;\ny[t] = x[t];",
     "overwritten": HALF + "((volatile float*)y)[t] = v;\ny[t] = x[t];",
     "bit_field": "Fields own;\nown.low = t;\ny[t] = x[t] + (own.low != t % 8);",

@@ -11,7 +11,9 @@ SHARED_WINDOW, LOCAL_WINDOW, FUNCTION_WINDOW = 0xE000_0000, 0xF000_0000, 0xC000_
 OFFSET_BITS, RANK_BIT, SHARED_ARRAYS = 18, 24, 64
 
 # The manner of an access, and what an asynchronous one is waited for with, as in interpreter/shadows.h.
-WINDOWED, VOLATILE, ATOMIC, IN_BLOCK, POLLS, RELAXED, LOCKS, WRITES = (1 << bit for bit in range(8, 16))
+WINDOWED, VOLATILE, ATOMIC, IN_BLOCK, POLLS, RELAXED, LOCKS, GUESSES, WRITES = (
+    1 << bit for bit in range(8, 17)
+)
 COPY_GROUP, BULK_GROUP, PRODUCT_GROUP, SIGNAL = (number << 20 for number in range(1, 5))
 COMPLETION = 7 << 20
 PAST_L1 = 1 << 23  # a load that is as good as a volatile one for polling

@@ -64,9 +64,13 @@ class Reach:
         elif changes.size:
             changes[:] = copied[0] ^ copied[1] ^ start
 
-    def is_unset(self, address: int) -> bool:
-        changes, start = self._changes_at(address, 1)
-        return bool((changes != start).any())
+    def is_left_unset(self, address: int, distance: int) -> bool:
+        """Whether a byte of an output is, within this distance of the address."""
+        for bounds, changes in zip(self.watched, self._changes, strict=True):
+            if 0 <= (offset := address - bounds.address) < changes.size and bounds.judged is not None:
+                near = slice(max(offset - distance, 0), offset + distance + 1)
+                return bool(((changes[near] != (0 if bounds.is_set else 0xFF)) & bounds.judged[near]).any())
+        return False
 
     def _changes_at(self, address: int, size: int) -> tuple[NDArray[np.uint8], int]:
         """A bit of a watched array is unset if it has changed from being set, or has not from being unset."""

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ _EXPLAINABLE_PROBLEM = 5_000_000  # of optimised code, that has gone wrong
 _SUBSCRIPTS = re.compile(r"\]\s*\[")
 _POINTER = re.compile(r"[(,=]\s*&|\*\s*[)>]|\)\s*\[")
 
+_NEAR_BYTES = 1 << 25  # so that a wide array is never scanned whole
 _MOST_SHARED = 1 << 18  # that addresses have room for. Unoptimised code keeps unused arrays
 
 _ORDER_NOTES = {
@@ -152,8 +154,9 @@ class Passes:
             else:
                 break
         leaks, run.leaks = run.leaks, []
-        for leak, reach in leaks:
-            if reach.is_unset(leak.address):  # a later kernel may have stored a value there
+        # A later kernel may have stored a value over a launch's first, and perhaps not over its others.
+        for distance, (leak, reach) in product((0, _NEAR_BYTES), leaks):
+            if reach.is_left_unset(leak.address, distance):
                 raise leak
         return complaint
 

@@ -32,7 +32,7 @@ _PAST_LIMITS = "Launch past the device's limits:"
 _GRID_WORKSPACE_BYTES = 64  # where cooperative groups count the blocks that have reached a grid's barrier
 _MAX_CLUSTER, _MAX_LOCAL_BYTES = 8, 512 * 1024
 _EXCUSABLE = Kind.SHARED_RACE, Kind.GLOBAL_RACE, Kind.UNWAITED, Kind.TWO_BARRIERS, Kind.BAD_SUBSCRIPT
-_NO_PLAIN_READ = WRITES | VOLATILE | ATOMIC | COMPLETION
+_STRONG = VOLATILE | ATOMIC
 
 _one_at_a_time = threading.Lock()  # as on a GPU's default stream
 
@@ -157,21 +157,27 @@ class Kernel:
         scene = Scene(
             self.symbol, image, grid, block, shared, reach.watched, self._variables, self._is_cooperative
         )
-        fault, leak, wait = (self._fault(each, scene) for each in (report.fault, report.leak, report.wait))
+        fault, leak, wait = (
+            self._fault(each, scene, order) for each in (report.fault, report.leak, report.wait)
+        )
         if fault:
             fault.steps = report.steps
             raise fault
         return Outcome(report.steps, bool(report.may_depend_on_order), leak, wait)
 
-    def _fault(self, finding: Finding, scene: Scene) -> InterpreterFault | None:
+    def _fault(self, finding: Finding, scene: Scene, order: Order) -> InterpreterFault | None:
         """The optimiser loads early what may never be used, copies barriers, and leaves registers unset."""
         if not finding.kind:
             return None
         fault = kernel_fault(finding, scene)
-        reader = next((party for party in finding.parties if not party.manner & _NO_PLAIN_READ), None)
+        reader = next((party for party in finding.parties if not party.manner & (WRITES | COMPLETION)), None)
+        # Unoptimised code is judged less strictly with atomics and flags, and has other turns when shuffled.
+        is_repeatable = order != Order.SHUFFLED and not any(
+            party.manner & _STRONG for party in finding.parties
+        )
         if fault.kind == Kind.UNSET_LOCAL:
             fault.excuse = self._trust_registers
-        elif reader and fault.kind in _EXCUSABLE:
+        elif reader and is_repeatable and fault.kind in _EXCUSABLE:
             fault.excuse = partial(self._excuse, reader.chain[0])
         return fault
 

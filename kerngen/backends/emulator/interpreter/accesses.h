@@ -7,6 +7,7 @@
 #include "order.h"
 
 constexpr size_t FEW_ACCESSES = 1 << 14, MAX_ACCESSES = 1 << 27;
+constexpr u32 MAX_GROUPS = 64;  // in flight. An older one is taken to have ended
 
 // Frees those that nothing refers to. The next time comes late enough to pay for the search.
 __attribute__((noinline)) static void free_accesses(Launch& launch)
@@ -94,7 +95,10 @@ static void each_flight(Step& step, u32 lanes, u32 completion, Visit visit)
 // The mode is the completion.
 OPERATION(commit_group)
 {
-    each_flight(step, step.mask, step.instruction->mode, [](Flight& flight) { return ++flight.age; });
+    each_flight(step, step.mask, step.instruction->mode, [&](Flight& flight) {
+        if (++flight.age > MAX_GROUPS) step.launch.accesses[flight.access].in_flight &= ~flight.lanes;
+        return flight.age <= MAX_GROUPS;
+    });
     step.warp.product_groups += step.instruction->mode == PRODUCT_GROUP;
 }
 

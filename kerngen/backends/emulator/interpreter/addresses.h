@@ -8,7 +8,7 @@
 #include "unset.h"
 
 constexpr u32 SHARED_WINDOW = 0xe0000000, LOCAL_WINDOW = 0xf0000000, LOCAL_START = 0x40000000;
-constexpr u32 OFFSET_BITS = 18, RANK_BIT = 24, EXTENT_BITS = 14;
+constexpr u32 RANK_BIT = 24, EXTENT_BITS = 14;
 
 static inline u64 shared_address(u32 low) { return u64(SHARED_WINDOW) << 32 | low; }
 
@@ -64,6 +64,8 @@ static Place find(Step& step, int lane, u64 address, u32 size, u32 manner, u32 a
 {
     const u32 low = address, high = address >> 32;
     const Request& request = step.launch.request;
+    // An atomic on a byte or a short is made of one on its word, which may stick out of the array.
+    const bool may_stick_out = size == 4 && manner & (ATOMIC | GUESSES);
     Place place;
 
     if (high >= LOCAL_WINDOW) {
@@ -76,12 +78,13 @@ static Place find(Step& step, int lane, u64 address, u32 size, u32 manner, u32 a
     } else if (high == SHARED_WINDOW) {
         const u32 rank = low >> RANK_BIT, offset = low % (1 << OFFSET_BITS);
         const u32* const array = request.shared_arrays[(low >> OFFSET_BITS) % SHARED_ARRAYS];
-        if (rank > step.cluster.blocks.size() || offset < array[0] || u64(offset) + size > array[1])
+        if (rank > step.cluster.blocks.size() || offset < array[0] || u64(offset) + (may_stick_out ? 1 : size) > array[1])
             refuse(OUTSIDE, step, lane, address, size, manner);
         place = shared_place(step, rank ? step.cluster.blocks[rank - 1] : step.block, address);
     } else {
         const Region* const region = region_of(step.launch, address, size, manner & WRITES);
-        if (!region || !holds(*region, address, size) || (region->inside && memchr(region->inside + (address - region->begin), 0, size)))
+        const auto has = [&](bool is_inside) { return bool(memchr(region->inside + (address - region->begin), is_inside, size)); };
+        if (!region || !holds(*region, address, size) || (region->inside && has(false) && !(may_stick_out && has(true))))
             refuse(!region && region_of(step.launch, address, size, false) ? READ_ONLY : OUTSIDE, step, lane, address, size, manner);
         if (manner & WRITES && !region->writable) refuse(READ_ONLY, step, lane, address, size, manner);
         if (manner & STRONG) step.cluster.is_social = true;

@@ -17,6 +17,7 @@ __attribute__((noinline)) static void follow_update(Step& step, int lane, const 
         for (Unset each : {unset_sources(step, 4 + word, 1, lane), given[word], olds[word]})
             if (each.bits & low_bytes(size)) any = {~0u, each.origin};
     }
+    if (kind == SWAP && is_part_of_word(olds[0], size)) return clear_marks(step.warp, step.result_place(0), 1u << lane);
     for (u32 word = 0; word < 2; ++word) {
         Unset value = kind == EXCHANGE ? given[word] : any;
         if (kind == MASK && any.bits) {
@@ -32,7 +33,7 @@ __attribute__((noinline)) static void follow_update(Step& step, int lane, const 
 // One that changes nothing is a read, and may be a poll unless it is a minimum or a maximum.
 __attribute__((noinline)) static void update(Step& step, Update kind, Combine combine)
 {
-    const u32 size = size_of(step), manner = step.instruction->mode | (kind >= SWAP ? CONVERGES : 0);
+    const u32 size = size_of(step), manner = step.instruction->mode;
     communicate(step, manner | WRITES, true, true);
     Plane low, high;
     EACH_LANE(lane, step.mask) {

@@ -3,6 +3,8 @@
 
 #include "accesses.h"
 
+constexpr u32 OFFSET_BITS = 18;  // of a shared address. addresses.h has the rest
+
 // Where an address leads.
 struct Place {
     u64 address;
@@ -157,6 +159,6 @@ static inline bool log_read(Step& step, const Plane& offsets, u32 size)
         summary.last_logged_read = now;
         if (summary.unset >> offsets[lane] % 16 & bytes) return false;
     }
-    block.log.push_back({offsets, access_by(step, 0), step.mask, size});
+    block.log.push_back({offsets, access_by(step, step.instruction->mode), step.mask, size});
     return true;
 }

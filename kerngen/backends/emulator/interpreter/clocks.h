@@ -36,13 +36,22 @@ using Horizon = std::shared_ptr<const Branch>;
 struct Branch {
     std::shared_ptr<const Progress> own;
     Horizon next[2];
+    u32 latest;      // of all times in it
+    bool is_coarse;  // it stands for all that any thread did up to then
 };
 
+// Where every thread takes locks, horizons have little in common, and joining them would take quadratic time.
+// Past a limit they are therefore made coarse. Only one launch runs at a time.
+static struct {
+    u64 visits;
+    bool is_coarse;
+} joining;
+
 // The path to a cluster is its number + 1, read from the lowest bit up to the leading one.
-static Horizon horizon_of(u64 path, Progress& progress)
+static Horizon horizon_of(u64 path, Progress& progress, u32 now)
 {
-    Branch branch;
-    if (path > 1) branch.next[path & 1] = horizon_of(path >> 1, progress);
+    Branch branch = {{}, {}, now};
+    if (path > 1) branch.next[path & 1] = horizon_of(path >> 1, progress, now);
     else branch.own = std::make_shared<Progress>(std::move(progress));
     return std::make_shared<Branch>(std::move(branch));
 }
@@ -50,6 +59,7 @@ static Horizon horizon_of(u64 path, Progress& progress)
 static inline u32 time_in(const Horizon& horizon, u32 cluster, int thread)
 {
     const Branch* branch = horizon.get();
+    if (branch && branch->is_coarse) return branch->latest;
     for (u64 path = cluster + 1ull; branch && path > 1; path >>= 1) branch = branch->next[path & 1].get();
     return branch && branch->own ? branch->own->of(thread) : 0;
 }
@@ -58,7 +68,10 @@ static inline u32 time_in(const Horizon& horizon, u32 cluster, int thread)
 __attribute__((noinline)) static Horizon joined(const Horizon& a, const Horizon& b)
 {
     if (!a || !b || a == b) return a ? a : b;
-    Branch both = {a->own, {joined(a->next[0], b->next[0]), joined(a->next[1], b->next[1])}};
+    const Horizon& newer = a->latest > b->latest ? a : b;
+    if (joining.is_coarse) return newer->is_coarse ? newer : std::make_shared<Branch>(Branch{{}, {}, newer->latest, true});
+    joining.visits += 1;
+    Branch both = {a->own, {joined(a->next[0], b->next[0]), joined(a->next[1], b->next[1])}, newer->latest};
     if (!a->own || (b->own && b->own != a->own && b->own->covers(*a->own))) {
         both.own = b->own;
     } else if (b->own && b->own != a->own && !a->own->covers(*b->own)) {

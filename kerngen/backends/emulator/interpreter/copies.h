@@ -49,8 +49,10 @@ static void advance(Step& step, int lane, MemoryBarrier& barrier, u32 arrivals, 
 OPERATION(mbarrier_init)
 {
     EACH_LANE(lane, step.mask) {
-        const Place place = locate(step, lane, shared_address(step.source(0)[lane]), 8, WRITES);
-        *reinterpret_cast<MemoryBarrier*>(place.at) = {step.source(1)[lane], step.source(1)[lane], 0, 0};
+        const MemoryBarrier barrier = {step.source(1)[lane], step.source(1)[lane], 0, 0};
+        const Place place = find(step, lane, shared_address(step.source(0)[lane]), 8, WRITES);
+        check_races(step, lane, place, 8, WRITES, &barrier);
+        place.write(&barrier, 8);
         for (u32 at : {0, 4}) store_unset(step, lane, place, at, 4, {});
     }
 }

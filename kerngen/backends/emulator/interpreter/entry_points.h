@@ -19,7 +19,7 @@ EXPORT const Operation* kerngen_operation(const char* name)
     return operation;
 }
 
-// Each instruction is eight words and then its operands. The first is its place among the operations.
+// Each instruction is seven words and then its operands. The first is its place among the operations.
 EXPORT __attribute__((cold)) Kernel* kerngen_load(const Operation* const* operations, int operation_count, const int* words, int word_count,
                             const u32* constants, int constant_count, const Function* functions, int function_count, int stack_planes)
 {
@@ -28,8 +28,8 @@ EXPORT __attribute__((cold)) Kernel* kerngen_load(const Operation* const* operat
     for (int i = 0; i < constant_count; ++i) memcpy(kernel->constants[i].words, constants + i * LANES, sizeof(Plane));
     std::vector<Flow> flows;
     for (int i = 0; i < operation_count; ++i) flows.push_back(flow_of(*operations[i]));
-    for (const int *at = kernel->words.data(), *end = at + word_count; at < end; at += 8 + at[7])
-        kernel->code.push_back({operations[at[0]]->run, at + 8, at[1], u32(at[2]), u32(at[3]), at[4], at[6], at[7], 0, u32(at[5]), flows[at[0]]});
+    for (const int *at = kernel->words.data(), *end = at + word_count; at < end; at += 7 + at[6])
+        kernel->code.push_back({operations[at[0]]->run, at + 7, at[1], u32(at[2]), u32(at[3]), at[4], at[5], at[6], 0, flows[at[0]]});
     for (size_t pc = kernel->code.size() - 1; pc-- > 0;) {
         Instruction &each = kernel->code[pc], &next = kernel->code[pc + 1];
         if (each.run == next.run && each.guard == NO_GUARD && next.guard == NO_GUARD) each.repeats = next.repeats + 1;
@@ -68,6 +68,7 @@ EXPORT void kerngen_launch(const Kernel* kernel, const Request* request, Report*
     const int block_threads = (volume(request->block) + LANES - 1) / LANES * LANES;
     Launch launch{*kernel, *request, block_threads, request->regions, {{nullptr, 0, 0, 0, 0, kernel->functions[0].planes}}};
     Cluster* current = nullptr;
+    joining = {};
     try {
         run_grid(launch, current);
         describe(launch, first_leak(launch), report->leak), describe(launch, launch.wait, report->wait);

@@ -6,6 +6,8 @@
 
 #include "order.h"
 
+constexpr u64 FREE_VISITS = 1 << 21, VISITS_PER_STEP = 4;  // to the branches of horizons
+
 // The mode is the scope. Lanes that fence together do so for one another, as on a GPU.
 OPERATION(fence)
 {
@@ -16,9 +18,10 @@ OPERATION(fence)
     release(step.launch, step.warp, step.mask, known);
     gained.seen = joined(known.seen, joined(known.unfenced[CLUSTER], known.unfenced[scope]));
     Progress own = {step.cluster.settled, std::move(known.times)};
-    gained.fenced[CLUSTER] = gained.fenced[scope] = joined(gained.seen, horizon_of(step.cluster.number + 1ull, own));
+    gained.fenced[CLUSTER] = gained.fenced[scope] = joined(gained.seen, horizon_of(step.cluster.number + 1ull, own, step.launch.now - 1));
     acquire(step.warp, step.mask, gained);
     step.launch.has_fenced = true;
+    joining.is_coarse |= joining.visits > FREE_VISITS + VISITS_PER_STEP * step.launch.steps;
 }
 
 // A flag in shared memory has a name that no global one has.

@@ -4,6 +4,7 @@
 //   ACCESSES    its address must be set, and it follows the rest itself
 //   MIXES       any unset bit of a source spoils all of the result
 //   CARRIES     it spoils the bits from its own upwards
+//   SUBTRACTS   the same, unless both sides have it, as when a scan takes a thread's own sum off again
 //   MULTIPLIES  the same, unless the other factor is zero
 //   BITWISE     it spoils the bits that change with it
 //   MOVES, OWN  the instruction follows them itself
@@ -19,7 +20,8 @@ static Flow flow_of(const Operation& operation)
         Flow flow;
         const char* names;
     } exceptions[] = {
-        {CARRIES, " add32 sub32 "},
+        {CARRIES, " add32 add64 mul64 "},
+        {SUBTRACTS, " sub32 sub64 "},
         {MULTIPLIES, " mul32 mad32 "},
         {BITWISE, " bit_and bit_or bit_xor bit_table choose shl32 shl64 shr_u32 shr_u64 shr_s32 shr_s64 "
                   " extract_u extract_s insert reverse permute_bytes widen flush "},
@@ -62,12 +64,19 @@ static void try_bits(Step& step, u32 lanes, Plane (&changes)[MAX_RESULTS])
     }
 }
 
-static u32 carried_bits(Step& step, int lane)
+static u64 carried_bits(Step& step, int lane)
 {
-    const auto bits = [&](int number) { return peek_unset(step.warp, step.source_place(number), lane).bits; };
+    const Instruction& instruction = *step.instruction;
+    const int words = instruction.results;
+    const auto bits = [&](int number) {
+        const auto word = [&](int at) { return u64(peek_unset(step.warp, step.source_place(words * number + at), lane).bits); };
+        return word(0) | (words > 1 ? word(1) << 32 : 0);
+    };
+    const auto origin = [&](int number) { return unset_sources(step, words * number, words, lane).origin; };
     const auto is_zero = [&](int number) { return !bits(number) && !step.source(number)[lane]; };
-    const u32 first = step.instruction->flow == MULTIPLIES && (is_zero(0) || is_zero(1)) ? 0 : bits(0) | bits(1);
-    const u32 all = first | (step.instruction->count > 3 ? bits(2) : 0);
+    if (instruction.flow == SUBTRACTS && origin(0) == origin(1)) return 0;
+    const u64 first = instruction.flow == MULTIPLIES && (is_zero(0) || is_zero(1)) ? 0 : bits(0) | bits(1);
+    const u64 all = first | (instruction.count > 3 * words ? bits(2) : 0);
     return all | -all;
 }
 
@@ -86,7 +95,10 @@ static void follow_arithmetic(Step& step)
     if (lanes && instruction.flow == BITWISE) try_bits(step, lanes, changes);
     EACH_LANE(lane, origin ? 0 : lanes) {
         const u32 own = unset_sources(step, 0, sources, lane).origin;
-        if (instruction.flow != BITWISE) changes[0][lane] = changes[1][lane] = instruction.flow == MIXES ? ~0u : carried_bits(step, lane);
+        if (instruction.flow != BITWISE) {
+            const u64 bits = instruction.flow == MIXES ? ~0ull : carried_bits(step, lane);
+            changes[0][lane] = bits, changes[1][lane] = bits >> 32;
+        }
         for (int number = 0; number < instruction.results; ++number) mark(warp, step.result_place(number), lane, {changes[number][lane], own});
     }
     for (int number = 0; number < instruction.results; ++number) {

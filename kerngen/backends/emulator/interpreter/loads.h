@@ -109,8 +109,8 @@ static void communicate(Step& step, u32 manner, bool sees, bool sets)
             if (old == step.wide_source(2, first) && old != step.wide_source(4, first)) own |= RELAXED;
         }
         const u64 name = reinterpret_cast<u64>(place.at) / 4;
-        if (sees) see_flag(step, lanes, name, own);
         if (sets) set_flag(step, lanes, name, !place.block, own);
+        if (sees) see_flag(step, lanes, name, own);
     }
 }
 
@@ -120,10 +120,15 @@ static inline void note_poll(Step& step, int lane, u64 address)
     step.warp.poller = step.party(lane, address);
 }
 
+// A compare-and-swap on a byte or a short passes the rest of its word through, whatever that holds.
+static inline bool is_part_of_word(Unset value, u32 size) { return size == 4 && value.bits && value.bits != ~0u; }
+
 __attribute__((noinline)) static void follow_load(Step& step, int lane, const Place& place, u32 size)
 {
-    for (u32 at = 0; at < size; at += 4)
-        if (const Unset value = load_unset(step, lane, place, at, size); value.bits) mark(step.warp, step.result_place(at / 4), lane, value);
+    for (u32 at = 0; at < size; at += 4) {
+        const Unset value = load_unset(step, lane, place, at, size);
+        if (value.bits && !(step.instruction->mode & GUESSES && is_part_of_word(value, size))) mark(step.warp, step.result_place(at / 4), lane, value);
+    }
 }
 
 template <int WORDS>

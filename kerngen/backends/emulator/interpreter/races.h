@@ -10,6 +10,7 @@ static inline bool go_together(u32 a, u32 b, const Cell& cell)
     return a & STRONG && b & STRONG && (cell.is_flag || takes(a, b) || takes(b, a));
 }
 
+static inline bool is_update(u32 manner) { return manner & ATOMIC && manner & WRITES; }
 static inline bool is_plain_read(u32 manner) { return !(manner & (STRONG | WRITES | COMPLETION)); }
 
 // Nothing orders the two.
@@ -21,19 +22,19 @@ __attribute__((noinline)) static void contest(Step& step, const Contender& now, 
     if (now.is_in_flight(earlier)) throw Fault{UNWAITED, own, theirs, size};
 
     Fault race = {now.is_shared ? SHARED_RACE : GLOBAL_RACE, own, theirs, size, SYNCHRONISATION};
-    if (launch.request.allows(race.kind)) return;
+    // Cooperative groups race harmlessly in the shared memory that is reserved for them.
+    if (launch.request.allows(race.kind) || (now.is_shared && address % (1 << OFFSET_BITS) < RESERVED_SHARED)) return;
     if (go_together(now.manner, other.manner, cell)) {
         if (other.cluster == now.cluster.number || !((now.manner | other.manner) & IN_BLOCK)) return;
         race.value = WIDER_SCOPE;
         throw race;
     }
+    // In unoptimised code a guess cannot be told from another read.
+    const auto guesses = [&](u32 read, u32 atomic) { return is_plain_read(read) && atomic & ATOMIC && (read & GUESSES || !launch.request.is_optimised); };
+    if (guesses(now.manner, other.manner) || guesses(other.manner, now.manner)) return;
     for (const Horizon& horizon : clock_of(step.warp, now.thread % LANES).unfenced)
         if (other.time <= time_in(horizon, other.cluster, theirs.thread)) race.value = ACQUIRING_FENCE;
-
-    // The read may only be a guess for an atomic, as before a compare-and-swap loop. The launch's end will tell.
-    const Party& reader = now.manner & CONVERGES ? theirs : own;
-    if (!((now.manner | other.manner) & CONVERGES) || !is_plain_read(reader.manner)) throw race;
-    launch.stale_reads.insert({u32(launch.kernel.code[reader.site.pc].line), race});
+    throw race;
 }
 
 // Whether the cell's value is safe to use, although its latest write is not ordered before this access.
@@ -65,17 +66,20 @@ static void repeat_write(Step& step, const Contender& now, Cell& cell, u64 addre
 __attribute__((noinline)) static void check_cell(Step& step, const Contender& now, Cell& cell, u64 address, u32 size, bool is_same)
 {
     if (now.manner & (POLLS | LOCKS)) cell.is_flag = true;
-    for (u32 other : cell.others)
-        if (now.manner & CONVERGES && now.exists(other) && now.is_own_warp(other) && is_plain_read(now.of(other).manner))
-            step.launch.stale_reads[step.launch.kernel.code[now.of(other).pc].line] = {};
-
     const bool was_written = now.exists(cell.write);
     if (was_written && is_same) return repeat_write(step, now, cell, address, size);
-    if (was_written && !now.follows(step.warp, cell.write) && !has_value(step, now, cell)) contest(step, now, cell, cell.write, address, size);
+    const bool follows = now.follows(step.warp, cell.write), was_updated = was_written && is_update(now.of(cell.write).manner);
+    if (!follows && !has_value(step, now, cell)) contest(step, now, cell, cell.write, address, size);
+
+    // Whoever follows a counter's latest update may reset it. A sum needs all of its updates.
+    for (u32& other : cell.others) {
+        const bool is_earlier_update = was_updated && now.exists(other) && is_update(now.of(other).manner);
+        if (is_earlier_update && now.manner & WRITES && !(now.manner & ATOMIC)) other = 0;
+        const bool matters = now.manner & WRITES || (is_earlier_update && is_plain_read(now.manner) && !cell.is_flag && !step.launch.flags.count(address / 4));
+        if (other && matters && !now.follows(step.warp, other)) contest(step, now, cell, other, address, size);
+    }
     if (!(now.manner & WRITES)) return now.note(cell, now.number);
-    for (u32 other : cell.others)
-        if (other && !now.follows(step.warp, other)) contest(step, now, cell, other, address, size);
-    if (was_written && now.is_weaker(cell.write)) now.note(cell, cell.write);
+    if (was_written && (now.is_weaker(cell.write) || (was_updated && !follows && !cell.is_flag))) now.note(cell, cell.write);
     cell.write = now.number, cell.is_repeated = false;
 }
 
@@ -103,7 +107,7 @@ class RaceCheck {
     __attribute__((noinline)) bool is_usual(const Cell& cell, int lane, Words shape)
     {
         be(lane);
-        if (cell.parts || manner & STRONG) return false;
+        if (cell.parts || manner & STRONG || (cell.others[0] && now.of(cell.write).manner & ATOMIC)) return false;
         if (manner & WRITES) {
             if (!is_past(cell.write) || !is_past(cell.others[0]) || !is_past(cell.others[1])) return false;
         } else {
@@ -129,11 +133,11 @@ class RaceCheck {
         cell.others[0] = access + lane;
     }
 
-    void summarise(Block& block, u64 number, bool writes)
+    void summarise(Block& block, u64 number)
     {
         Summary& summary = block.summaries[number];
         if (summary.last_logged_read > step.cluster.settled) replay_log(step.launch, step.cluster, block);
-        if (writes) summary = {manner & COMPLETION ? IN_FLIGHT : most(summary.last_write, step.launch.now)};
+        summary = {manner & COMPLETION ? IN_FLIGHT : most(summary.last_write, step.launch.now)};
     }
 
 public:
@@ -147,7 +151,7 @@ public:
     {
         const bool writes = manner & WRITES;
         const u64 end = place.offset + size;
-        for (u64 at = place.offset / 16; place.block && manner & (WRITES | CONVERGES) && at * 16 < end; ++at) summarise(*place.block, at, writes);
+        for (u64 at = place.offset / 16; place.block && writes && at * 16 < end; ++at) summarise(*place.block, at);
         each_cell(*place.shadow, place.offset, end, [&](Cell& cell, u64 at, u32 bytes) {
             const char *const old = place.at + (at - place.offset), *const given = static_cast<const char*>(data) + (at - place.offset);
             check(cell, lane, place.address, size, writes, data && cell.write && *old == *given && !memcmp(old, given, bytes));
@@ -158,7 +162,7 @@ public:
     template <u32 SIZE, bool WRITING>
     void words(int lane, const Place& place, const u32* data)
     {
-        if (WRITING && place.block) summarise(*place.block, place.offset / 16, true);
+        if (WRITING && place.block) summarise(*place.block, place.offset / 16);
         Shadow& shadow = *place.shadow;
         const u32 shift = shadow.cell_shift, within = place.offset & ((1 << shift) - 1);
         Cell* cell = &shadow.cells[place.offset >> shift];
@@ -180,10 +184,4 @@ __attribute__((noinline)) static void check_races(Step& step, int lane, const Pl
     if (!place.shadow || manner & EXCUSED) return;
     if (manner & WRITES && manner & VOLATILE && clock_of(step.warp, lane).fenced[CLUSTER]) manner |= FENCED;
     RaceCheck(step, manner, place.block)(lane, place, size, data);
-}
-
-static void report_stale_reads(const Launch& launch)
-{
-    for (const auto& [_, fault] : launch.stale_reads)
-        if (fault.kind) throw fault;
 }

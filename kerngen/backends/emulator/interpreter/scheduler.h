@@ -200,5 +200,4 @@ static void run_grid(Launch& launch, Cluster*& current)
         wanted = waiting == resident.size() ? 2 * kept : kept < resident.size() ? kept + 1 : kept;
         resident.resize(kept);
     }
-    report_stale_reads(launch);
 }

@@ -5,7 +5,7 @@
 
 #include "planes.h"
 
-// How memory is accessed. An instruction's mode has the size and those up to LOCKS. image.py mirrors them.
+// How memory is accessed. An instruction's mode has the size and those up to GUESSES. image.py mirrors them.
 enum Manner : u32 {
     WINDOWED = 1 << 8,    // the address has 32 bits, and the high word only says which memory it is in
     VOLATILE = 1 << 9,
@@ -14,10 +14,10 @@ enum Manner : u32 {
     POLLS = 1 << 12,      // it may be waiting for a flag
     RELAXED = 1 << 13,    // it says that it acquires nothing
     LOCKS = 1 << 14,      // a compare-and-swap that does not say that it acquires
-    WRITES = 1 << 15,
-    EXCUSED = 1 << 16,    // the optimiser made this access, and the source does not
-    FENCED = 1 << 17,     // a volatile write after a fence, which may set a flag
-    CONVERGES = 1 << 18,  // an atomic whose outcome is right even if it was decided on by a stale value
+    GUESSES = 1 << 15,    // a load that only prepares an atomic
+    WRITES = 1 << 16,
+    EXCUSED = 1 << 17,    // the optimiser made this access, and the source does not
+    FENCED = 1 << 18,     // a volatile write after a fence, which may set a flag
     AWAITED = 1 << 19,    // some lanes of an asynchronous one have waited for it
     STRONG = VOLATILE | ATOMIC,
 };

@@ -17,7 +17,7 @@ using Handler = void (*)(Step&);
 constexpr int NO_GUARD = INT32_MIN;
 
 // How unset values pass through an instruction. following.h has the rules.
-enum Flow : uint8_t { USES, ACCESSES, MIXES, CARRIES, MULTIPLIES, BITWISE, MOVES, OWN };
+enum Flow : uint8_t { USES, ACCESSES, MIXES, CARRIES, SUBTRACTS, MULTIPLIES, BITWISE, MOVES, OWN };
 
 struct Instruction {
     Handler run;
@@ -25,9 +25,8 @@ struct Instruction {
     int guard;
     u32 inverted, mode;
     int offset, results, count;
-    int repeats;    // how many of its kind follow, none with a guard. Arithmetic runs them all at one call
-    u32 line : 24;  // the same for all instructions from one place in the source
-    Flow flow : 8;
+    int repeats;  // how many of its kind follow, none with a guard. Arithmetic runs them all at one call
+    Flow flow;
 };
 
 struct Function {
@@ -101,7 +100,7 @@ struct Strand {
     const Frame* frame;
 };
 
-constexpr int BARRIERS = 16;
+constexpr int BARRIERS = 16 + 8;  // the named ones, and one for each warpgroup
 enum Poll : u32 { POLLED_BARRIER = 1, POLLED_MEMORY = 2, RAN_LONG = 4 };
 
 struct Warp {
@@ -200,7 +199,6 @@ struct Launch {
         u64 step;
         u32 manner, access;
     } latest_accesses[2] = {};  // a read and a write
-    std::map<u32, Fault> stale_reads;  // by their line. One with no kind was only a guess
 
     std::vector<Origin> origins = {{}};
     std::vector<u32> latest_origins;  // of each instruction

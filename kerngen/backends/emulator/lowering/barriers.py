@@ -4,12 +4,12 @@ from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.integers import EQUAL, GREATER
 from kerngen.backends.emulator.lowering.rules import Form, lowers
 
-_WAITS, _ALIGNED = 1, 2  # as in interpreter/barriers.h
+WAITS, _ALIGNED = 1, 2  # as in interpreter/barriers.h
 
 
 def _arrive(e: Emitter, form: Form, vote: str, number: str, threads: str = "0") -> None:
     is_aligned = (form.opcode == "bar" or form.has("aligned")) and threads == "0"
-    mode = _WAITS * (not form.has("arrive")) | _ALIGNED * is_aligned
+    mode = WAITS * (not form.has("arrive")) | _ALIGNED * is_aligned
     e.do("barrier", e.read(number, "u32"), e.read(threads, "u32"), e.read(vote, "pred"), mode=mode)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from kerngen.backends.emulator.image import Chain
 from kerngen.backends.emulator.lowering.emitter import FIXED, Emitter, Operation
+from kerngen.backends.emulator.lowering.intents import mark_guesses, mark_polls
 from kerngen.backends.emulator.lowering.layout import Layout
-from kerngen.backends.emulator.lowering.polls import mark_polls
 from kerngen.backends.emulator.lowering.registers import allocate
 from kerngen.backends.emulator.lowering.rules import rule_for
 from kerngen.backends.emulator.lowering.unoptimised import closing_brace, local_extents, subscripts
@@ -72,6 +72,7 @@ def lower_function(function: Function, layout: Layout) -> Lowered:
             raise PtxError(f"the label {label} is not defined")
         operation.offset = targets[0]
     mark_polls(e.operations, function.is_kernel and not is_unoptimised)
+    mark_guesses(e.operations, is_unoptimised and layout.has_swaps)
     return _placed(e)
 
 

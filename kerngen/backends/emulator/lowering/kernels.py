@@ -24,7 +24,6 @@ def lower_kernel(module: Module, name: str, checked: bool) -> Image:
     layout = Layout(module, kernel, numbers_arrays)
 
     names: dict[str, int] = {}
-    lines: dict[Chain, int] = {}
     code, starts = array("i"), {}
     chains: list[Chain] = []
     lacking: list[tuple[str, Chain]] = []
@@ -37,9 +36,9 @@ def lower_kernel(module: Module, name: str, checked: bool) -> Image:
             guard, is_inverted = each.guard or _NO_GUARD
             offset, results = each.offset + start * (each.name == "branch"), len(each.results)
             head = names.setdefault(each.name, len(names)), guard, -is_inverted, each.mode, offset
-            line, operands = lines.setdefault(each.chain, len(lines)), each.results + each.sources
+            operands = each.results + each.sources
             try:
-                code.extend((*head, line, results, len(operands), *operands))
+                code.extend((*head, results, len(operands), *operands))
             except OverflowError:
                 raise PtxError("a number is out of range") from None
             chains.append(each.chain)

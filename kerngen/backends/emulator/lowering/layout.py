@@ -49,6 +49,7 @@ class Layout:
         self.shared: dict[str, SharedArray] = {}
         self.static_end = RESERVED_SHARED
         self.uses_grid_workspace = False
+        self.has_swaps = any(".cas" in each.body for each in module.functions.values())
         self._planes: dict[Constant, int] = {}
         self._dynamic: dict[int, int] = {}  # by constant plane, a displacement in dynamic shared memory
         self._dynamic_align = 16

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kerngen.backends.emulator.image import PRODUCT_GROUP, SHARED_WINDOW
 from kerngen.backends.emulator.lowering.addresses import SHARED, whole_address
+from kerngen.backends.emulator.lowering.barriers import WAITS
 from kerngen.backends.emulator.lowering.emitter import Emitter
 from kerngen.backends.emulator.lowering.formats import ONE, format_mode, narrowed, rounded
 from kerngen.backends.emulator.lowering.layout import LANES, Value
@@ -17,6 +18,7 @@ from kerngen.backends.emulator.ptx.statements import items
 
 TYPES = "f16 bf16 tf32 f32 f64 e4m3 e5m2 s8 u8 s4 u4 b1 s32"
 _MAX_BITS = 256  # of a row of A
+_NAMED_BARRIERS = 16  # after which each warpgroup has one
 
 
 class Summation(NamedTuple):
@@ -187,7 +189,11 @@ def _wgmma_order(e: Emitter, form: Form, pending: str = "0") -> None:
     if form.has("wait_group"):
         e.do("wait_group", mode=PRODUCT_GROUP, offset=integer(pending))
         e.do("wait_for_products", offset=integer(pending))
-    synchronise(e)
+        # A product is the whole warpgroup's, so any one thread may afterwards free its operands.
+        warpgroup = e.field(e.emit("thread_index", mode=3), 7, 3)
+        number = e.emit("add32", warpgroup, e.constant(_NAMED_BARRIERS))
+        return e.do("barrier", number, e.constant(4 * LANES), e.zero, mode=WAITS)
+    return synchronise(e)
 
 
 def _matrix_places(e: Emitter, form: Form, operand: str) -> list[list[Value]]:

@@ -1,11 +1,43 @@
-"""Tell a volatile load that waits for a flag from one that reads data, which can race like any other."""
+"""Find the loads that may go unordered: those that poll a flag, and those that only guess for an atomic."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from kerngen.backends.emulator.image import PAST_L1, POLLS, VOLATILE, WINDOWED
+from kerngen.backends.emulator.image import GUESSES, PAST_L1, POLLS, VOLATILE, WINDOWED
 from kerngen.backends.emulator.lowering.emitter import Operation
 from kerngen.backends.emulator.lowering.layout import Value
+
+_CONVERGING = tuple(f"atomic_{name}" for name in ("cas", "min", "max", "and", "or"))
+_EFFECTS = "store", "atomic", "barrier"
+
+
+def mark_guesses(operations: Sequence[Operation], are_hidden: bool) -> None:
+    """Those that a compare-and-swap expects, or that decide whether to try an atomic that does no harm.
+
+    Unoptimised code hides its compare-and-swaps in calls, so if it has any, every load may be for one.
+    """
+    for each in operations if are_hidden else ():
+        each.mode |= GUESSES * (each.name == "load")
+    atomics = [at for at, each in enumerate(operations) if each.name.startswith(_CONVERGING)]
+    inputs = _inputs(operations) if atomics else {}
+    expected = [
+        plane
+        for at in atomics
+        if operations[at].name == "atomic_cas"
+        for plane in operations[at].sources[2:4]
+    ]
+    guesses, tests = _behind(expected, inputs), set[int]()
+    for at in reversed(range(len(operations) if atomics else 0)):
+        each = operations[at]
+        if each.name.startswith(_CONVERGING):
+            tests |= _behind(each.guard[:1] if each.guard else (), inputs)
+        elif _is_branch(each) and each.guard and bisect(atomics, at) < bisect(atomics, each.offset - 1):
+            tests |= _behind(each.guard[:1], inputs)  # it goes round one
+        elif each.name == "load" and not (
+            guesses.isdisjoint(each.results) and tests.isdisjoint(each.results)
+        ):
+            each.mode |= GUESSES
 
 
 def mark_polls(operations: Sequence[Operation], is_whole: bool) -> None:
@@ -24,21 +56,21 @@ def _polls(operations: Sequence[Operation], loads: Sequence[int]) -> list[int]:
         if _is_branch(each) and each.offset <= at
     ]
     inputs = _inputs(operations)
-    spinning = []
+    polls = []
     for loop in loops:
         inner = [other for other in loops if len(other) < len(loop) and other.start in loop]
         own = [at for at in loads if at in loop and not any(at in other for other in inner)]
-        spinning += _spinning(operations, loop, own, inputs) if own else []
-
-    # A loop's first turn is often written out before it.
-    deciding = _behind(_guards(operations) if spinning else (), inputs)
-    flags = {(operations[at].sources, operations[at].offset) for at in spinning}
-    return [
-        at
-        for at in loads
-        if (operations[at].sources, operations[at].offset) in flags
-        or not deciding.isdisjoint(operations[at].results)
-    ]
+        if own and (spinning := _spinning(operations, loop, own, inputs)):
+            # A loop's first turn is often written out before it.
+            start = loop.start
+            while start and not operations[start - 1].name.startswith(_EFFECTS):
+                start -= 1
+            deciding = _behind(_guards(operations[start : loop.stop]), inputs)
+            polls += spinning + [
+                at for at in loads if start <= at < loop.start and deciding & {*operations[at].results}
+            ]
+    flags = {(operations[at].sources, operations[at].offset) for at in polls}
+    return [at for at in loads if (operations[at].sources, operations[at].offset) in flags]
 
 
 def _spinning(
