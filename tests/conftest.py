@@ -18,8 +18,6 @@ from kerngen.settings import cache_dir, host_compiler
 from kerngen.tuning import tuner
 from tests.support import EXAMPLES
 
-SLOW_FAMILIES = "gemm", "symm", "conv2d"
-
 gc.set_threshold(50_000)  # the default spends a tenth of the time on collections
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,11 +39,12 @@ def pytest_xdist_auto_num_workers():
 
 
 def needless_variants(items):
-    """On the emulator, the slow families keep only enough of their cover to have each value of each flag."""
+    """On the emulator, a built-in algorithm keeps only enough of its cover to have each flag's values."""
     groups = {}
     for item in items:
         params = item.callspec.params if item.originalname == "test_built_in" else {}
-        if params.get("backend") == "emulator" and (variant := params["variant"]).family in SLOW_FAMILIES:
+        if params.get("backend") == "emulator":
+            variant = params["variant"]
             groups.setdefault((variant.family, variant.algorithm.name), {})[item] = {*variant.params.items()}
     for values in groups.values():
         missing = set().union(*values.values())

@@ -1,6 +1,6 @@
 """Our own families: a pairwise cover by default, and every variant with --kerngen-cover=all.
 
-conftest.py thins the default cover of the slow families on the emulator.
+conftest.py thins the default cover of the built-in families on the emulator.
 """
 
 import re
