@@ -72,14 +72,15 @@ if (case_number == 11) y[0] = 5;"""
 def test_a_wild_pointer_in_a_plain_call_is_an_error_and_harms_nothing(tmp_path):
     keys = "args: {case_number: int32, address: uint64, y: {out: float32, shape: [1]}}"
     kernel = kerngen.Registry(family(tmp_path, keys, WILD), backend="emulator")["probe"]
-    other, memory = np.zeros(1 << 12, "float32"), np.zeros(2, "float32")
+    # A message names an address by any array that is near, so this one lies far from all.
+    other, memory = np.zeros(1 << 16, "float32"), np.zeros(2, "float32")
     complaints = [
         *("Out of bounds: thread 0 reads the address", "Out of bounds: thread 0 writes", "Out of bounds"),
         *("Out of bounds.*shared memory", "Out of bounds.*local memory", "Bad call", "Out of bounds"),
         *("finds that 'address == 0' is false", "Trap", "Wrong texture", "'dynamic_shared'"),
     ]
     for number, complaint in enumerate(complaints):
-        address = 1 << 20 if number in (3, 4) else other[2048:].ctypes.data
+        address = 1 << 20 if number in (3, 4) else other[1 << 15 :].ctypes.data
         with pytest.raises(kerngen.BackendError, match=complaint):
             kernel(case_number=number, address=address, y=memory[:1])
     assert not other.any()
