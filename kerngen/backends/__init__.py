@@ -11,7 +11,8 @@ from kerngen.device import Device
 from kerngen.errors import BackendError
 
 if TYPE_CHECKING:
-    from kerngen.compiler.cuda import Nvcc, Nvrtc
+    from kerngen.compiler.nvcc import Nvcc
+    from kerngen.compiler.nvrtc import Nvrtc
 
 
 @cache

@@ -101,7 +101,9 @@ def _driver() -> str:
 def _cuda_compiler(name: str) -> str:
     from kerngen.backends.cuda.versions import driver_version
     from kerngen.compiler.compatibility import version_of
-    from kerngen.compiler.cuda import Nvcc, Nvrtc, PyCuda, pycuda_obstacle, require_suitable
+    from kerngen.compiler.cuda import pycuda_obstacle, require_suitable
+    from kerngen.compiler.nvcc import Nvcc, PyCuda
+    from kerngen.compiler.nvrtc import Nvrtc
     from kerngen.compiler.toolkit import header_folders
     from kerngen.compiler.unit import Unit
 

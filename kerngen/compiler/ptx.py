@@ -12,8 +12,10 @@ from pathlib import Path
 from kerngen import settings
 from kerngen.compiler.cache import build
 from kerngen.compiler.compatibility import require_target
-from kerngen.compiler.cuda import Nvcc, Nvrtc, needs_nvcc, require_suitable
+from kerngen.compiler.cuda import needs_nvcc, require_suitable
 from kerngen.compiler.fingerprint import headers_of
+from kerngen.compiler.nvcc import Nvcc
+from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.compiler.toolkit import in_packages, nvcc_programs
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
 from kerngen.device import capability_of

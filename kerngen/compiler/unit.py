@@ -5,9 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from kerngen.errors import CompileError
+
+Output = Literal["cubin", "ptx"]
+
+CUDA_OPTIONS = ("-std=c++17", "--ptxas-options=-v")
 
 # Every compiler sees the source under this name, so that one pattern finds it in their logs.
 SOURCE_NAME = "kernel.cu"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from kerngen.compiler.cuda import Nvcc, cuda_toolchain
+from kerngen.compiler.cuda import cuda_toolchain
+from kerngen.compiler.nvcc import Nvcc
 from kerngen.compiler.pruning.declarations import Declaration
 from kerngen.compiler.pruning.expansion import expand
 from kerngen.compiler.pruning.selection import Form, Outline, Selection

@@ -28,8 +28,9 @@ _MODULES = (
 def _load() -> None:
     """Also has the compilers tell their versions, which each process keeps."""
     from kerngen import settings
-    from kerngen.compiler.cuda import Nvcc, Nvrtc
     from kerngen.compiler.host import HostCompiler
+    from kerngen.compiler.nvcc import Nvcc
+    from kerngen.compiler.nvrtc import Nvrtc
     from kerngen.errors import BackendError
 
     for name in _MODULES:

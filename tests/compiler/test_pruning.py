@@ -6,7 +6,8 @@ import textwrap
 import pytest
 
 import kerngen
-from kerngen.compiler.cuda import Nvcc, Nvrtc
+from kerngen.compiler.nvcc import Nvcc
+from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.compiler.pruning.declarations import declarations, only_code
 from kerngen.compiler.unit import Diagnostics, Unit
 from kerngen.runtime.binaries.compilation import compile_for, unit_of

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kerngen
-from kerngen.compiler.cuda import Nvrtc
+from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.device import Device
 from kerngen.runtime.bundles.architectures import arch_of
 from kerngen.runtime.bundles.bundle import Bundle
@@ -21,8 +21,8 @@ NARROW, WIDE = "axpy_float64_threads128", "axpy_float64_threads256"
 SAMPLE = ROOT / "tests/samples/bundle-1.zip"
 
 NO_COMPILER = """
-    import kerngen.compiler.cuda, numpy as np
-    kerngen.compiler.cuda._nvrtc = kerngen.compiler.cuda.ask_nvcc = None
+    import kerngen.compiler.nvcc, kerngen.compiler.nvrtc, numpy as np
+    kerngen.compiler.nvrtc._nvrtc = kerngen.compiler.nvcc.ask_nvcc = None
 """
 
 

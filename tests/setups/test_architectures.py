@@ -10,7 +10,8 @@ import pytest
 import kerngen
 from kerngen import device, settings
 from kerngen.cli.inspection import inspect
-from kerngen.compiler.cuda import Nvcc, Nvrtc
+from kerngen.compiler.nvcc import Nvcc
+from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.compiler.reports import disassemble, occupancy
 from kerngen.compiler.unit import Binary
 from kerngen.device import MULTIPROCESSORS, nominal_device

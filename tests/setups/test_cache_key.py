@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import Nvcc, PyCuda, pycuda_obstacle
+from kerngen.compiler.cuda import pycuda_obstacle
 from kerngen.compiler.fingerprint import fingerprint
+from kerngen.compiler.nvcc import Nvcc, PyCuda
 from kerngen.compiler.unit import Unit
 from tests.support import python
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from kerngen.compiler.cuda import Nvcc, Nvrtc, find_nvcc, needs_nvcc
+from kerngen.compiler.cuda import needs_nvcc
+from kerngen.compiler.nvcc import Nvcc, find_nvcc
+from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.compiler.toolkit import header_folders
 from kerngen.compiler.unit import Diagnostics, Unit
 

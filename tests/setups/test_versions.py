@@ -10,6 +10,7 @@ import pytest
 import kerngen
 from kerngen import backends
 from kerngen.compiler import cuda
+from kerngen.compiler import nvrtc as nvrtc_module
 from kerngen.compiler.compatibility import Version, version_of
 from kerngen.compiler.unit import Exports, Unit
 from kerngen.device import nominal_device
@@ -36,9 +37,9 @@ def install(tmp_path, monkeypatch):
         (tmp_path / "nvcc").chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
         monkeypatch.setattr(cuda, "pycuda_obstacle", lambda: None if nvcc else "nvcc is not on the PATH.")
-        monkeypatch.setattr(cuda, "nvrtc_version", lambda: nvrtc)
+        monkeypatch.setattr(nvrtc_module, "nvrtc_version", lambda: nvrtc)
         library = SimpleNamespace(nvrtcGetSupportedArchs=lambda: (0, KNOWN[nvrtc]))
-        monkeypatch.setattr(cuda, "_nvrtc", lambda: library)
+        monkeypatch.setattr(nvrtc_module, "_nvrtc", lambda: library)
         monkeypatch.setattr(backends, "driver_version", lambda: version_of(driver))
 
     return pose
@@ -190,14 +191,14 @@ def test_nvrtc_is_of_the_same_cuda_as_the_bindings_though_both_are_installed(tmp
             (folder / name).touch()
     monkeypatch.setattr(sys, "path", [str(tmp_path)])
     for major, folder in wheels.items():
-        monkeypatch.setattr(cuda.ctypes, "CDLL", (loaded := []).append)
-        cuda._preload_nvrtc(major)
+        monkeypatch.setattr(nvrtc_module.ctypes, "CDLL", (loaded := []).append)
+        nvrtc_module._preload_nvrtc(major)
         assert loaded == [str(folder / name) for name in names[major]]
 
 
 @pytest.mark.parametrize(("release", "is_given"), [("12.6", False), ("12.8", False), ("12.9", True)])
 def test_nvrtc_gets_only_the_options_of_its_release(monkeypatch, release, is_given):
-    nvrtc, given = cuda._nvrtc(), []
+    nvrtc, given = nvrtc_module._nvrtc(), []
     compile_program = nvrtc.nvrtcCompileProgram
 
     def record(program, _, options):
@@ -205,7 +206,7 @@ def test_nvrtc_gets_only_the_options_of_its_release(monkeypatch, release, is_giv
         return compile_program(program, 1, [b"--gpu-architecture=sm_80"])
 
     monkeypatch.setattr(nvrtc, "nvrtcCompileProgram", record)
-    monkeypatch.setattr(cuda, "nvrtc_version", lambda: release)
+    monkeypatch.setattr(nvrtc_module, "nvrtc_version", lambda: release)
     cuda.Nvrtc("sm_80", "cubin").compile(Unit("__global__ void run() {}"))
     assert (b"--no-cache" in given) == is_given
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import Output, offline_toolchain
-from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Unit
+from kerngen.compiler.cuda import offline_toolchain
+from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Output, Unit
 from kerngen.device import MULTIPROCESSORS
 from kerngen.errors import NeedsGpuError
 from kerngen.spec.existing.signature import preamble

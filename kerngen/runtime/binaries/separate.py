@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from kerngen.compiler.cache import build, is_built
-from kerngen.compiler.cuda import Nvcc
+from kerngen.compiler.nvcc import Nvcc
 from kerngen.compiler.symbols import holds_only
 from kerngen.compiler.unit import Binary, Diagnostics, Toolchain
 from kerngen.runtime.binaries.compilation import unit_of

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kerngen.compiler.cuda import find_nvcc
+from kerngen.compiler.nvcc import find_nvcc
 from tests.backends.instructions.harness import DIGESTS, digest, run
 from tests.backends.instructions.snippets import GROUPS
 
