@@ -25,10 +25,11 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import calls, conv, cublas, dot, gemm, histogram, scan, selection, spmv, symm
+        from benchmarks import calls, conv, cublas, dot, gemm, histogram, real, scan, selection, spmv, symm
 
         sections |= {
             **gemm.SECTIONS,
+            **real.SECTIONS,
             "symm": symm.symm,
             "dot": dot.dot,
             "scan": scan.scan,

@@ -121,18 +121,6 @@ def cubes() -> Iterator[Row]:
             yield {"size": size, "variant": selected(a, b, c).variant.name, "ms": ms, "ratio": peer_ms / ms}
 
 
-def guard() -> Iterator[Row]:
-    """Data that the float16 split cannot hold, so that the guard hands results back."""
-    for dtype in torch.complex64, torch.float32:
-        a, b, c = operands(CUBE, dtype=dtype)
-        yield {"data": "triangular"} | compare(a.T.triu().T, b.T.triu().T, c)
-        for shape in CUBE, (1024, 1024, 1024), (128, 128, 65536):
-            a, b, c = operands(shape, dtype=dtype)
-            along_k = torch.exp2(torch.randint(-30, 31, (shape[2],), device="cuda").float())
-            row = {"data": "all flagged"} | compare(a.mul_(along_k), b.div_(along_k[:, None]), c)
-            yield against(0.6, row) if shape == CUBE else row
-
-
 def memory() -> Iterator[Row]:
     from cuda.bindings import driver
 
@@ -164,4 +152,4 @@ def memory() -> Iterator[Row]:
     yield {"variant": selected(a, b, c).variant.name, "calls": 10_000} | growth
 
 
-SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, cubes, guard, memory)}
+SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, cubes, memory)}

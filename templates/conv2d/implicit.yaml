@@ -1,4 +1,4 @@
-extends: lib/tiled.yaml
+extends: lib/repair.yaml
 summary: The guarded product on tensor cores, whose producers gather the windows from the image.
 template: conv2d/implicit.cu.j2
 specialise:
@@ -21,9 +21,6 @@ derived:
   # As many as are of use, and fit beside the maps' facts. L1 needs what is left.
   stages: min(producers + 2, (227 * 1024 - 128 * (width + 1)) // (136 * round_up(height + halo, 8) + 128 * shifts * width))
   cluster: 1
-  # Results that the guard flags are redone by the tiled product, at this tile.
-  tile: min(width, 64)
-  few: patch * patch // 128
 constraints:
   the split product is for single precision: dtype == float32
   a tile has 16, 32, 64 or 128 maps: width in (16, 32, 64, 128)
@@ -60,7 +57,8 @@ scratch:
   map_facts: {type: float32, shape: [tiles_across, width, 4]}
   ready: {type: int32, shape: [blocks, 8]}
   handed: {type: float32, shape: [blocks if share else 0, width // 2 + 4, 256]}
-  marks: {type: uint8, shape: [tiles, 8]}
+  backlog: {type: uint32, shape: [2 + 2 * tiles]}
+  flags: {type: "[uint8, uint16, uint32, uint64][ceil_log2(width) - 4]", shape: [tiles, 256]}
   set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
 kernels:
   pack:
@@ -68,34 +66,27 @@ kernels:
     block: 256
     grid: tiles_across * width if tiles else 0
     shared:
-      found: {type: uint32, shape: [2]}
+      found: {type: uint64, shape: [2]}
   multiply:
     args: [auto: int32, channel_step: int32, row_step: int32, tiles_across, group_tiles]
     block: 128 * producers + 256
     min_blocks: 1
     grid: blocks
     shared:
-      staged_a: {type: uint16, shape: [stages, 1, "round_up(height + halo, 8)", 2 * panel], align: 1024}
+      staged_a: {type: uint16, shape: [stages, "round_up(height + halo, 8)", 2 * panel], align: 1024}
       staged_b: {type: uint16, shape: [stages, shifts, width, 2 * panel], align: 1024}
-      warp_maps: {type: float32, shape: [8, width, 4]}
-      scales: {type: float32, shape: [stages, height + halo, 2]}
-      filled: {type: uint64, shape: [stages]}
-      drained: {type: uint64, shape: [stages]}
-      turn: {type: uint64, shape: [2]}
+      warp_maps: {type: float32, shape: [8, width, 4], align: 16}
+      scales: {type: float32, shape: [stages, height + halo, 2], align: 8}
+      barriers: {type: uint64, shape: [2 * stages + 2]}
   repair:
     args: [auto: int32, channel_step: int32, row_step: int32, tiles_across, group_tiles]
-    block: threads
-    min_blocks: 512 // threads
-    grid: min(tiles, 512 // threads * device.multiprocessors)
+    block: 256
+    min_blocks: 1
+    grid: blocks
     shared:
-      slab_a: {type: dtype, shape: slab}
-      slab_b: {type: dtype, shape: slab}
+      slabs: {type: uint32, shape: slab_words, align: 1024}
+      repair_state: {type: uint64, shape: [state_words]}
       tile_windows: {type: int64, shape: [height, 2]}
-      tile_results: {type: int64, shape: [height]}
-      own_marks: {type: uint64, shape: [threads]}
-      found: {type: int32, shape: [few]}
-      count: {type: int32, shape: []}
-      warp_sums: {type: float64, shape: [threads // 32]}
 check:
   edges: [batch]
   problems:

@@ -1,4 +1,4 @@
-extends: lib/tiled.yaml
+extends: lib/repair.yaml
 summary: Three float16 tensor-core products, guarded so that they are as accurate as float32.
 template: gemm/split.cu.j2
 pinned_only: spare_bytes < 0
@@ -11,8 +11,11 @@ derived:
   parts: 2 if dtype.is_complex else 1
   panel: 32 # of k, in one stage
   segment: 128 # panels
-  # Results that the guard flags are redone by the tiled product, at this tile.
-  tile: height * width // 128
+  tile: height * width // 128 # the columns of a warpgroup
+  texture: false
+  full_tile: false
+  load_width: 1
+  index_bits: 64
 constraints:
   the split product is for single precision: dtype.real == float32
   a tile has 64 or 128 rows, and 64, 128 or 256 columns: height in (64, 128) and width in (64, 128, 256)
@@ -29,13 +32,11 @@ let:
   rows: tiles_down * height
   lines: rows + tiles_across * width if tiles else 0
   panels: ceil_div(k, panel)
-  patches_down: ceil_div(m, patch)
-  patches: patches_down * ceil_div(n, patch)
   # Scratch may take 2.5 times the operands, and a bit for each result.
   spare_bytes: >
-    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 3)
+    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 11)
                   - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
-    - (patches * patch * patch - m * n) // 8 - 4096
+    - (tiles * (height * width + 64) - m * n) // 8 - 4096
   # Enough slices to fill the GPU, while each repays the two further launches.
   # If one wave of blocks would leave much of it idle and k is long, they fill four.
   one_wave: max(device.multiprocessors // max(tiles, 1), 1)
@@ -53,27 +54,32 @@ let:
   stretch: panels if pack_ways > 1 else 8 // parts
   stretches: max(ceil_div(panels, stretch), 1)
   strips: lines // 64 * pack_ways * stretches
+  # Where one more launch costs under 1%, samples show whether the float16 products are worth making.
+  probes: 128 if slices == 1 and m * n * k * parts * parts >= 2**35 else 0
 accepts:
-  tile and panel counts are 32-bit: max(patches, panels) < 2**30
+  counts of tiles and of terms are 32-bit: max(tiles, k) < 2**30
 scratch:
   peaks: {type: uint32, shape: [lines if stretches > 1 else 0, parts], zero: true}
-  ranges: {type: uint32, shape: [lines, 2, parts]}
-  flags: {type: uint64, shape: [patches, patch * patch // 64]}
+  surveys: {type: uint64, shape: [lines, 2 + 3 * parts]}
+  backlog: {type: uint32, shape: [2 + 2 * tiles]}
+  flags: {type: uint64 if tile == 128 else uint32, shape: [tiles, 256]}
+  votes: {type: int32, shape: []}
   packed: {type: uint16, shape: [lines, panels, parts, 2 * panel]}
   set_aside: {type: dtype, shape: [blocks if slice_panels > segment else 0, height, width]}
   partials: {type: dtype, shape: [slices if slices > 1 else 0, n, m]}
 kernels:
   measure: &measure
     when: stretches > 1
-    args: [auto, pack_ways: int32]
+    args: &counts [auto: int32, rows: int64]
     block: 256
     min_blocks: 4
     grid: strips
     shared:
-      found: {type: uint32, shape: [2, parts, 64]}
+      found: {type: uint32, shape: [parts, 64]}
   pack: {<<: *measure, when: true}
+  probe: {args: *counts, block: 32, grid: probes}
   multiply:
-    args: [auto: int32, rows: int64, patches_down: int64]
+    args: *counts
     block: 384
     min_blocks: 1
     cluster: cluster
@@ -81,26 +87,23 @@ kernels:
     shared:
       staged_a: {type: uint16, shape: [stages, parts, height, 2 * panel], align: 1024}
       staged_b: {type: uint16, shape: [stages, parts, width, 2 * panel], align: 1024}
-      warp_risks: {type: float32, shape: [8, 16 + tile, 2 + 2 * parts]}
-      filled: {type: uint64, shape: [stages]}
-      drained: {type: uint64, shape: [stages]}
-      turn: {type: uint64, shape: [2]}
+      group_lines: {type: float32, shape: [2, 64 + tile, 4 + 4 * parts], align: 16}
+      barriers: {type: uint64, shape: [2 * stages + 2]}
   gather: &gather
     when: slices > 1
-    args: auto
+    args: *counts
     block: 256
     grid: ceil_div(m * n * gather_ways, 256)
     shared:
       way_sums: {type: complex128 if dtype.is_complex else float64, shape: [256]}
   repair:
-    args: auto
-    block: threads
-    grid: [patches, slices]
+    args: *counts
+    block: 256
+    min_blocks: 1
+    grid: blocks
     shared:
-      slab_a: {type: dtype, shape: slab}
-      slab_b: {type: dtype, shape: slab}
-      words: {type: uint64, shape: [threads]}
-      warp_sums: {type: complex128 if dtype.is_complex else float64, shape: [threads // 32]}
+      slabs: {type: uint32, shape: slab_words, align: 1024}
+      repair_state: {type: uint64, shape: [state_words]}
   regather: *gather
 check:
   problems:
