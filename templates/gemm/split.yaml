@@ -34,7 +34,7 @@ let:
   panels: ceil_div(k, panel)
   # Scratch may take 2.5 times the operands, and a bit for each result.
   spare_bytes: >
-    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 11)
+    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 17)
                   - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
     - (tiles * (height * width + 64) - m * n) // 8 - 4096
   # Enough slices to fill the GPU, while each repays the two further launches.
@@ -60,7 +60,7 @@ accepts:
   counts of tiles and of terms are 32-bit: max(tiles, k) < 2**30
 scratch:
   peaks: {type: uint32, shape: [lines if stretches > 1 else 0, parts], zero: true}
-  surveys: {type: uint64, shape: [lines, 2 + 3 * parts]}
+  surveys: {type: uint64, shape: [lines, 4 + 4 * parts]}
   backlog: {type: uint32, shape: [2 + 2 * tiles]}
   flags: {type: uint64 if tile == 128 else uint32, shape: [tiles, 256]}
   votes: {type: int32, shape: []}
@@ -77,7 +77,12 @@ kernels:
     shared:
       found: {type: uint32, shape: [parts, 64]}
   pack: {<<: *measure, when: true}
-  probe: {args: *counts, block: 32, grid: probes}
+  probe:
+    args: *counts
+    block: 512
+    grid: probes
+    shared:
+      warp_sums: {type: complex128 if dtype.is_complex else float64, shape: [16]}
   multiply:
     args: *counts
     block: 384
@@ -87,7 +92,7 @@ kernels:
     shared:
       staged_a: {type: uint16, shape: [stages, parts, height, 2 * panel], align: 1024}
       staged_b: {type: uint16, shape: [stages, parts, width, 2 * panel], align: 1024}
-      group_lines: {type: float32, shape: [2, 64 + tile, 4 + 4 * parts], align: 16}
+      group_lines: {type: float32, shape: [2, 64 + tile, 8 + 4 * parts], align: 16}
       barriers: {type: uint64, shape: [2 * stages + 2]}
   gather: &gather
     when: slices > 1
