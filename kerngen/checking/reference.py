@@ -17,6 +17,7 @@ from kerngen.checking.verdict import CheckError
 from kerngen.errors import ArgumentError
 from kerngen.runtime.functions import Function, Functions
 from kerngen.spec.document import Node
+from kerngen.spec.family import Check
 from kerngen.spec.variant import Variant
 
 _functions = Functions(CheckError)
@@ -28,8 +29,20 @@ def named_parameters(node: Node) -> list[str]:
     return list(_parameters(node))
 
 
-def is_heeded(node: Node, name: str) -> bool:
-    """Whether the function takes this argument, other than to ignore it as `**_`."""
+def references_of(check: Check) -> list[Node]:
+    """The reference, if there is one, and then the base family's, if it takes that one's `result`."""
+    if check.reference and check.base_reference and "result" in _parameters(check.reference):
+        return [check.reference, check.base_reference]
+    return [check.reference] if check.reference else []
+
+
+def is_heeded(check: Check, name: str) -> bool:
+    """Whether the expected outputs may depend on this argument."""
+    return not check.reference or any(_takes(node, name) for node in references_of(check))
+
+
+def _takes(node: Node, name: str) -> bool:
+    """Other than to ignore it as `**_`."""
     parameters = _parameters(node)
     rests = (each.name for each in parameters.values() if each.kind is each.VAR_KEYWORD)
     return name in parameters or any(not rest.startswith("_") for rest in rests)
@@ -44,6 +57,10 @@ def expected_outputs(
     roles, shapes = variant.definition.array_roles, shapes_of(variant, arguments)
     outputs = [name for name, role in roles.items() if role != "in"]
     is_strict &= any(variant.interface.arrays[name].dtype.is_integer for name in outputs)
+    for base in references_of(variant.algorithm.check)[1:]:
+        result = call_function(base, variant, arguments)
+        is_one = isinstance(result, Mapping) and len(result) == 1
+        arguments = {**arguments, "result": next(iter(result.values())) if is_one else result}
     answer = call_function(node, variant, arguments, is_strict=is_strict)
     is_array = isinstance(answer, np.generic | int | float | complex) or hasattr(answer, "__dlpack__")
     if len(outputs) == 1 and is_array:

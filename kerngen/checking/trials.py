@@ -67,7 +67,7 @@ class Trials:
         rig, reference = self._rig, variant.algorithm.check.reference
         runner = Runner(rig, variant, rig.load(variant))
         import_functions(variant, rig.announce)
-        heeded = partial(is_heeded, reference) if reference else lambda name: True
+        heeded = partial(is_heeded, variant.algorithm.check)
         problems = CheckProblems(variant, rig.context.device, rig.seed, sizes, heeded)
         for problem in more:
             problems.add(problem)

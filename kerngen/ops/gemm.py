@@ -4,7 +4,7 @@ from typing import Any
 
 from kerngen import ArgumentError, ArrayPart, Recorder, operation
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
-from kerngen.ops.matrices import is_row_major, read_letter, require_matrices
+from kerngen.ops.matrices import is_row_major, may_transpose, read_letter, require_matrices
 
 _OPS = {"N": "plain", "T": "transposed", "C": "conjugated"}
 
@@ -35,10 +35,11 @@ def gemm(
         _applied("op_b", op_b, b),
     )
     shape = _result_shape(left, right, c)
-    result = c = c or recorder.empty(shape, a.dtype, "F" if "trans_a" in pins else "C")
+    may_swap = may_transpose(recorder, "gemm")
+    result = c = c or recorder.empty(shape, a.dtype, "C" if may_swap and "trans_a" not in pins else "F")
 
     # The kernels are column-major, and a row-major C is the column-major C^T = B^T A^T.
-    if is_row_major(result):
+    if may_swap and is_row_major(result):
         left, right, result = right.T, left.T, result.T
     left, right = _stored("a", left, pins), _stored("b", right, pins)
     recorder.call("gemm", alpha=alpha, a=left, b=right, beta=beta, c=result, **pins)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kerngen import ArgumentError, ArrayPart
+from kerngen import ArgumentError, ArrayPart, Recorder
 
 
 def require_matrices(beta: complex, c: ArrayPart | None, **others: ArrayPart) -> None:
@@ -19,6 +19,14 @@ def read_letter(name: str, letter: Any, meanings: Mapping[str, str]) -> str:
         *others, last = (f'"{each}"' for each in meanings)
         raise ArgumentError(f"{name} must be {', '.join(others)} or {last}, not {letter!r}.")
     return meanings[letter.upper()]
+
+
+def may_transpose(recorder: Recorder, name: str) -> bool:
+    """Whether the family can be asked for C^T in place of C. An epilogue would have `row` for `column`."""
+    family = recorder.matrix.family(name)
+    if family.array_roles.get("c") == "in":
+        raise ArgumentError(f"This registry's {name} stores nothing in c. Use registry.call('{name}', ...).")
+    return not family.has_epilogue
 
 
 def is_row_major(matrix: ArrayPart) -> bool:

@@ -40,6 +40,19 @@ def macros_read(macros: Iterable[AutoMacro], names: Container[str]) -> dict[str,
     return found
 
 
+class Epilogue(NamedTuple):
+    """A family's lines of C, for an algorithm that has a place for them."""
+
+    text: Node
+    names: tuple[str, ...]  # the arguments, strides, `let` values and scratch that they see
+    hidden: frozenset[str]  # those of them that the template was not written for, and does not see
+
+
+def as_given(name: str) -> str:
+    """The variable through which an epilogue gets this. No declared name starts with an underscore."""
+    return f"_given_{name}"
+
+
 class SamplingDeclaration(NamedTuple):
     """Of a 2-D texture."""
 

@@ -63,6 +63,7 @@ class Node:
     size: int = 1
     height: int = 0
     is_quoted: bool = False
+    text_line: int = 0  # on which a scalar's text starts, or 0 if YAML folds its lines
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kerngen.errors import VariantError, suggest
 from kerngen.spec.batch import Batch
-from kerngen.spec.declared import ArrayDeclaration, AutoMacro, KernelDeclaration, Role
+from kerngen.spec.declared import ArrayDeclaration, AutoMacro, Epilogue, KernelDeclaration, Role
 from kerngen.spec.document import Node, Place
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.flags import Flag, Value, distinct, read_size, spell
@@ -35,6 +35,7 @@ class Check:
     """`reference`, `inputs` and `compare` name Python functions, which only a sweep imports."""
 
     reference: Node | None
+    base_reference: Node | None  # gives `reference` the result that an epilogue starts from
     inputs: Node | None
     compare: Node | None
     problems: tuple[ListedProblem, ...]
@@ -46,7 +47,8 @@ class Check:
 
     @property
     def functions(self) -> list[Node | None]:
-        return [self.reference, self.inputs, self.compare, *(problem.inputs for problem in self.problems)]
+        makers = [self.inputs, *(problem.inputs for problem in self.problems)]
+        return [self.reference, self.base_reference, self.compare, *makers]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,7 @@ class Algorithm:
     requires: Mapping[str, Expression]
     kernels: Mapping[str, KernelDeclaration]
     plan: Node | None  # names the Python function that gives the steps
+    epilogue: Epilogue | None
     check: Check
     flops: Expression | None
 
@@ -155,6 +158,10 @@ class Family:
     def specialised(self) -> tuple[str, ...]:
         """The sizes that any of its algorithms fixes."""
         return tuple(dict.fromkeys(name for each in self.algorithms for name in each.specialisation.sizes))
+
+    @property
+    def has_epilogue(self) -> bool:
+        return any(algorithm.epilogue for algorithm in self.algorithms)
 
     @property
     def scalars(self) -> Mapping[str, Expression]:

@@ -6,7 +6,7 @@ The emitted source and the host's argument packing both come from here, so they 
 import math
 import struct
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kerngen.device import MAX_BLOCK, MAX_STATIC_SHARED, MAX_THREADS
@@ -69,8 +69,12 @@ class Entry:
 
     def taking(self, used: Collection[str]) -> tuple[Parameter | Struct, ...]:
         """The arguments, for a body that uses these names."""
-        unused = self.declaration.inferred.difference(used)
-        return tuple(each for each in self.offered if isinstance(each, Struct) or each.name not in unused)
+        inferred = self.declaration.inferred
+        return tuple(
+            each
+            for each in self.offered
+            if isinstance(each, Struct) or each.name not in inferred or each.variable in used
+        )
 
     @cached_property
     def arguments(self) -> tuple[Parameter | Struct, ...]:
@@ -145,6 +149,8 @@ def resolve_interface(
         )
         if array.texture:
             parameters[key] = Parameter(key, "object" if array.starts_texture else "texture", array.dtype)
+    for key in algorithm.epilogue.hidden if algorithm.epilogue else ():
+        parameters[key] = replace(parameters[key], is_hidden=True)
 
     fixed = {} if is_existing else {parameters[key]: scope[key] for key in algorithm.specialisation.sizes}
     dropped = {key for key, array in arrays.items() if array.constant} | {size.name for size in fixed}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from kerngen.spec.declared import Argument, Group
+from kerngen.spec.declared import Argument, Group, as_given
 from kerngen.spec.dtypes import DTYPES, DType
 from kerngen.spec.expression import Expression, Scope, name_alone
 
@@ -22,6 +22,12 @@ class Parameter:
     may_alias: bool = False
     is_table: bool = False  # it points to the addresses of an array's items along its first axis
     value: Expression | None = field(default=None, compare=False)  # if it is worked out for each launch
+    is_hidden: bool = False  # from the template's own code, since only an epilogue uses it
+
+    @property
+    def variable(self) -> str:
+        """Its name in C."""
+        return as_given(self.name) if self.is_hidden else self.name
 
     @cached_property
     def key(self) -> str:
@@ -44,7 +50,7 @@ class Parameter:
 
     @property
     def declared(self) -> str:
-        return f"{self.c_type} {self.name if self.name.isidentifier() else f'/* {self.name} */'}"
+        return f"{self.c_type} {self.variable if self.name.isidentifier() else f'/* {self.name} */'}"
 
     @property
     def code(self) -> str:
@@ -136,8 +142,8 @@ class Resolver:
         if dtype is None or dtype == usual.dtype:
             return usual
         if dtype.is_integer and item.name not in self.own_types:
-            return Parameter(item.name, "scalar", dtype)
-        return Parameter(item.name, "scalar", dtype, value=name_alone(item.name, item.place))
+            return replace(usual, dtype=dtype)
+        return replace(usual, dtype=dtype, value=name_alone(item.name, item.place))
 
     def _usual_type(self, value: Expression) -> DType:
         kind = type(value.number(self.scope)) if value.names <= self.scope.keys() else int

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kerngen.errors import MatrixError, suggest
+from kerngen.spec.declared import Epilogue
 from kerngen.spec.diagnostics.traps import unmarked
 from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
@@ -26,6 +27,7 @@ from kerngen.spec.rendering.declarations import (
     kernel_definition,
     tidy,
 )
+from kerngen.spec.rendering.epilogues import OPENING, epilogue_block
 
 if TYPE_CHECKING:
     from kerngen.spec.rendering.environment import Environment
@@ -42,6 +44,7 @@ class Subject:
     template: Node
     scope: Scope
     interface: Interface
+    epilogue: "tuple[Renderer, Epilogue] | None"  # with the renderer of the file that has it
 
     @property
     def header(self) -> str:
@@ -57,6 +60,7 @@ class _Helpers:
     def __init__(self, interface: Interface) -> None:
         self.interface = interface
         self.emitted: list[str] = []
+        self.has_emitted_epilogue = False
 
     def kernel(self, name: str, caller: Callable[[], str] | None = None) -> str:
         if caller is None:
@@ -68,7 +72,9 @@ class _Helpers:
         if name in self.emitted:
             raise ValueError(f"kernel '{name}' is emitted twice")
         self.emitted.append(name)
-        return kernel_definition(self.interface.entries[name], self.interface.arrays, caller())
+        has_epilogue = OPENING in (body := caller())
+        self.has_emitted_epilogue |= has_epilogue
+        return kernel_definition(self.interface.entries[name], self.interface, body, has_epilogue)
 
     def load(self, array: str, index: Any) -> str:
         is_texture = self._parameter(array, self.interface.arrays).kind == "texture"
@@ -124,6 +130,18 @@ class Renderer:
     def source(self, subject: Subject) -> str:
         return tidy(_render(self._environment, subject))
 
+    def epilogue(self, epilogue: Epilogue, context: Scope, subject: Subject, traced: bool) -> str:
+        from kerngen.spec.rendering.environment import Environment
+
+        environment = Environment(self.folders, traced=True) if traced else self._environment
+        text, place = epilogue.text, epilogue.text.place
+        with _reported(environment, place, context, subject):
+            template = environment.excerpt(text.value, self.folder / place.file.name, text.text_line or place.line)
+            lines = template.render(context)
+            if not traced:
+                environment.finder.guard.check(lines)
+        return epilogue_block(unmarked(lines), epilogue, subject.interface, subject.scope)
+
     def origin(self, subject: Subject, line: int) -> Place | None:
         from kerngen.spec.rendering.environment import Environment
 
@@ -142,6 +160,12 @@ def _render(environment: "Environment", subject: Subject) -> str:
     helpers = _Helpers(subject.interface)
     functions = {"kernel": helpers.kernel, "load": helpers.load, "type_of": helpers.type_of}
     context = {**subject.scope, **functions, "variant": subject.name}
+    block = ""
+    if subject.epilogue:
+        renderer, epilogue = subject.epilogue
+        block = renderer.epilogue(epilogue, context, subject, environment.traced)
+    # A flag or a value may take the first name, but not the second.
+    context = dict.fromkeys(["epilogue", "_epilogue"], lambda: block) | context
     with _reported(environment, subject.template.place, context, subject):
         body = environment.get_template(subject.template.value).render(context)
         if not environment.traced:
@@ -161,6 +185,11 @@ def _render(environment: "Environment", subject: Subject) -> str:
         if name not in helpers.emitted:
             advice = f'Add {{% call kernel("{name}") %}} ... {{% endcall %}} to it.'
             raise subject.template.place.error(f"{subject.template.value} emits no kernel '{name}'. {advice}")
+    if block and not helpers.has_emitted_epilogue:
+        raise subject.template.place.error(
+            f"{subject.template.value} is declared to take an epilogue, but emits it in no kernel of "
+            f"{subject.name}. Put {{{{ epilogue() }}}} in a kernel's body, or remove 'takes_epilogue'."
+        )
 
     return "\n".join([subject.header, unmarked(types), body])
 

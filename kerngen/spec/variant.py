@@ -243,8 +243,11 @@ class Variant:
 
     def _subject(self) -> Subject:
         summaries = self.definition.summary, self.algorithm.summary
-        template = self.algorithm.template
-        return Subject(self.name, summaries, self.params, self.options, template, self.scope, self.interface)
+        template, epilogue = self.algorithm.template, self.algorithm.epilogue
+        lines = (self.renderer.beside(epilogue.text), epilogue) if epilogue else None
+        return Subject(
+            self.name, summaries, self.params, self.options, template, self.scope, self.interface, lines
+        )
 
     def _lazy_scope(self) -> _LazyScope:
         scope = _LazyScope(self.params)

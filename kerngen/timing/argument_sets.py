@@ -11,7 +11,7 @@ from kerngen.checking.data import draw_scalars
 from kerngen.checking.expectation import Arrays, Expectation
 from kerngen.checking.layouts import shapes_of
 from kerngen.checking.problem import CheckProblem
-from kerngen.checking.reference import expected_outputs, named_parameters
+from kerngen.checking.reference import expected_outputs, named_parameters, references_of
 from kerngen.checking.tolerance import relative_tolerance
 from kerngen.device import Device
 from kerngen.runtime.call import Problem
@@ -38,10 +38,10 @@ class ArgumentSet:
             self.before_reference()
             return expected_outputs(variant, arguments)
 
-        reference, node = variant.algorithm.check.reference, variant.algorithm.check.compare
-        assert reference
+        references, node = references_of(variant.algorithm.check), variant.algorithm.check.compare
+        assert references
         tolerance = relative_tolerance(variant, self.problem.device, self.arguments)
-        functions = list(filter(None, [reference, node]))
+        functions = list(filter(None, [*references, node]))
         taken = [variant.params.get(name) for each in functions for name in named_parameters(each)]
         key = *((each.place.file, each.value) for each in functions), *taken, tolerance
         if key not in self._expectations:

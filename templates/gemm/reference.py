@@ -11,7 +11,7 @@ def reference(
     a: NDArray[Any],
     b: NDArray[Any],
     beta: complex,
-    c: NDArray[Any],
+    c: NDArray[Any] | None,
     trans_a: bool,
     trans_b: bool,
     conj_a: bool,
@@ -28,11 +28,11 @@ def reference(
 
 
 def unread_as_nan(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any]
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None
 ) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep, with NaN in whatever a zero scalar says does not count."""
     unread = ({"a": a, "b": b} if alpha == 0 else {}) | ({"c": c} if beta == 0 else {})
-    return {name: array * np.nan for name, array in unread.items()}
+    return {name: array * np.nan for name, array in unread.items() if array is not None}
 
 
 def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
@@ -43,7 +43,7 @@ def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool
 
 
 def symm_reference(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any], side: str, uplo: str
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None, side: str, uplo: str
 ) -> dict[str, NDArray[Any]]:
     """What the symm family computes, in double precision."""
     whole = np.where(_triangle(a, uplo), a, a.T)
@@ -52,7 +52,7 @@ def symm_reference(
 
 
 def symm_unread_as_nan(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any], uplo: str
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None, uplo: str
 ) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep, with NaN in the other triangle and in whatever a zero scalar rules out."""
     a[~_triangle(a, uplo)] = np.nan
@@ -74,11 +74,11 @@ def _triangle(a: NDArray[Any], uplo: str) -> NDArray[np.bool_]:
 
 
 def _scaled_product(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any]
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None
 ) -> dict[str, NDArray[Any]]:
     """alpha a b + beta c in double precision. What a zero scalar multiplies does not count."""
-    wide = np.result_type(c, np.float64)
-    result = np.zeros(c.shape, wide) if beta == 0 else np.multiply(c, beta, dtype=wide)
+    wide = np.result_type(a, np.float64)
+    result = np.zeros((len(a), b.shape[1]), wide) if beta == 0 or c is None else np.multiply(c, beta, dtype=wide)
     if alpha != 0 and a.size:
         result += np.multiply(a, alpha, dtype=wide) @ b.astype(wide)
     return {"c": result}

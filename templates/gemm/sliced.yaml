@@ -1,6 +1,7 @@
 extends: gemm/tiled.yaml
 summary: The tiled product over slices of k, for results with too few tiles to fill the GPU.
 template: gemm/sliced.cu.j2
+takes_epilogue: true
 pinned_only: slices == 1 or k < 256 # or the second launch costs more than it saves
 tunables:
   square: [32, 16, 64]

@@ -1,6 +1,7 @@
 extends: lib/tiled.yaml
 summary: Three float16 tensor-core products, guarded so that they are as accurate as float32.
 template: gemm/split.cu.j2
+takes_epilogue: true
 pinned_only: spare_bytes < 0
 tunables:
   height: {values: [128, 64], default: 128}

@@ -2,6 +2,7 @@
 extends: lib/tiled.yaml
 summary: Plain fused multiply-adds on tiles staged in shared memory.
 template: gemm/tiled.cu.j2
+takes_epilogue: true
 constraints:
   a tile is one patch or four: tile >= 4 and tile in (patch, 2 * patch)
   threads share a patch and its loads evenly: >

@@ -58,6 +58,7 @@ def _whole(name: str, expression: Expression, value: Any, scope: Scope) -> int:
     if isinstance(value, float):
         raise expression.place.error(
             f"'{expression.text}' must be a whole number, not {value!r}. Divide with // or ceil_div, "
-            f"or list it in the kernel's 'args' with a type, as '{name}: float32'."
+            f"or list it in the kernel's 'args' with a type, as '{name}: float32'. "
+            "For an epilogue, declare it under 'args' instead, with its value under 'defaults'."
         )
     return expression.whole(value, scope)

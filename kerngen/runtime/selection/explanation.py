@@ -30,7 +30,7 @@ class Explanation:
     variant: Variant
     rule: Rule
     reason: str
-    notes: tuple[str, ...]  # on the records that were passed over
+    notes: tuple[str, ...]  # on the records and algorithms that were passed over
     rivals: Mapping[str, str]  # why each lost, by name
     is_complete: bool  # or there are more rivals than these
 
@@ -61,6 +61,9 @@ def explain(selector: Selector, query: Query) -> Explanation:
         if not choice.variant.tunables.items() >= choice.record.ranking[0].tunables.items():
             reason += " Those that were faster there are passed over, as below."
     notes = () if choice.rule == "pin" else tuple(_notes(selector, query, choice))
+    if query.family.has_epilogue:
+        unfit = [each.name for each in query.family.algorithms if not each.epilogue]
+        notes += tuple(f"The algorithm {name} is ruled out: it has no place for the epilogue." for name in unfit)
     return Explanation(choice.variant, choice.rule, reason, notes, reasons, len(rivals) <= MAX_RIVALS)
 
 

@@ -73,16 +73,26 @@ class Selector:
 
     def for_step(self, step: Delegation) -> "Selector":
         """That of this matrix, or of the file that names the plan, or of the built-ins."""
-        known: list[str] = []
-        for file in self.matrix.file, step.origin.place.matrix_file, builtin_folder() / "variants.yaml":
-            if file != self.matrix.file and file not in self._others:
-                matrix = load(file)
-                self._others[file] = Selector(matrix, self.loader, list, partial(shipped_records, matrix))
-            selector = self._others.get(file, self)
-            if step.family in selector.matrix.families:
-                return selector
-            known += selector.matrix.families
-        raise step_error(step.origin, f"the unknown family '{step.family}'", suggest(step.family, known))
+        holders = (each for each in self._within_reach(step) if step.family in each.matrix.families)
+        if (selector := next(holders, None)) is None:
+            known = [name for each in self._within_reach(step) for name in each.matrix.families]
+            raise step_error(step.origin, f"the unknown family '{step.family}'", suggest(step.family, known))
+        # A plan that was written for the family behind it would get other results.
+        if selector.matrix.family(step.family).has_epilogue and (other := next(holders, None)):
+            advice = f"It hides the one in {other.matrix.file}, which the plan may mean. Give it another name."
+            raise step_error(step.origin, f"a call of {step.family}, which has an epilogue", advice)
+        return selector
+
+    def _within_reach(self, step: Delegation) -> Iterator["Selector"]:
+        yield self
+        seen = {self.matrix.path.resolve()}
+        for file in step.origin.place.matrix_file, builtin_folder() / "variants.yaml":
+            if file != self.matrix.file and file.resolve() not in seen:
+                seen.add(file.resolve())
+                if file not in self._others:
+                    matrix = load(file)
+                    self._others[file] = Selector(matrix, self.loader, list, partial(shipped_records, matrix))
+                yield self._others[file]
 
     def query(self, family: Family, pins: Mapping[str, Value], problem: Problem) -> Query:
         return read_query(self.matrix, family, pins, problem)

@@ -52,4 +52,4 @@ def _packed(node: Node) -> tuple[Any, ...]:
         value = {key: _packed(child) for key, child in value.items()}
     elif isinstance(value, list):
         value = list(map(_packed, value))
-    return value, node.place.line, node.size, node.height, node.is_quoted
+    return value, node.place.line, node.size, node.height, node.is_quoted, node.text_line

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from kerngen.spec.document import MAX_VALUES, Node
+from kerngen.spec.reading.epilogues import without_claim, without_reference
 from kerngen.spec.reading.flags import listed_values, size_groups
 from kerngen.spec.reading.sources import define_entries
 
@@ -44,6 +45,8 @@ def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
     """A base that has no algorithms and runs by itself becomes one of the child's, under its old names."""
     own = child.entries()
     del own["extends"]
+    if "epilogue" in own:
+        base = without_reference(base)
 
     # A flag is changed wherever the base has it, which may be in its algorithms.
     for section in "axes", "tunables":
@@ -70,7 +73,7 @@ def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
 
 
 def _merge(base: Node, child: Node) -> Node:
-    entries = base.entries()
+    entries = without_claim(base, child).entries()
     if "template" in child.value or "source" in child.value:
         replaced = ["template", "source", *(["kernels", "plan"] if "kernels" in child.value else [])]
         entries = {key: node for key, node in entries.items() if key not in replaced}

@@ -9,6 +9,7 @@ from kerngen.errors import MatrixError, suggest
 from kerngen.spec.diagnostics.slips import warn_of_values
 from kerngen.spec.document import Node, Place, builtin_folder, is_builtin
 from kerngen.spec.reading.checked import Kind, read_checked
+from kerngen.spec.reading.epilogues import as_base
 from kerngen.spec.reading.extend import extended_algorithm, extended_family, flags_of
 from kerngen.spec.reading.flags import listed_values
 from kerngen.spec.reading.limits import written_out
@@ -95,7 +96,7 @@ class Families:
             base = self._from_file(kind, extends, trail)
         elif kind == "family":
             found = self._bases[trail.families[-1]] = self._find_family(extends, extends.value, trail)
-            base = self._family(*found, trail)
+            base = as_base(self._family(*found, trail))
         else:
             base = self._named_algorithm(extends, trail)
         written_out(base)
@@ -129,7 +130,7 @@ class Families:
                 "an algorithm extends FAMILY.ALGORITHM, as in gemm.tiled, or a .yaml file."
             )
         if (key := self._find_family(extends, family, trail)) not in self._lenders:
-            self._lenders[key] = self._family(*key, trail)
+            self._lenders[key] = as_base(self._family(*key, trail))
         if name not in (algorithms := self._lenders[key].get("algorithms").entries()):
             raise extends.place.error(f"{key[1]} has no algorithm '{name}'. {suggest(name, algorithms)}")
         return algorithms[name]

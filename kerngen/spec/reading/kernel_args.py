@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeGuard
 
 from kerngen.errors import suggest
-from kerngen.spec.declared import VECTORS, Argument, ArrayDeclaration, Group, flattened
+from kerngen.spec.declared import VECTORS, Argument, ArrayDeclaration, Epilogue, Group, flattened
 from kerngen.spec.document import Node
 from kerngen.spec.expression import Names, is_constant, parse_expression
 
@@ -28,10 +28,16 @@ class Surroundings:
     fixed: Names
     called: Names
     is_existing: bool
+    epilogue: Epilogue | None
+
+    @property
+    def hidden(self) -> frozenset[str]:
+        """The names that only an epilogue sees."""
+        return self.epilogue.hidden if self.epilogue else frozenset()
 
 
 class KernelArgs:
-    """`parameters` are in order, and `inferred` names those that `auto` has added."""
+    """`parameters` are in order, and `inferred` names those that `auto` or an epilogue has added."""
 
     def __init__(self, node: Node, around: Surroundings, shared: Collection[str]) -> None:
         self._around = around
@@ -39,9 +45,8 @@ class KernelArgs:
         self.constants: dict[str, Item] = {}
         self.inferred: frozenset[str] = frozenset()
 
-        items: list[Item] = (
-            [Argument(name, node.place) for name in around.usual] if node.value is None else []
-        )
+        usual = [name for name in around.usual if name not in around.hidden]
+        items: list[Item] = [Argument(name, node.place) for name in usual] if node.value is None else []
         auto = None
         for item in node.elements():
             key = _key_of(item)
@@ -61,6 +66,8 @@ class KernelArgs:
             self._require_names(node)
         if auto:
             self._add_all_others(auto, shared)
+        if around.epilogue:
+            self._add_for_epilogue(around.epilogue)
 
     def _item(self, item: Node) -> Item:
         key, around = _key_of(item), self._around
@@ -152,7 +159,7 @@ class KernelArgs:
         declared = []
         for name in *(name for name in around.usual if name not in scratch), *around.let, *scratch:
             declared += [name, *(around.arrays[name].stride_names if name in around.arrays else [])]
-        others = self.inferred = frozenset(declared).difference(listed, shared, self.constants)
+        others = self.inferred = frozenset(declared).difference(listed, shared, self.constants, around.hidden)
         in_turn = iter(listed.values())
         places = [name for name in declared if name in others or name in listed]
         items = [
@@ -166,6 +173,13 @@ class KernelArgs:
                 for each in items
             ]
         self.parameters = tuple(items)
+
+    def _add_for_epilogue(self, epilogue: Epilogue) -> None:
+        """Whatever the kernel lists, it takes what the lines name, if they are in it."""
+        taken = {*(each.name for each in flattened(self.parameters)), *(self.constants.keys() - epilogue.hidden)}
+        others = [name for name in epilogue.names if name not in taken]
+        self.parameters += tuple(Argument(name, epilogue.text.place) for name in others)
+        self.inferred |= {*others}
 
 
 def _key_of(item: Node) -> str:

@@ -26,7 +26,7 @@ def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclarati
     args = KernelArgs(node.get("args"), around, node.get("shared").entries())
     shared, taken = {}, {*args.constants, *(each.name for each in flattened(args.parameters))}
     for key, array in node.get("shared").entries().items():
-        if key in taken:
+        if key in taken - around.hidden:
             raise array.place.error(f"'{key}' is also an argument of this kernel. Rename one.")
         parts = array.get("type"), array.get("shape"), array.get("align", 16)
         shared[key] = SharedDeclaration(*(parse_expression(part, around.fixed) for part in parts))

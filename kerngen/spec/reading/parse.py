@@ -8,7 +8,7 @@ from dataclasses import replace
 from kerngen.device import Device
 from kerngen.errors import suggest
 from kerngen.spec.batch import Batch
-from kerngen.spec.document import Node
+from kerngen.spec.document import Node, is_builtin
 from kerngen.spec.dtypes import DTYPES, NARROW_FLOATS
 from kerngen.spec.expression import (
     CONSTANTS,
@@ -30,6 +30,7 @@ from kerngen.spec.family import (
 )
 from kerngen.spec.flags import Flag, Value
 from kerngen.spec.reading.arrays import check_in_place, parse_array, parse_scratch
+from kerngen.spec.reading.epilogues import BASE_REFERENCE, NO_PLACE, TAKES, parse_epilogue
 from kerngen.spec.reading.flags import parse_flags, parse_specialisation, size_groups, value_of
 from kerngen.spec.reading.kernel_args import Surroundings
 from kerngen.spec.reading.launches import parse_kernel
@@ -54,6 +55,9 @@ def parse_family(name: str, node: Node) -> Family:
     summary = node.get("summary", "").value
     defaults = _defaults(node.get("defaults"), axes, algorithms[0])
     family = Family(name, node.place, summary, stem, axes, tuple(args), defaults, tuple(algorithms))
+    if node.get("epilogue").value and not family.has_epilogue:
+        advice = f"Extend a family that has, or emit epilogue() in a template and declare '{TAKES}: true'."
+        raise node.get("epilogue").place.error(f"no algorithm of {name} has a place for an epilogue. {advice}")
     limit_combinations(family)
     prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
     return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
@@ -127,7 +131,11 @@ def _values(flags: Mapping[str, Flag]) -> dict[str, tuple[Value, ...]]:
 
 def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algorithm:
     declared = _declared_names(keys)
-    args = keys.entries("args")
+    args, (kind, code) = keys.entries("args"), keys.code()
+    epilogue = parse_epilogue(keys.family, keys.own, args, kind == "source")
+    constraints = keys.entries("constraints")
+    if (text := keys.family.get("epilogue")).value and not epilogue:
+        constraints = {NO_PLACE: Node(False, text.place)} | constraints
     tunables = parse_flags(keys.entries("tunables"))
     groups = [group for holder in (keys.family, keys.own) for group in size_groups(holder.get("specialise"))]
     specialisation = parse_specialisation(groups)
@@ -147,7 +155,6 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     let, called = _in_order(keys.entries("let"), called)
     arrays |= {key: parse_scratch(node, fixed, called) for key, node in keys.entries("scratch").items()}
 
-    kind, code = keys.code()
     headers, code = split_source(code) if kind == "source" else ((), code)
     defines = define_entries(keys.family.get("defines")) | define_entries(keys.own.get("defines"))
     has_defines = any(node.value is not None for node in defines.values())
@@ -157,7 +164,9 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         )
     listed = keys.family.get("args").entries() if kind == "source" else args
     usual = [*listed, *keys.entries("scratch")]
-    around = Surroundings(usual, list(scalars), arrays, strides, list(let), fixed, called, kind == "source")
+    around = Surroundings(
+        usual, list(scalars), arrays, strides, list(let), fixed, called, kind == "source", epilogue
+    )
     kernels = {
         key: parse_kernel(key, node, around) for key, node in keys.required("kernels").entries().items()
     }
@@ -179,7 +188,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         tunables=tunables,
         specialisation=specialisation,
         derived=derived,
-        constraints=_expressions(keys.entries("constraints"), fixed),
+        constraints=_expressions(constraints, fixed),
         scalars=scalars,
         arrays=arrays,
         let=let,
@@ -187,6 +196,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         requires=_expressions(keys.entries("requires"), with_device),
         kernels=kernels,
         plan=keys.optional("plan"),
+        epilogue=epilogue,
         check=_check(keys, list(scalars), with_device),
         flops=parse_optional(keys.family.get("flops"), sized),
     )
@@ -203,6 +213,10 @@ def _declared_names(keys: _Keys) -> list[str]:
     for name, node in named:
         if name in RESERVED or keyword.iskeyword(name):
             raise node.place.error(f"'{name}' is a reserved word. Choose another name.")
+        if name in first and first[name].place.file != node.place.file:
+            # The user's own declaration is the one to blame.
+            ours, theirs = sorted([first[name].place, node.place], key=lambda at: is_builtin(at.matrix_file))
+            raise ours.error(f"'{name}' is also declared at {theirs}. Choose another name.")
         if name in first:
             raise node.place.error(f"'{name}' is also declared on line {first[name].place.line}. Rename one.")
         first[name] = node
@@ -233,6 +247,7 @@ def _check(keys: _Keys, scalars: list[str], names: Names) -> Check:
     return Check(
         edges=tuple(size.value for size in edges) if "edges" in check.value else None,
         reference=current_function(check.entries().get("reference")),
+        base_reference=current_function(check.entries().get(BASE_REFERENCE)),
         inputs=inputs,
         compare=current_function(check.entries().get("compare")),
         problems=tuple(_problem(node, scalars, names, inputs) for node in listed),

@@ -46,6 +46,8 @@ def _explain(root: Node, error: Any) -> MatrixError:
         advice = odd_character(key) or ("Put a space after the colon." if ":" in key else suggest(key, known))
         if key == "families" and node is root:
             advice = "An included file holds one family or algorithm. Or write 'extends: FILE:NAME'."
+        if key == "epilogue" and "takes_epilogue" in known:
+            advice = "It is a key of the family, and holds in every algorithm."
         return node.get(key).place.error(f"unknown key '{key}' in {subject}. {advice}")
     if error.validator == "required":
         missing = next(key for key in error.validator_value if key not in node.value)

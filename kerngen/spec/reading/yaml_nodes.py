@@ -62,6 +62,13 @@ def _is_thousands(first: Any, second: Any) -> bool:
     return bool(is_close and THOUSANDS.fullmatch(f"{first.value},{second.value}"))
 
 
+def _text_line(event: Any) -> int:
+    line: int = event.start_mark.line + 1
+    if event.style == "|":
+        return line + 1
+    return line if event.end_mark.line == event.start_mark.line else 0
+
+
 class _Builder:
     """Builds nodes from the parser's events, so that limits apply before anything grows."""
 
@@ -95,9 +102,8 @@ class _Builder:
             raise place.error("YAML tags ('!...') are not supported. To negate a condition, write 'not'.")
 
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(
-                event.value if event.style else read_scalar(event.value), place, is_quoted=bool(event.style)
-            )
+            value = event.value if event.style else read_scalar(event.value)
+            node = Node(value, place, is_quoted=bool(event.style), text_line=_text_line(event))
         elif isinstance(event, yaml.SequenceStartEvent):
             items = self.sequence(bool(event.flow_style), depth)
             node = self.collection(items, items, place)

@@ -2,10 +2,11 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from kerngen.c_text import without_text
-from kerngen.spec.interface import Array, Entry, SharedArray
+from kerngen.spec.declared import as_given
+from kerngen.spec.interface import Array, Entry, Interface, SharedArray
 from kerngen.spec.parameters import Parameter
 from kerngen.spec.rendering.scopes import free_names
 
@@ -26,7 +27,12 @@ def constant_definitions(arrays: Iterable[Array]) -> str:
     return "".join(f"__constant__ {a.dtype} {a.symbol}[{a.constant}];\n" for a in arrays if a.constant)
 
 
-def kernel_definition(entry: Entry, arrays: Mapping[str, Array], body: str) -> str:
+def kernel_definition(entry: Entry, interface: Interface, body: str, has_epilogue: bool) -> str:
+    free = free_names(ORIGIN_MARK.sub("", body)) if entry.declaration.inferred or has_epilogue else set()
+    seen = {name: each for name, each in interface.parameters.items() if not each.is_hidden}
+    # The body may change these before it comes to the epilogue.
+    copied = [each for name, each in seen.items() if has_epilogue and as_given(name) in free]
+
     bounds = f"{entry.threads}, {entry.min_blocks}" if entry.min_blocks else f"{entry.threads}"
     cluster = f" __cluster_dims__({entry.cluster}, 1, 1)" if entry.cluster > 1 else ""
     variables = {symbol: each for symbol, each in entry.variables.items() if isinstance(each, Parameter)}
@@ -34,9 +40,7 @@ def kernel_definition(entry: Entry, arrays: Mapping[str, Array], body: str) -> s
     lines += [f'extern "C" __global__ void __launch_bounds__({bounds}){cluster}', f"{entry.symbol}("]
 
     row = ""
-    for parameter in entry.taking(
-        free_names(ORIGIN_MARK.sub("", body)) if entry.declaration.inferred else ()
-    ):
+    for parameter in entry.taking(free | {each.name for each in copied}):
         assert isinstance(parameter, Parameter)  # only an existing file has structs
         text = f"{parameter.declared},"
         if row and len(row) + len(text) >= _WIDTH - 4:
@@ -49,16 +53,19 @@ def kernel_definition(entry: Entry, arrays: Mapping[str, Array], body: str) -> s
         align = max(array.align for array in entry.shared)
         lines.append(f"    extern __shared__ __align__({align}) unsigned char shared_memory[];")
     lines += [f"    {_shared(array, dynamic=bool(entry.dynamic_shared_bytes))}" for array in entry.shared]
-    lines += [f"    const auto& {name} = {arrays[name].symbol};" for name in entry.constants]
+    constants = [name for name in entry.constants if name in seen]
+    lines += [f"    const auto& {name} = {interface.arrays[name].symbol};" for name in constants]
     lines += [f"    const auto& {each.removeprefix(f'{entry.symbol}_')} = {each};" for each in variables]
     used = set(re.findall(r"\w+", without_text(body))) if entry.fixed else set()
     fixed = [
         f"    constexpr {size.dtype} {size.name} = {n};"
         for size, n in entry.fixed.items()
-        if size.name in used
+        if size.name in used and size.name in seen
     ]
-    gap = [""] if entry.shared or entry.constants or variables or fixed else []
-    return "\n".join([*lines, *fixed, *gap, body.rstrip(), "}\n"])
+    types = {each.name: each.c_type if each.kind == "scalar" else "auto" for each in copied}
+    copies = [f"    const {kind} {as_given(name)} = {name};" for name, kind in types.items()]
+    gap = [""] if entry.shared or constants or variables or fixed or copies else []
+    return "\n".join([*lines, *fixed, *copies, *gap, body.rstrip(), "}\n"])
 
 
 def parameter_names(source: str, symbol: str) -> list[str]:

@@ -59,6 +59,11 @@ class Environment(ImmutableSandboxedEnvironment):
         )
         self.globals.update(FUNCTIONS | CONSTANTS)
 
+    def excerpt(self, text: str, file: Path, line: int) -> jinja2.Template:
+        """A template that is part of another kind of file, from this line on."""
+        padded = "{# #}\n" * (line - 1) + text.rstrip() + "\n"
+        return self.finder.template(self, padded, file.name, file, self.globals)
+
 
 def _spelt(value: Any) -> Any:
     return spell(value) if isinstance(value, bool) else value
@@ -93,9 +98,18 @@ class _Loader(jinja2.BaseLoader):
     def load(
         self, environment: jinja2.Environment, name: str, globals: MutableMapping[str, Any] | None = None
     ) -> jinja2.Template:
-        file = self.locate(name)
+        return self.template(environment, read_text(file := self.locate(name)), name, file, globals)
+
+    def template(
+        self,
+        environment: jinja2.Environment,
+        text: str,
+        name: str,
+        file: Path,
+        globals: MutableMapping[str, Any] | None,
+    ) -> jinja2.Template:
         self.files.add(str(file))
-        text = self.guard.protect(read_text(file), file)
+        text = self.guard.protect(text, file)
 
         def compiled() -> CodeType:
             tree = _CheckOutput(file).visit(environment.parse(text, name, str(file)))
