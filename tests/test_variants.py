@@ -64,6 +64,13 @@ def test_classic(variant, check):
     check(variant)
 
 
+# tests/ops/test_epilogues.py sweeps one variant on the emulator.
+@pytest.mark.gpu
+@pytest.mark.kerngen(file=EXAMPLES / "dense", cover="pairs")
+def test_dense(variant, check_variant):
+    check_variant(variant, backend="cuda")
+
+
 # Each variant parses CUDA's bfloat16 header. These take every branch of the template.
 @pytest.mark.kerngen("rmsnorm_threads[13]*_loads4_*", file=EXAMPLES / "rmsnorm")
 def test_rmsnorm(variant, check):

@@ -27,7 +27,7 @@ from kerngen.spec.rendering.declarations import (
     kernel_definition,
     tidy,
 )
-from kerngen.spec.rendering.epilogues import OPENING, epilogue_block
+from kerngen.spec.rendering.epilogues import OPENING, Block, epilogue_block
 
 if TYPE_CHECKING:
     from kerngen.spec.rendering.environment import Environment
@@ -130,13 +130,15 @@ class Renderer:
     def source(self, subject: Subject) -> str:
         return tidy(_render(self._environment, subject))
 
-    def epilogue(self, epilogue: Epilogue, context: Scope, subject: Subject, traced: bool) -> str:
+    def epilogue(self, epilogue: Epilogue, context: Scope, subject: Subject, traced: bool) -> Block:
         from kerngen.spec.rendering.environment import Environment
 
         environment = Environment(self.folders, traced=True) if traced else self._environment
         text, place = epilogue.text, epilogue.text.place
         with _reported(environment, place, context, subject):
-            template = environment.excerpt(text.value, self.folder / place.file.name, text.text_line or place.line)
+            template = environment.excerpt(
+                text.value, self.folder / place.file.name, text.text_line or place.line
+            )
             lines = template.render(context)
             if not traced:
                 environment.finder.guard.check(lines)
@@ -160,12 +162,12 @@ def _render(environment: "Environment", subject: Subject) -> str:
     helpers = _Helpers(subject.interface)
     functions = {"kernel": helpers.kernel, "load": helpers.load, "type_of": helpers.type_of}
     context = {**subject.scope, **functions, "variant": subject.name}
-    block = ""
+    block = Block()
     if subject.epilogue:
         renderer, epilogue = subject.epilogue
         block = renderer.epilogue(epilogue, context, subject, environment.traced)
     # A flag or a value may take the first name, but not the second.
-    context = dict.fromkeys(["epilogue", "_epilogue"], lambda: block) | context
+    context = dict.fromkeys(["epilogue", "_epilogue"], block) | context
     with _reported(environment, subject.template.place, context, subject):
         body = environment.get_template(subject.template.value).render(context)
         if not environment.traced:
@@ -185,7 +187,7 @@ def _render(environment: "Environment", subject: Subject) -> str:
         if name not in helpers.emitted:
             advice = f'Add {{% call kernel("{name}") %}} ... {{% endcall %}} to it.'
             raise subject.template.place.error(f"{subject.template.value} emits no kernel '{name}'. {advice}")
-    if block and not helpers.has_emitted_epilogue:
+    if subject.epilogue and not helpers.has_emitted_epilogue:
         raise subject.template.place.error(
             f"{subject.template.value} is declared to take an epilogue, but emits it in no kernel of "
             f"{subject.name}. Put {{{{ epilogue() }}}} in a kernel's body, or remove 'takes_epilogue'."

@@ -11,11 +11,11 @@ def reference(
     a: NDArray[Any],
     b: NDArray[Any],
     beta: complex,
-    c: NDArray[Any] | None,
     trans_a: bool,
     trans_b: bool,
     conj_a: bool,
     conj_b: bool,
+    c: NDArray[Any] | None = None,
     **_: Any,
 ) -> dict[str, NDArray[Any]]:
     """What the gemm family computes, in double precision."""
@@ -28,7 +28,7 @@ def reference(
 
 
 def unread_as_nan(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None = None
 ) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep, with NaN in whatever a zero scalar says does not count."""
     unread = ({"a": a, "b": b} if alpha == 0 else {}) | ({"c": c} if beta == 0 else {})
@@ -43,7 +43,13 @@ def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool
 
 
 def symm_reference(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None, side: str, uplo: str
+    alpha: complex,
+    a: NDArray[Any],
+    b: NDArray[Any],
+    beta: complex,
+    side: str,
+    uplo: str,
+    c: NDArray[Any] | None = None,
 ) -> dict[str, NDArray[Any]]:
     """What the symm family computes, in double precision."""
     whole = np.where(_triangle(a, uplo), a, a.T)
@@ -52,7 +58,7 @@ def symm_reference(
 
 
 def symm_unread_as_nan(
-    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None, uplo: str
+    alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, uplo: str, c: NDArray[Any] | None = None
 ) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep, with NaN in the other triangle and in whatever a zero scalar rules out."""
     a[~_triangle(a, uplo)] = np.nan
@@ -76,9 +82,14 @@ def _triangle(a: NDArray[Any], uplo: str) -> NDArray[np.bool_]:
 def _scaled_product(
     alpha: complex, a: NDArray[Any], b: NDArray[Any], beta: complex, c: NDArray[Any] | None
 ) -> dict[str, NDArray[Any]]:
-    """alpha a b + beta c in double precision. What a zero scalar multiplies does not count."""
+    """alpha a b + beta c in double precision. What a zero scalar multiplies does not count.
+
+    A family with an epilogue may have no c to read.
+    """
     wide = np.result_type(a, np.float64)
-    result = np.zeros((len(a), b.shape[1]), wide) if beta == 0 or c is None else np.multiply(c, beta, dtype=wide)
+    result = (
+        np.zeros((len(a), b.shape[1]), wide) if beta == 0 or c is None else np.multiply(c, beta, dtype=wide)
+    )
     if alpha != 0 and a.size:
         result += np.multiply(a, alpha, dtype=wide) @ b.astype(wide)
     return {"c": result}

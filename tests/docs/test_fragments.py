@@ -18,8 +18,18 @@ def fragment(page, key, index=0):
 def test_quoted_examples_are_those_in_the_tree():
     assert fragment("matrix.md", "families") in (EXAMPLES / "axpy/variants.yaml").read_text()
     assert blocks("docs/templates.md", "jinja") == [(EXAMPLES / "axpy/axpy.cu.j2").read_text()]
+    assert fragment("epilogues.md", "families") == (EXAMPLES / "dense/variants.yaml").read_text()
+    assert blocks("docs/epilogues.md", "python")[1] in (EXAMPLES / "dense/reference.py").read_text()
     scale = yaml.safe_load((EXAMPLES / "macros/variants.yaml").read_text())["families"]["scale"]
     assert yaml.safe_load(fragment("existing.md", "source")).items() <= scale.items()
+
+
+def test_the_epilogues_run_as_shown(tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+    exec(blocks("docs/epilogues.md", "python")[0], {})
+    (tmp_path / "variants.yaml").write_text(fragment("epilogues.md", "families", 1))
+    a = np.full((2, 2), 1 + 1j, "complex64")
+    assert (kerngen.Registry(tmp_path).call("power", a=a, b=a) == 16).all()
 
 
 def test_a_specialised_size_compiles_on_demand(tmp_path):

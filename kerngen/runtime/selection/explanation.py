@@ -63,7 +63,9 @@ def explain(selector: Selector, query: Query) -> Explanation:
     notes = () if choice.rule == "pin" else tuple(_notes(selector, query, choice))
     if query.family.has_epilogue:
         unfit = [each.name for each in query.family.algorithms if not each.epilogue]
-        notes += tuple(f"The algorithm {name} is ruled out: it has no place for the epilogue." for name in unfit)
+        notes += tuple(
+            f"The algorithm {name} is ruled out: it has no place for the epilogue." for name in unfit
+        )
     return Explanation(choice.variant, choice.rule, reason, notes, reasons, len(rivals) <= MAX_RIVALS)
 
 

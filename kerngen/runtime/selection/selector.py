@@ -79,7 +79,9 @@ class Selector:
             raise step_error(step.origin, f"the unknown family '{step.family}'", suggest(step.family, known))
         # A plan that was written for the family behind it would get other results.
         if selector.matrix.family(step.family).has_epilogue and (other := next(holders, None)):
-            advice = f"It hides the one in {other.matrix.file}, which the plan may mean. Give it another name."
+            advice = (
+                f"It hides the one in {other.matrix.file}, which the plan may mean. Give it another name."
+            )
             raise step_error(step.origin, f"a call of {step.family}, which has an epilogue", advice)
         return selector
 

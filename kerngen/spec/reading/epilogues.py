@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from kerngen.spec.declared import Epilogue
 from kerngen.spec.document import Node
+from kerngen.spec.reading.flags import size_groups
 
 TAKES = "takes_epilogue"
 NO_PLACE = f"its algorithm has no place for the family's epilogue ({TAKES})"
@@ -21,7 +22,9 @@ _SECTIONS = "derived", "args", "let", "scratch"
 
 def as_base(family: Node) -> Node:
     """With the list of its names in place of each `takes_epilogue: true`."""
-    names = [Node(name, node.place) for key in _SECTIONS for name, node in family.get(key).entries().items()]
+    holders = family, *family.get("algorithms").entries().values()
+    sizes = [name for each in holders for group in size_groups(each.get("specialise")) for name in group]
+    names = [Node(name, family.place) for name in (*_declared(family), *sizes)]
 
     def listed(holder: Node) -> Node:
         if (takes := holder.get(TAKES)).value is not True:
@@ -54,7 +57,9 @@ def without_reference(family: Node) -> Node:
     return _each_algorithm(dropped(family), dropped)
 
 
-def parse_epilogue(family: Node, algorithm: Node, args: dict[str, Node], is_existing: bool) -> Epilogue | None:
+def parse_epilogue(
+    family: Node, algorithm: Node, args: dict[str, Node], is_existing: bool
+) -> Epilogue | None:
     """None unless the family has one and the algorithm has a place for it."""
     has_own_way = algorithm.entries().keys() & {TAKES, *_CODE, "plan"}
     takes = (algorithm if has_own_way else family).get(TAKES)
@@ -63,14 +68,14 @@ def parse_epilogue(family: Node, algorithm: Node, args: dict[str, Node], is_exis
     if not (takes.value and (text := family.get("epilogue")).value):
         return None
 
-    declared = {name: node for key in _SECTIONS for name, node in family.get(key).entries().items()} | args
+    declared = _declared(family) | args
     known = declared if takes.value is True else {each.value for each in takes.elements()}
     added = {name: node for name, node in declared.items() if name not in known}
     for name, node in added.items():
-        if own := next((algorithm.get(key).value[name] for key in _SECTIONS if _has(algorithm, key, name)), None):
+        if own := _declared(algorithm).get(name):
             raise node.place.error(f"an algorithm has its own '{name}', at {own.place}. Choose another name.")
 
-    names = {name: node for name, node in declared.items() if not _has(family, "derived", name)}
+    names = {name: node for name, node in declared.items() if name not in family.get("derived").entries()}
     names |= _strides(args.values())
     for name in names.keys() & _OWN_NAMES:
         raise names[name].place.error(f"an epilogue has its own '{name}'. Choose another name.")
@@ -79,11 +84,13 @@ def parse_epilogue(family: Node, algorithm: Node, args: dict[str, Node], is_exis
 
 
 def _strides(arrays: Collection[Node]) -> dict[str, Node]:
-    return {each.value: each for array in arrays for each in array.get("strides").elements() if each.value != 1}
+    return {
+        each.value: each for array in arrays for each in array.get("strides").elements() if each.value != 1
+    }
 
 
-def _has(holder: Node, section: str, name: str) -> bool:
-    return name in holder.get(section).entries()
+def _declared(holder: Node) -> dict[str, Node]:
+    return {name: node for key in _SECTIONS for name, node in holder.get(key).entries().items()}
 
 
 def _each_algorithm(family: Node, change: Callable[[Node], Node]) -> Node:

@@ -176,7 +176,10 @@ class KernelArgs:
 
     def _add_for_epilogue(self, epilogue: Epilogue) -> None:
         """Whatever the kernel lists, it takes what the lines name, if they are in it."""
-        taken = {*(each.name for each in flattened(self.parameters)), *(self.constants.keys() - epilogue.hidden)}
+        taken = {
+            *(each.name for each in flattened(self.parameters)),
+            *(self.constants.keys() - epilogue.hidden),
+        }
         others = [name for name in epilogue.names if name not in taken]
         self.parameters += tuple(Argument(name, epilogue.text.place) for name in others)
         self.inferred |= {*others}

@@ -57,7 +57,9 @@ def parse_family(name: str, node: Node) -> Family:
     family = Family(name, node.place, summary, stem, axes, tuple(args), defaults, tuple(algorithms))
     if node.get("epilogue").value and not family.has_epilogue:
         advice = f"Extend a family that has, or emit epilogue() in a template and declare '{TAKES}: true'."
-        raise node.get("epilogue").place.error(f"no algorithm of {name} has a place for an epilogue. {advice}")
+        raise node.get("epilogue").place.error(
+            f"no algorithm of {name} has a place for an epilogue. {advice}"
+        )
     limit_combinations(family)
     prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
     return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))

@@ -6,6 +6,7 @@ variable with the name of an argument that an extension has added.
 
 import re
 import textwrap
+from typing import NamedTuple
 
 from kerngen.c_text import COMMENT_OR_LITERAL, without_text
 from kerngen.spec.declared import Epilogue, as_given
@@ -18,7 +19,17 @@ from kerngen.spec.rendering.scopes import free_names
 OPENING = "{  // the family's epilogue"
 
 
-def epilogue_block(lines: str, epilogue: Epilogue, interface: Interface, scope: Scope) -> str:
+class Block(NamedTuple):
+    """Called, it is the template function `epilogue`."""
+
+    code: str = ""
+    variables: tuple[str, ...] = ()  # that the code takes from the kernel
+
+    def __call__(self, captures: bool = False) -> str:
+        return ", ".join(self.variables) if captures else self.code
+
+
+def epilogue_block(lines: str, epilogue: Epilogue, interface: Interface, scope: Scope) -> Block:
     """`lines` are rendered, with or without their origins."""
     plain = ORIGIN_MARK.sub("", lines)
     _check(plain, epilogue.text.place, is_folded=not epilogue.text.text_line)
@@ -27,7 +38,8 @@ def epilogue_block(lines: str, epilogue: Epilogue, interface: Interface, scope: 
     # A missing semicolon is reported at the closing brace.
     ends = [mark[0] for mark in ORIGIN_MARK.finditer(lines.rstrip("\n").rpartition("\n")[2])]
     body = textwrap.indent("\n".join([*aliases, lines.rstrip()]), "    ")
-    return f"{OPENING}\n{body}\n}}{''.join(ends)}"
+    variables = tuple(re.findall(rf"\b{as_given('')}\w+", " ".join(aliases)))
+    return Block(f"{OPENING}\n{body}\n}}{''.join(ends)}", variables)
 
 
 def _alias(name: str, interface: Interface, scope: Scope) -> str:
@@ -45,7 +57,9 @@ def _check(lines: str, place: Place, is_folded: bool) -> None:
     if comments and is_folded:
         raise place.error("YAML joins these lines, so a // comment would swallow code. Write 'epilogue: |'.")
     if lines.rstrip().endswith("\\") or any("\n" in each for each in comments):
-        raise place.error("a backslash ends a // comment or the last line, and would take the next. Remove it.")
+        raise place.error(
+            "a backslash ends a // comment or the last line, and would take the next. Remove it."
+        )
     if "/*" in code:
         raise place.error("a /* comment in the epilogue has no end.")
     if code.count("{") != code.count("}") and not re.search(r"#\s*el", code):
