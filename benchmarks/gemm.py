@@ -10,6 +10,7 @@ from torch import Tensor
 import kerngen
 from benchmarks import Row, cublas
 from benchmarks.timing import device_ms
+from examples.dense.layer import dense
 from kerngen.operations import default_registry
 
 Pins = dict[str, str] | None
@@ -121,6 +122,20 @@ def cubes() -> Iterator[Row]:
             yield {"size": size, "variant": selected(a, b, c).variant.name, "ms": ms, "ratio": peer_ms / ms}
 
 
+def epilogue() -> Iterator[Row]:
+    """The dense example's bias and ReLU, beside the same product without them."""
+    for size in 1024, 2048, 4096:
+        x, w, bias = (torch.randn(shape, device="cuda") for shape in [(size, size), (size, size), size])
+        calls = (
+            partial(dense, x, w, bias),
+            partial(kerngen.gemm, x, w.T),
+            lambda: torch.addmm(bias, x, w.T).relu_(),
+        )
+        ms, plain_ms, peer_ms = (device_ms(call, 31) for call in calls)
+        row = {"size": size, "ms": ms, "cost": ms / plain_ms - 1, "ratio": peer_ms / ms}
+        yield row | {"bar": 0.05, "met": row["cost"] < 0.05} if size == 2048 else row
+
+
 def memory() -> Iterator[Row]:
     from cuda.bindings import driver
 
@@ -152,4 +167,4 @@ def memory() -> Iterator[Row]:
     yield {"variant": selected(a, b, c).variant.name, "calls": 10_000} | growth
 
 
-SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, cubes, memory)}
+SECTIONS = {section.__name__: section for section in (headline, shapes, dtypes, cubes, epilogue, memory)}

@@ -78,7 +78,7 @@ def along_k(n: int, spread: int, dtype: torch.dtype = torch.float32) -> tuple[Te
 def _scattered(n: int, each: int) -> tuple[Tensor, Tensor]:
     """So many results in each 128 x 128 have lost a part that counts, and no two share a line of the tile."""
     a, b, lines = noise(n), noise(n), _steps(n).long()
-    a[:, :128], b[:128] = 0, 2.0**20
+    a[:, :128], b[:128] = 0, 1
     chosen = lines[lines % 128 < each]
     a[chosen, chosen % 128], b[chosen % 128, chosen] = 2.0**30, 0
     return a, b

@@ -69,10 +69,16 @@ def second_tier() -> Iterator[Row]:
     yield {"work": "ssymm", "ms": ms, "ratio": peer_ms / ms}
 
     for channels, side in (64, 56), (256, 14):
-        x, w = torch.randn(64, channels, side, side, device="cuda"), torch.randn(channels, channels, 3, 3).cuda()
+        x, w = (
+            torch.randn(64, channels, side, side, device="cuda"),
+            torch.randn(channels, channels, 3, 3).cuda(),
+        )
         scales = torch.exp2(torch.linspace(-20, 20, channels, device="cuda"))[:, None, None]
         holed = x.masked_fill(torch.rand_like(x[:, :1]) < 0.01, torch.nan)
-        for data, images, filters in ("all flagged", x * scales, w / scales), ("NaN in 1% of pixels", holed, w):
+        for data, images, filters in (
+            ("all flagged", x * scales, w / scales),
+            ("NaN in 1% of pixels", holed, w),
+        ):
             with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
                 ms, peer_ms = (
                     device_ms(partial(conv2d, images, filters, padding=1), 7)

@@ -13,6 +13,7 @@ derived:
   panel: 32 # of k, in one stage
   segment: 128 # panels
   tile: height * width // 128 # the columns of a warpgroup
+  probed_from: 2**35 # real products, from where one more launch costs under 1%
   texture: false
   full_tile: false
   load_width: 1
@@ -55,8 +56,8 @@ let:
   stretch: panels if pack_ways > 1 else 8 // parts
   stretches: max(ceil_div(panels, stretch), 1)
   strips: lines // 64 * pack_ways * stretches
-  # Where one more launch costs under 1%, samples show whether the float16 products are worth making.
-  probes: 128 if slices == 1 and m * n * k * parts * parts >= 2**35 else 0
+  # Samples show whether the float16 products are worth making.
+  probes: min(tiles, 128) if slices == 1 and m * n * k * parts * parts >= probed_from else 0
 accepts:
   counts of tiles and of terms are 32-bit: max(tiles, k) < 2**30
 scratch:
@@ -77,13 +78,8 @@ kernels:
     grid: strips
     shared:
       found: {type: uint32, shape: [parts, 64]}
-  pack: {<<: *measure, when: true}
-  probe:
-    args: *counts
-    block: 512
-    grid: probes
-    shared:
-      warp_sums: {type: complex128 if dtype.is_complex else float64, shape: [16]}
+  pack: {<<: *measure, when: true, min_blocks: 5 - parts}
+  probe: {args: *counts, block: 512, grid: probes}
   multiply:
     args: *counts
     block: 384
