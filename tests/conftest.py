@@ -104,6 +104,13 @@ def builtins(backend):
 
 
 @pytest.fixture
+def hopper(builtins):
+    if builtins.device.capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    return builtins
+
+
+@pytest.fixture
 def any_device(monkeypatch):
     """The emulator's times are the host's, which is enough to tell a long loop from a short one."""
     monkeypatch.setattr(tuner, "require_gpu", lambda device: None)

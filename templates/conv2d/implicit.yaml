@@ -53,11 +53,11 @@ accepts:
         group_channels * abs(channel_step) + filter_height * dilation_y * abs(row_step)
         + filter_width * dilation_x) < 2**31
 scratch:
-  packed: {type: uint16, shape: [tiles_across, panels, shifts, width, 2 * panel]}
+  packed: {type: uint16, shape: [tiles_across, panels, shifts, width, 3 * panel]} # two halves, or the repair's three pieces
   map_facts: {type: float32, shape: [tiles_across, width, 4]}
   ready: {type: int32, shape: [blocks, 8]}
   handed: {type: float32, shape: [blocks if share else 0, width // 2 + 4, 256]}
-  backlog: {type: uint32, shape: [2 + 2 * tiles]}
+  backlog: {type: uint32, shape: [2 + 2 * (tiles + tiles_down + tiles_across)]}
   flags: {type: "[uint8, uint16, uint32, uint64][ceil_log2(width) - 4]", shape: [tiles, 256]}
   set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
 kernels:
@@ -84,7 +84,7 @@ kernels:
     min_blocks: 1
     grid: blocks
     shared:
-      slabs: {type: uint32, shape: slab_words, align: 1024}
+      slabs: {type: uint32, shape: [slab_words], align: 1024}
       repair_state: {type: uint64, shape: [state_words]}
       tile_windows: {type: int64, shape: [height, 2]}
 check:

@@ -36,9 +36,21 @@ def unread_as_nan(
 
 
 def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
-    """Inputs for a sweep that trip the split's guard: in three rows at the top, and in the last row alone."""
-    (a.T if trans_a else a)[[0, 1, 2, -1], 0] *= 2.0**40
-    (b.T if trans_b else b)[0] = 0
+    """Inputs for a sweep that trip the split's guard: in three rows at the top, and thrice in the last row."""
+    rows, columns = a.T if trans_a else a, b if trans_b else b.T
+    rows[:3, 0] *= 2.0**40
+    columns[:, 0] = 0
+    rows[-1, -1] *= 2.0**40
+    columns[:3, -1] = 0
+    return {"a": a, "b": b}
+
+
+def with_extremes(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
+    """Inputs for a sweep whose first rows span more than bfloat16 can hold."""
+    rows, columns = a.T if trans_a else a, b if trans_b else b.T
+    rows[:3, 0] *= 2.0**120
+    rows[:3, 1] *= 2.0**-100
+    columns[:, 0] = 0
     return {"a": a, "b": b}
 
 

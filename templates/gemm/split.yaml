@@ -36,7 +36,7 @@ let:
   panels: ceil_div(k, panel)
   # Scratch may take 2.5 times the operands, and a bit for each result.
   spare_bytes: >
-    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 17)
+    dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 18)
                   - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
     - (tiles * (height * width + 64) - m * n) // 8 - 4096
   # Enough slices to fill the GPU, while each repays the two further launches.
@@ -50,6 +50,8 @@ let:
   slice_panels: max(ceil_div(panels, max(wanted_slices, 1)), 1)
   slices: max(ceil_div(panels, slice_panels), 1)
   gather_ways: 1 if slices <= 8 else 8
+  # The repair is twice as fast if three bfloat16 pieces fit where the two float16 halves were.
+  repacks: int(spare_bytes >= dtype.size * (lines * panels * panel // 2 + (slices * m * n if slices > 1 else 0)))
   blocks: min(tiles * slices, device.multiprocessors // cluster * cluster)
   # A block packs whole lines if they are short, and still in L2 when it reads them again.
   pack_ways: 8 if 4 < panels <= 64 and (m + n) * k * dtype.size <= 2**25 else 1
@@ -63,10 +65,10 @@ accepts:
 scratch:
   peaks: {type: uint32, shape: [lines if stretches > 1 else 0, parts], zero: true}
   surveys: {type: uint64, shape: [lines, 4 + 4 * parts]}
-  backlog: {type: uint32, shape: [2 + 2 * tiles]}
+  backlog: {type: uint32, shape: [2 + 2 * (tiles + tiles_down + tiles_across)]}
   flags: {type: uint64 if tile == 128 else uint32, shape: [tiles, 256]}
   votes: {type: int32, shape: []}
-  packed: {type: uint16, shape: [lines, panels, parts, 2 * panel]}
+  packed: {type: uint16, shape: [lines, panels, parts, (2 + repacks) * panel]}
   set_aside: {type: dtype, shape: [blocks if slice_panels > segment else 0, height, width]}
   partials: {type: dtype, shape: [slices if slices > 1 else 0, n, m]}
 kernels:
@@ -104,7 +106,7 @@ kernels:
     min_blocks: 1
     grid: blocks
     shared:
-      slabs: {type: uint32, shape: slab_words, align: 1024}
+      slabs: {type: uint32, shape: [slab_words], align: 1024}
       repair_state: {type: uint64, shape: [state_words]}
   regather: *gather
 check:
@@ -112,7 +114,9 @@ check:
     - {m: height + 1, n: width - 1, k: (stages + 1) * panel + 1}
     - {m: height * device.multiprocessors + 1, n: 8, k: panel}
     - {m: height + 5, n: 70, k: panel + 1, inputs: gemm/reference.py:with_outliers}
+    - {m: height, n: width, k: 3 * panel + 1, inputs: gemm/reference.py:with_outliers}
     # Slices, and totals that are set aside twice, would take the emulator too long.
     - {when: not device.emulated, m: height + 5, n: width + 70, k: 2500, inputs: gemm/reference.py:with_outliers}
+    - {when: not device.emulated, m: 2 * height, n: width - 1, k: 2500, inputs: gemm/reference.py:with_extremes}
     - {when: not device.emulated, m: height, n: width, k: 900, alpha: 0}
     - {when: not device.emulated, m: 9, n: 17, k: (2 * segment + 1) * panel + 1}

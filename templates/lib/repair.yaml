@@ -4,5 +4,5 @@ derived:
   width: 128
   parts: 1
   few: (height + width) * parts * parts // 12
-  slab_words: [3, 3, height + width, 16]
-  state_words: 10 + height + width + 2 * few
+  slab_words: 3 * 3 * (height + width) * 16
+  state_words: 11 + height + width + 2 * few

@@ -113,9 +113,9 @@ BUGS = {
         "MISALIGNED_ADDRESS|misaligned address",
     ),
     "a wrong sign where flagged results are mended": Bug(
-        "templates/gemm/split.cu.j2",
-        'operands.value(A, "row"',
-        'operands.element(A, "row"',
+        "templates/lib/operand.cu.j2",
+        'return {{ value(operand, "line"',
+        'return {{ element(operand, "line"',
         "cgemm_[nr]n_split",
         lambda conj_a, **_: conj_a,
         r"(?s)with_outliers.*c\[132, \d+\] is",
@@ -124,8 +124,8 @@ BUGS = {
     ),
     "a producer that does not wait for its consumers": Bug(
         "templates/lib/copying.cu.j2",
-        "ptx::barrier_wait(drained[ring.stage], ring.parity ^ 1);",
-        "if (panel > 0) ptx::barrier_wait(filled[(panel - 1) % STAGES], (panel - 1) / STAGES % 2);",
+        "     ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);",
+        "if (panel) ptx::barrier_wait(stages.barriers.filled[(panel - 1) % STAGES], (panel - 1) / STAGES % 2);",
         "cgemm_nn_split",
         lambda **_: True,
         "Shared-memory race|wait for each other",

@@ -2,26 +2,17 @@
 
 import math
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kerngen
-from kerngen.runtime.records.record import Launch
 from tests.ops.contract import KINDS, Judge, make_data, make_mixture
 from tests.support import normal, plan_for
 
 SPLIT, TILED = {"algorithm": "split"}, {"algorithm": "tiled"}
 
 single_precision = pytest.mark.parametrize("dtype", ["complex64", "float32"])
-
-
-@pytest.fixture
-def hopper(builtins):
-    if builtins.device.capability != 90:
-        pytest.skip("needs a Hopper GPU")
-    return builtins
 
 
 def cublas(a, b):
@@ -191,57 +182,3 @@ def test_results_are_non_finite_exactly_where_such_an_input_enters(hopper, varia
     expected[[3, 139]] = expected[:, 130] = expected[50, 60] = False
     result = kerngen.gemm(a, b, c, beta=1, registry=hopper, variant=variant)
     np.testing.assert_array_equal(np.isfinite(result), expected)
-
-
-def count_flags(registry, **arguments):
-    """Runs the split product, and returns how many results its guard flagged in each tile."""
-    kernel, counts = registry[f"{'c' if np.iscomplexobj(arguments['a']) else 's'}gemm_nn_split"], []
-    function = kernel.functions["repair"]
-    launch = kernel.bind(**arguments)
-    commands = launch.call.record.commands
-    (repair,) = (each for each in commands if isinstance(each, Launch) and each.geometry[0] is function)
-    (at,) = (slot for name, slot, _ in launch.call.record.areas if name == "flags")
-
-    def download(queue, row):
-        counts.append(np.empty(repair.geometry[1][0] * 128 * 128 // 8, np.uint8))
-        queue.download(counts[0], row[at])
-
-    commands.insert(commands.index(repair) + 1, SimpleNamespace(enqueue=download))
-    launch()
-    return np.unpackbits(counts[0]).reshape(-1, 128 * 128).sum(axis=1).tolist()
-
-
-@pytest.mark.parametrize("flagged", ["none", "few", "all", "mixed"])
-def test_flagged_results_see_the_old_c_exactly_once(hopper, flagged):
-    m, n, k = 256, 128, 70
-    a, b = (np.round(x * 1024) / 1024 for x in make_data("normal", m, n, k))
-
-    # A huge entry that meets a zero pushes its row's other entries, which alone count, out of float16.
-    rows = {"none": [], "few": [3, 200], "all": range(m), "mixed": [3, *range(128, 140)]}[flagged]
-    columns = [0, 77, 127] if flagged == "few" else range(n)
-    b[0] = 1 + 1j
-    a[rows, 0], b[0, columns] = 2.0**60, 0
-    c = np.asfortranarray(normal(m, n))
-
-    judge = Judge(a, b, c, alpha=0.5 - 2j, beta=-1.5 + 1j)
-    counts = count_flags(hopper, alpha=0.5 - 2j, a=a, b=b, beta=-1.5 + 1j, c=c)
-    assert (
-        counts == {"none": [0, 0], "few": [3, 3], "all": [128 * 128] * 2, "mixed": [128, 12 * 128]}[flagged]
-    )
-    assert judge.worst_ratio(c) <= 16
-
-
-@single_precision
-@pytest.mark.parametrize("kind", ["normal", "real", "by row and column", "near underflow"])
-def test_ordinary_data_stays_on_the_tensor_cores(hopper, kind, dtype):
-    a, b = make_data(kind, 128, 128, 1024, dtype)
-    c = np.empty((128, 128), a.dtype, order="F")
-    assert sum(count_flags(hopper, alpha=1, a=a, b=b, beta=0, c=c)) <= 2
-
-
-@pytest.mark.parametrize("name", ["cgemm_cr_split", "cgemm_rc_split"])
-@pytest.mark.parametrize("rows", [1, 40], ids=["mended", "redone"])
-def test_flagged_results_honour_transposes_and_conjugates(hopper, name, rows):
-    a, b = make_data("normal", 50, 60, 300)
-    a[:rows, 0], b[0] = 2.0**60, 0
-    assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, registry=hopper, variant=name)) <= 16

@@ -13,6 +13,7 @@ from kerngen.spec.reading.epilogues import as_base
 from kerngen.spec.reading.extend import extended_algorithm, extended_family, flags_of
 from kerngen.spec.reading.flags import listed_values
 from kerngen.spec.reading.limits import written_out
+from kerngen.spec.reading.migration import current_declaration, migrated_algorithm
 
 MAX_LEVELS = 20
 MAX_FILES = 500
@@ -85,6 +86,8 @@ class Families:
     def _followed(self, kind: Kind, node: Node, trail: _Trail) -> Node:
         if isinstance(node.value, str):
             return replace(self._from_file(kind, node, trail), place=node.place)
+        if current := current_declaration(node):
+            node = migrated_algorithm(node, self._from_file("algorithm", current, trail))
         if algorithms := node.get("algorithms").entries():
             followed = {name: self._followed("algorithm", each, trail) for name, each in algorithms.items()}
             section = replace(node.get("algorithms"), value=followed)

@@ -1,4 +1,4 @@
-"""The present names of the built-in references and input makers that stored matrix files name as modules."""
+"""Bring up to date what stored matrix files say of the built-in references and templates."""
 
 from dataclasses import replace
 
@@ -25,9 +25,33 @@ MOVED_FUNCTIONS = {
     "kerngen.ops.conv.checks:with_outliers": "conv2d/reference.py:with_outliers",
 }
 
+# These templates have gained scratch and kernels, which a copy of the first variants.yaml lacks.
+REWORKED_TEMPLATES = "gemm/split.cu.j2", "conv2d/implicit.cu.j2"
+
 
 def current_function(node: Node | None) -> Node | None:
     """A moved function gets its whole path, so that no file of the user's can be taken for it."""
     if node is None or node.value not in MOVED_FUNCTIONS:
         return node
     return replace(node, value=f"{builtin_folder()}/templates/{MOVED_FUNCTIONS[node.value]}")
+
+
+def current_declaration(algorithm: Node) -> Node | None:
+    """The name of the built-in YAML file, if this declares a reworked template as it used to be."""
+    template = algorithm.get("template")
+    has_tiled_repair = "slab_a" in algorithm.get("kernels").get("repair").get("shared").entries()
+    if template.value not in REWORKED_TEMPLATES or not has_tiled_repair:
+        return None
+    file = builtin_folder() / "templates" / template.value
+    is_ours = template.place.find(template.value) == file
+    return replace(template, value=str(file).replace(".cu.j2", ".yaml")) if is_ours else None
+
+
+def migrated_algorithm(stored: Node, current: Node) -> Node:
+    """It keeps its flags, limits, values and check. Its scratch and kernels are the current ones."""
+    entries = stored.entries() | {key: current.get(key) for key in ("scratch", "kernels")}
+    for key in "derived", "let", "accepts":
+        own = stored.get(key).entries()
+        added = {name: node for name, node in current.get(key).entries().items() if name not in own}
+        entries[key] = replace(stored.get(key), value=own | added)
+    return replace(stored, value=entries)

@@ -8,7 +8,7 @@ import pytest
 
 import kerngen
 from kerngen.spec.reading.migration import MOVED_FUNCTIONS
-from tests.support import ROOT, family, sweep, whole
+from tests.support import ROOT, edit, family, sweep, whole
 
 RELEASED = ROOT / "tests/samples/variants-1.yaml"
 
@@ -30,6 +30,21 @@ def test_it_runs(copied, backend):
     a, b = whole(50, 70), whole(70, 9)
     for variant in None, {"algorithm": "sliced"}:
         assert (kerngen.gemm(a, b, registry=registry, variant=variant) == a @ b).all()
+
+
+def test_its_tensor_core_algorithms_are_migrated_and_keep_their_edits(copied):
+    edit(copied / "variants.yaml", "segment: 128 # panels", "segment: 64")
+    registry, builtins = kerngen.Registry(copied, backend="emulator"), kerngen.load()
+    implicit = "conv2d_float32_implicit_h3_w3_width16_bundle32_slide"
+    for name in "cgemm_nn_split", "ssymm_ru_split_height64", implicit:
+        stored, current = registry.matrix[name], builtins[name]
+        assert stored.algorithm.arrays.keys() == current.algorithm.arrays.keys()
+        assert stored.interface.entries.keys() == current.interface.entries.keys()
+        assert ("SEGMENT = 64;" in stored.source) == (name != implicit)
+
+    a, b = whole(50, 70, dtype="float32"), whole(70, 9, dtype="float32")
+    a[:, 0], b[0] = 2.0**60, 0
+    assert (kerngen.gemm(a, b, registry=registry, variant="sgemm_nn_split_height64_width64") == a @ b).all()
 
 
 def test_operations_leave_out_the_arguments_that_it_does_not_use(copied, backend):
@@ -57,6 +72,7 @@ def test_each_function_that_it_checks_with_has_a_new_place():
         "linspace_float32",
         "sspmv_csr_thread",
         "conv2d_float32_direct_threads128",
+        "conv2d_float32_implicit_h1_w1_width16_bundle3",
         "im2col_float32_threads128",
     ],
 )
