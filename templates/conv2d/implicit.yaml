@@ -21,6 +21,7 @@ derived:
   # As many as are of use, and fit beside the maps' facts. L1 needs what is left.
   stages: min(producers + 2, (227 * 1024 - 128 * (width + 1)) // (136 * round_up(height + halo, 8) + 128 * shifts * width))
   cluster: 1
+  repairers: 2 if width < 128 else 1 # blocks of the repair that fit on a multiprocessor
 constraints:
   the split product is for single precision: dtype == float32
   a tile has 16, 32, 64 or 128 maps: width in (16, 32, 64, 128)
@@ -59,7 +60,7 @@ scratch:
   handed: {type: float32, shape: [blocks if share else 0, width // 2 + 4, 256]}
   backlog: {type: uint32, shape: [2 + 2 * (tiles + tiles_down + tiles_across)]}
   flags: {type: "[uint8, uint16, uint32, uint64][ceil_log2(width) - 4]", shape: [tiles, 256]}
-  set_aside: {type: dtype, shape: [blocks if panels > segment else 0, height, width]}
+  set_aside: {type: dtype, shape: [repairers * blocks if panels > segment else 0, height, width]}
 kernels:
   pack:
     args: [auto: int32]
@@ -81,8 +82,8 @@ kernels:
   repair:
     args: [auto: int32, channel_step: int32, row_step: int32, tiles_across, group_tiles]
     block: 256
-    min_blocks: 1
-    grid: blocks
+    min_blocks: repairers
+    grid: repairers * blocks
     shared:
       slabs: {type: uint32, shape: [slab_words], align: 1024}
       repair_state: {type: uint64, shape: [state_words]}

@@ -85,13 +85,20 @@ using wide = complex128;
 static __device__ __forceinline__ wide widen(scalar value) { return wide(value.x, value.y); }
 static __device__ __forceinline__ scalar narrow(wide value) { return scalar(value.x, value.y); }
 
-// The sum over the block, in its first thread. A barrier must come before `warp_sums` is used again.
-template <int WARPS>
-static __device__ __forceinline__ wide block_sum(wide sum, wide (&warp_sums)[WARPS])
+// The sum over the warp, in all of its threads.
+static __device__ __forceinline__ wide warp_sum(wide sum)
 {
     #pragma unroll
     for (int lanes = 16; lanes > 0; lanes /= 2)
         sum += wide(__shfl_xor_sync(~0u, sum.x, lanes), __shfl_xor_sync(~0u, sum.y, lanes));
+    return sum;
+}
+
+// The sum over the block, in its first thread. A barrier must come before `warp_sums` is used again.
+template <int WARPS>
+static __device__ __forceinline__ wide block_sum(wide sum, wide (&warp_sums)[WARPS])
+{
+    sum = warp_sum(sum);
     if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = sum;
     __syncthreads();
     if (threadIdx.x == 0)

@@ -165,12 +165,29 @@ static __device__ __forceinline__ void bank(float& total, float& sum)
     sum = isfinite(after) ? sum - (after - before) : 0;
 }
 
-// alpha sum + beta old. The caller reads `old` only if beta is not 0.
-static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
-{
-    // A complex product with 1 is not exact: it turns Inf into NaN.
-    return (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
-}
+// Finishes the results. Each must be given to it exactly once.
+struct Epilogue {
+    scalar alpha, beta;
+    complex64* __restrict__ c;
+    index_t ldc;
+
+    // What C held, which is not read if beta is 0.
+    __device__ __forceinline__ scalar old(index_t row, index_t column) const
+    {
+        return beta == 0 ? scalar(0) : c[row + column * ldc];
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
+    {
+        // A complex product with 1 is not exact: it turns Inf into NaN.
+        c[row + column * ldc] = (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const
+    {
+        (*this)(row, column, sum, old(row, column));
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(256)
 cgemm_cn_tile32_tex_fulltile_sw_product(
@@ -224,8 +241,8 @@ cgemm_cn_tile32_tex_fulltile_sw_product(
             for (int i = 0; i < OWN; ++i) {
                 const index_t row = first_row + place(thread_row(), i);
                 const index_t column = first_column + place(thread_column(), j);
-                scalar& result = c[row + column * index_t(ldc)];
-                result = combine(alpha, scalar(total[i][j][0], total[i][j][1]), beta, beta == 0 ? scalar(0) : result);
+                const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+                epilogue(row, column, scalar(total[i][j][0], total[i][j][1]));
             }
         __syncthreads();  // the slabs are about to be filled again
     }

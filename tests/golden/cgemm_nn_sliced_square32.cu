@@ -73,6 +73,38 @@ using wide = complex128;
 static __device__ __forceinline__ wide widen(scalar value) { return wide(value.x, value.y); }
 static __device__ __forceinline__ scalar narrow(wide value) { return scalar(value.x, value.y); }
 
+// Adds `partials`, laid out as [slice][column][row]. All 256 threads of a block call it, and `ways` of them share a result.
+// Each result that is_wanted(row, column) goes to finish(row, column, sum, size), where size adds the partials' magnitudes.
+template <class IsWanted, class Finish>
+static __device__ __forceinline__ void gather(
+    const scalar* partials, long long m, long long n, int slices, int ways, wide (&way_sums)[256],
+    IsWanted is_wanted, Finish finish)
+{
+    __shared__ scalar way_sizes[256];  // the compiler drops it if `finish` ignores the size
+    const int results = 256 / ways, way = threadIdx.x / results;
+    const long long at = (long long)blockIdx.x * results + threadIdx.x % results, row = at % m, column = at / m;
+    const bool wanted = column < n && is_wanted(row, column);
+    if (!__syncthreads_or(wanted)) return;
+
+    wide sum = 0;
+    scalar size = 0;
+    #pragma unroll 4
+    for (int slice = way; slice < (wanted ? slices : 0); slice += ways) {
+        const scalar partial = partials[slice * m * n + at];
+        sum += widen(partial);
+        size += scalar(fabs(partial.x), fabs(partial.y));
+    }
+    way_sums[threadIdx.x] = sum;
+    way_sizes[threadIdx.x] = size;
+    __syncthreads();
+    if (way > 0 || !wanted) return;
+    for (int other = 1; other < ways; ++other) {
+        sum += way_sums[threadIdx.x + other * results];
+        size += way_sizes[threadIdx.x + other * results];
+    }
+    finish(row, column, narrow(sum), size);
+}
+
 // Operands pass through shared memory in slabs of DEPTH along k by PATCH across, two of each, so
 // that one is filled while the other is read. Rows are padded against bank conflicts.
 constexpr int PATCH = 32;
@@ -187,12 +219,29 @@ static __device__ __forceinline__ void bank(float& total, float& sum)
     sum = isfinite(after) ? sum - (after - before) : 0;
 }
 
-// alpha sum + beta old. The caller reads `old` only if beta is not 0.
-static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
-{
-    // A complex product with 1 is not exact: it turns Inf into NaN.
-    return (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
-}
+// Finishes the results. Each must be given to it exactly once.
+struct Epilogue {
+    scalar alpha, beta;
+    complex64* __restrict__ c;
+    index_t ldc;
+
+    // What C held, which is not read if beta is 0.
+    __device__ __forceinline__ scalar old(index_t row, index_t column) const
+    {
+        return beta == 0 ? scalar(0) : c[row + column * ldc];
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
+    {
+        // A complex product with 1 is not exact: it turns Inf into NaN.
+        c[row + column * ldc] = (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const
+    {
+        (*this)(row, column, sum, old(row, column));
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(256)
 cgemm_nn_sliced_square32_product(
@@ -268,17 +317,8 @@ cgemm_nn_sliced_square32_gather(
     __shared__ __align__(16) complex128 way_sums[256];
 
     if (k == 0) alpha = 0;
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
 
-    const int results = 256 / int(gather_ways), way = threadIdx.x / results;
-    const long long at = (long long)blockIdx.x * results + threadIdx.x % results, row = at % m, column = at / m;
-    const bool is_wanted = column < n;
-    wide sum = 0;
-    #pragma unroll 4
-    for (int slice = way; slice < (is_wanted ? int(slices) : 0); slice += gather_ways) sum += widen(partials[slice * m * n + at]);
-    way_sums[threadIdx.x] = sum;
-    __syncthreads();
-    if (way > 0 || !is_wanted) return;
-    for (int other = 1; other < gather_ways; ++other) sum += way_sums[threadIdx.x + other * results];
-    scalar& result = c[row + column * index_t(ldc)];
-    result = combine(alpha, narrow(sum), beta, beta == 0 ? scalar(0) : result);
+    gather(partials, m, n, slices, gather_ways, way_sums, [](index_t, index_t) { return true; },
+           [&](index_t row, index_t column, scalar sum, scalar) { epilogue(row, column, sum); });
 }

@@ -63,7 +63,8 @@ struct __align__(16) complex128 {
 //     c[i + j ldc] = alpha sum(a[i + l lda] b[l + j ldb]) + beta c[i + j ldc]
 //
 // measure    finds the peak of each row of A and each column of B, unless pack can do so itself
-// pack       scales them, splits them into float16 halves, and counts the entries that lose bits
+// pack       scales them, splits them into float16 halves, and surveys what each line has and has lost
+// probe      tries the guard on samples of a large product. If it fails in most tiles, multiply only flags all results
 // multiply   sums high high + high low + low high on tensor cores. It flags each result that is too
 //            small to absorb the losses, and leaves that unwritten, since beta needs the old C
 // repair     recomputes the flagged results from the operands
@@ -87,6 +88,20 @@ static __device__ __forceinline__ float from_half(unsigned short half)
     return value;
 }
 
+// Two bfloat16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
+{
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// To global memory. Given the same in C++, the compiler at times stores word by word.
+static __device__ __forceinline__ void store(void* to, uint4 words)
+{
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w));
+}
+
 static __device__ __forceinline__ unsigned shared_address(const void* pointer)
 {
     return unsigned(__cvta_generic_to_shared(pointer));
@@ -104,6 +119,12 @@ static __device__ __forceinline__ void fence_async()
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// The same for all writes that this thread has seen, in global memory too.
+static __device__ __forceinline__ void fence_async_everywhere()
+{
+    asm volatile("fence.proxy.async;" ::: "memory");
+}
+
 static __device__ __forceinline__ void barrier_arrive(unsigned long long& barrier)
 {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
@@ -113,6 +134,11 @@ static __device__ __forceinline__ void barrier_arrive_expecting(unsigned long lo
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                  ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
+}
+
+static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
+{
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
 }
 
 // Returns once the latest phase of this parity has ended. On a new barrier, parity 1 has.
@@ -150,10 +176,32 @@ static __device__ __forceinline__ void mma_begin()
 
 // Four warps start d = SIGN A B + (ADD ? d : 0), for float16 A (64 x 16) and B (16 x 128) in shared memory.
 template <int SIGN, bool ADD>
-static __device__ __forceinline__ void mma(float (&d)[64], unsigned long long a, unsigned long long b)
+static __device__ __forceinline__ void mma_f16(float (&d)[64], unsigned long long a, unsigned long long b)
 {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+        "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+        "}, %64, %65, %66, %67, 1, 0, 0;"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
+          "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
+          "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
+          "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31]),
+          "+f"(d[32]), "+f"(d[33]), "+f"(d[34]), "+f"(d[35]), "+f"(d[36]), "+f"(d[37]), "+f"(d[38]), "+f"(d[39]),
+          "+f"(d[40]), "+f"(d[41]), "+f"(d[42]), "+f"(d[43]), "+f"(d[44]), "+f"(d[45]), "+f"(d[46]), "+f"(d[47]),
+          "+f"(d[48]), "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]),
+          "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]), "+f"(d[63])
+        : "l"(a), "l"(b), "n"(int(ADD)), "n"(SIGN));
+}
+
+// Four warps start d = SIGN A B + (ADD ? d : 0), for bfloat16 A (64 x 16) and B (16 x 128) in shared memory.
+template <int SIGN, bool ADD>
+static __device__ __forceinline__ void mma_bf16(float (&d)[64], unsigned long long a, unsigned long long b)
+{
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
         "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
         "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
@@ -175,11 +223,12 @@ static __device__ __forceinline__ void mma_commit()
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-// Naming d keeps the compiler from reading it before the wait.
+// Waits until only the latest PENDING sums go on. Naming d keeps the compiler from reading it before then.
+template <int PENDING = 0>
 static __device__ __forceinline__ void mma_wait(float (&d)[64])
 {
     asm volatile(
-        "wgmma.wait_group.sync.aligned 0;"
+        "wgmma.wait_group.sync.aligned %64;"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
           "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
           "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
@@ -188,7 +237,56 @@ static __device__ __forceinline__ void mma_wait(float (&d)[64])
           "+f"(d[40]), "+f"(d[41]), "+f"(d[42]), "+f"(d[43]), "+f"(d[44]), "+f"(d[45]), "+f"(d[46]), "+f"(d[47]),
           "+f"(d[48]), "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]),
           "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]), "+f"(d[63])
-        :: "memory");
+        : "n"(PENDING) : "memory");
+}
+
+// A warp adds A B to d, for float64 A (16 x 16) and B (16 x 8). A thread has four entries of each of its two rows.
+static __device__ __forceinline__ void mma_f64(double (&d)[4], const double (&a)[2][4], const double (&b)[4])
+{
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3},"
+        "{%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+        : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+        : "d"(a[0][0]), "d"(a[1][0]), "d"(a[0][1]), "d"(a[1][1]), "d"(a[0][2]), "d"(a[1][2]), "d"(a[0][3]), "d"(a[1][3]),
+          "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
+// Waits for the 128 threads of the first or the second warpgroup that calls it, and tells whether any voted true.
+static __device__ __forceinline__ bool group_any(int group, bool vote)
+{
+    int any;
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; bar.red.or.pred p, %1, 128, p; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(any) : "r"(group + 1), "r"(int(vote)) : "memory");
+    return any;
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
+// Starts to bring the line at this address into L2.
+static __device__ __forceinline__ void prefetch(const void* address)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
+// base[count * stride + offset], or 0 if it is not wanted. No thread of the launch may write it.
+static __device__ __forceinline__ complex64 read_if(bool is_wanted, const complex64* base, long long stride, int count, int offset)
+{
+    complex64 value = 0;
+    asm("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %2, 0; mad.lo.s64 at, %4, %5, %3; add.s64 at, at, %6;\n"
+        "@p ld.global.nc.v2.f32 {%0, %1}, [at]; }"
+        : "+f"(value.x), "+f"(value.y)
+        : "r"(int(is_wanted)), "l"(base), "l"(stride), "l"(count * 8ll), "l"(offset * 8ll));
+    return value;
 }
 
 }  // namespace ptx
@@ -196,51 +294,244 @@ static __device__ __forceinline__ void mma_wait(float (&d)[64])
 using scalar = complex64;
 using index_t = long long;
 
-constexpr int HEIGHT = 128, WIDTH = 128;  // of a tile on the tensor cores
+// Finishes the results. Each must be given to it exactly once.
+struct Epilogue {
+    scalar alpha, beta;
+    complex64* __restrict__ c;
+    index_t ldc;
 
-// alpha sum + beta old. The caller reads `old` only if beta is not 0.
-static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
-{
-    // A complex product with 1 is not exact: it turns Inf into NaN.
-    return (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
-}
+    // What C held, which is not read if beta is 0.
+    __device__ __forceinline__ scalar old(index_t row, index_t column) const
+    {
+        return beta == 0 ? scalar(0) : c[row + column * ldc];
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
+    {
+        // A complex product with 1 is not exact: it turns Inf into NaN.
+        c[row + column * ldc] = (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const
+    {
+        (*this)(row, column, sum, old(row, column));
+    }
+};
 
 using wide = complex128;
 
 static __device__ __forceinline__ wide widen(scalar value) { return wide(value.x, value.y); }
 static __device__ __forceinline__ scalar narrow(wide value) { return scalar(value.x, value.y); }
 
-// The sum over the block, in its first thread. A barrier must come before `warp_sums` is used again.
-template <int WARPS>
-static __device__ __forceinline__ wide block_sum(wide sum, wide (&warp_sums)[WARPS])
+// Adds `partials`, laid out as [slice][column][row]. All 256 threads of a block call it, and `ways` of them share a result.
+// Each result that is_wanted(row, column) goes to finish(row, column, sum, size), where size adds the partials' magnitudes.
+template <class IsWanted, class Finish>
+static __device__ __forceinline__ void gather(
+    const scalar* partials, long long m, long long n, int slices, int ways, wide (&way_sums)[256],
+    IsWanted is_wanted, Finish finish)
 {
-    #pragma unroll
-    for (int lanes = 16; lanes > 0; lanes /= 2)
-        sum += wide(__shfl_xor_sync(~0u, sum.x, lanes), __shfl_xor_sync(~0u, sum.y, lanes));
-    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = sum;
+    __shared__ scalar way_sizes[256];  // the compiler drops it if `finish` ignores the size
+    const int results = 256 / ways, way = threadIdx.x / results;
+    const long long at = (long long)blockIdx.x * results + threadIdx.x % results, row = at % m, column = at / m;
+    const bool wanted = column < n && is_wanted(row, column);
+    if (!__syncthreads_or(wanted)) return;
+
+    wide sum = 0;
+    scalar size = 0;
+    #pragma unroll 4
+    for (int slice = way; slice < (wanted ? slices : 0); slice += ways) {
+        const scalar partial = partials[slice * m * n + at];
+        sum += widen(partial);
+        size += scalar(fabs(partial.x), fabs(partial.y));
+    }
+    way_sums[threadIdx.x] = sum;
+    way_sizes[threadIdx.x] = size;
     __syncthreads();
-    if (threadIdx.x == 0)
-        for (int warp = 1; warp < WARPS; ++warp) sum += warp_sums[warp];
-    return sum;
+    if (way > 0 || !wanted) return;
+    for (int other = 1; other < ways; ++other) {
+        sum += way_sums[threadIdx.x + other * results];
+        size += way_sizes[threadIdx.x + other * results];
+    }
+    finish(row, column, narrow(sum), size);
 }
 
-// Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^15,
+constexpr int HEIGHT = 128, WIDTH = 128;  // of a tile
+
+// Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
+constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
+constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
+
+// A bit for each of a thread's results.
+using Mask = unsigned long long;
+constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
+
+// Where a thread's i-th result lies, counted from its first.
+static __device__ __forceinline__ int result_row(int i) { return i / 2 % 2 * 8; }
+static __device__ __forceinline__ int result_column(int i) { return i / 4 * 8 + i % 2; }
+
+// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
+template <class Visit>
+static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
+{
+    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
+}
+
+// The results that lie within so many rows and columns from a thread's first.
+static __device__ __forceinline__ Mask results_within(int rows, int columns)
+{
+    constexpr Mask EACH_FOURTH = ALL / 15;
+    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
+    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
+    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
+}
+
+// Shows the compiler that a value is the same throughout a warp, which saves many instructions and registers.
+static __device__ __forceinline__ int uniform(int value)
+{
+    return __shfl_sync(~0u, value, 0);
+}
+
+// One of the 256 threads that hold a tile's results.
+struct Consumer {
+    unsigned thread, group, turns = 0;
+
+    __device__ explicit Consumer(int thread) : thread(thread), group(uniform(thread / 128)) {}
+
+    // Where in the tile the group's results begin, and the thread's.
+    __device__ int group_row() const { return group * 64; }
+    __device__ int group_column() const { return 0; }
+    __device__ int row() const { return group_row() + thread / 32 % 4 * 16 + thread % 32 / 4; }
+    __device__ int column() const { return group_column() + thread % 4 * 2; }
+
+    // Calls `start`, which starts a sum. The groups take turns, so that one adds while the other multiplies.
+    template <class Start>
+    __device__ __forceinline__ void take_turn(unsigned long long (&turn)[2], Start start)
+    {
+        ptx::barrier_wait(turn[group], turns++ % 2);
+        start();
+        if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
+    }
+};
+
+// A position in a ring of stages in shared memory. The parity flips on each lap.
+template <int COUNT>
+struct Ring {
+    int stage = 0, parity = 0;
+
+    __device__ void advance()
+    {
+        stage = stage + 1 == COUNT ? 0 : stage + 1;
+        parity ^= stage == 0;
+    }
+};
+
+template <int COUNT>
+struct Barriers {
+    unsigned long long filled[COUNT], drained[COUNT], turn[2];
+
+    // By one thread, with the arrivals that fill a stage and that drain it.
+    __device__ void init(int fillers, int drainers)
+    {
+        for (int stage = 0; stage < COUNT; ++stage) {
+            ptx::barrier_init(filled[stage], fillers);
+            ptx::barrier_init(drained[stage], drainers);
+        }
+        // Every warp of a group hands the turn on, so that none can fall a phase behind.
+        ptx::barrier_init(turn[0], 4);
+        ptx::barrier_init(turn[1], 4);
+        for (int warp = 0; warp < 4; ++warp) ptx::barrier_arrive(turn[0]);
+        ptx::fence_async();
+    }
+};
+
+// Short sums leave the tensor cores for these totals, which are rounded properly.
+// After every LIMIT steps they are set aside in global memory, which bounds their rounding.
+constexpr int SEGMENT = 128;
+
+template <int LIMIT = SEGMENT>
+struct Totals {
+    scalar (&at)[RESULTS];
+    scalar* aside;
+
+    __device__ Totals(scalar (&at)[RESULTS], scalar* set_aside, int thread)
+        : at(at), aside(set_aside + (blockIdx.x * RESULTS * 256 + thread))
+    {
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) at[i] = 0;
+    }
+
+    __device__ __forceinline__ void before(int step)
+    {
+        if (step <= 0 || step % LIMIT != 0) return;
+        after(step);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) {
+            aside[i * 256] = at[i];
+            at[i] = 0;
+        }
+    }
+
+    __device__ __forceinline__ void after(int steps)
+    {
+        if (steps <= LIMIT) return;
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) at[i] += aside[i * 256];
+    }
+};
+
+// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
+// Adding 1 moves along the lines by 16 bytes.
+template <int BYTES>
+static __device__ __forceinline__ unsigned long long describe(const void* lines)
+{
+    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
+}
+
+// Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^16,
 // and each part of each entry is split in two: value = high + low, both float16.
 constexpr int PARTS = 2;
 
-// What is known of a line, for each part.
-struct alignas(8 * PARTS) Range {
-    unsigned peak[PARTS];  // the bits of the largest magnitude, which order as integers, NaN on top
-    unsigned lost[PARTS];  // how many entries were too small to be split in full
+// Lines are packed in panels, of 128 bytes for each part: PANEL highs, then PANEL lows. Their 16-byte chunk j is
+// stored at j ^ (line % 8), the swizzle that the tensor cores expect, so one plain copy brings a tile's panel to them.
+constexpr int PANEL = 32;
+constexpr int LINE_HALVES = PARTS * 2 * PANEL;
+
+struct alignas(16) Chunk {
+    unsigned short at[8];
+
+    __device__ void store(void* to) const { ptx::store(to, reinterpret_cast<const uint4&>(at)); }
 };
 
-constexpr unsigned INFINITY_BITS = 0x7f800000, NAN_BITS = 0x7fffffff;
+constexpr unsigned INFINITY_BITS = 0x7f800000;
 constexpr float EPSILON = 0x1p-23f;
-constexpr float SMALLEST_NORMAL_HALF = 0x1p-14f;
+
+// Smaller scaled entries may lose bits, since their low halves are subnormal.
+constexpr float SMALLEST_WHOLE = 0x1p-3f;
+
+// Tensor cores align a sum by exponent fields, which overstate a subnormal. This covers what that can cost.
+constexpr float LOSS_UNIT = 0x1p-32f;
+
+// With half the least float16, that is the most that a scaled entry can lose.
+constexpr float MOST_LOST = 0x1p-25f + LOSS_UNIT;
+
+// A result must be so many times what its terms may have lost: 1 / (4 eps), and 1% for rounding in the guard itself.
+constexpr float MARGIN = 1.01f / (4 * EPSILON);
 
 static __device__ __forceinline__ float part_of(scalar value, int part)
 {
     return part == 0 ? value.x : value.y;
+}
+
+// The bits of a magnitude, which order as integers, with NaN on top.
+static __device__ __forceinline__ unsigned magnitude_of(float value)
+{
+    return __float_as_uint(value) & 0x7fffffff;
+}
+
+// The same order, but with 0 above all others.
+static __device__ __forceinline__ unsigned rank_of(float value)
+{
+    return 2 * __float_as_uint(value) - 1;
 }
 
 // For exponents from -126 to 127.
@@ -249,142 +540,848 @@ static __device__ __forceinline__ float power_of_two(int exponent)
     return __int_as_float((exponent + 127) << 23);
 }
 
-// The exponent that scales a line. One of tiny numbers stops short of 2^15.
-static __device__ __forceinline__ int shift_of(const unsigned (&peak)[PARTS])
+// The exponent that scales a line with this peak to 65504 at most. One of tiny numbers stops short.
+static __device__ __forceinline__ int shift_of(unsigned peak)
 {
-    const int exponent = int(max(peak[0], peak[1]) >> 23) - 127;
-    return min(14 - exponent, 126);
+    return min(15 + 127 - int((peak + 0x2000) >> 23), 126);
 }
 
-// Splits one part of an entry, and returns whether it lost more than rounding allows.
-// Tensor cores align a sum by exponent fields, which overstate a subnormal, so those count too.
-static __device__ __forceinline__ bool split(float value, int shift, unsigned short& high, unsigned short& low)
-{
-    const float scaled = value * power_of_two(shift);
-    high = ptx::to_half(scaled);
-    const float rest = scaled - ptx::from_half(high);
-    low = ptx::to_half(rest);
-    const bool inexact = fabsf(rest - ptx::from_half(low)) > 2 * EPSILON * fabsf(scaled);
-    return value != 0 && (inexact || fabsf(scaled) < SMALLEST_NORMAL_HALF);
-}
-
-// A line as the guard sees it, in scaled units.
-struct alignas(8) Risk {
-    float undo[2];      // the scaling's inverse, as two factors that are about equal
-    float peak[PARTS];  // NaN if the line holds Inf or NaN
-    float loss[PARTS];  // over 4 eps. A lost entry is off by 2^-25 at most
+// A scaling's inverse, as two factors that are about equal.
+struct alignas(8) Undo {
+    float first, second;
 };
 
-static __device__ __forceinline__ Risk risk_of(const unsigned* ranges, index_t line)
+static __device__ __forceinline__ Undo undo_of(int shift)
 {
-    const Range range = reinterpret_cast<const Range*>(ranges)[line];
-    const int shift = shift_of(range.peak);
-    Risk risk = { {power_of_two(-(shift >> 1)), power_of_two((shift >> 1) - shift)} };
-    #pragma unroll
-    for (int part = 0; part < PARTS; ++part) {
-        const unsigned bits = range.peak[part];
-        const float peak = fmaxf(__uint_as_float(bits) * power_of_two(shift), SMALLEST_NORMAL_HALF);
-        risk.peak[part] = bits == 0 ? 0 : bits < INFINITY_BITS ? peak : __uint_as_float(NAN_BITS);
-        risk.loss[part] = range.lost[part] * (0x1p-25f / (4 * EPSILON));
-    }
-    return risk;
-}
-
-// Whether each part of a scaled sum is large enough to absorb all that its terms may have lost.
-static __device__ __forceinline__ bool trusted(scalar sum, const Risk& a, const Risk& b)
-{
-    const auto loss = [&](int i, int j) { return a.loss[i] * b.peak[j] + a.peak[i] * b.loss[j]; };
-    return (loss(0, 0) + loss(1, 1) <= fabsf(sum.x)) & (loss(0, 1) + loss(1, 0) <= fabsf(sum.y));
+    return {power_of_two(-(shift >> 1)), power_of_two((shift >> 1) - shift)};
 }
 
 // Undoes two lines' scaling, in two steps the same way, so that neither leaves the range early.
-static __device__ __forceinline__ scalar unscale(scalar sum, const Risk& a, const Risk& b)
+static __device__ __forceinline__ scalar unscale(scalar sum, Undo a, Undo b)
 {
-    const float first = a.undo[0] * b.undo[0], second = a.undo[1] * b.undo[1];
+    const float first = a.first * b.first, second = a.second * b.second;
     return {sum.x * first * second, sum.y * first * second};
 }
 
-// `packed` holds A's tiles and then B's, as [tile][panel][part][line][128 bytes].
-// Those bytes are PANEL highs, then PANEL lows. Their 16-byte chunk j is stored at j ^ (line % 8),
-// the swizzle that the tensor cores expect, so one plain copy brings a panel to shared memory.
-constexpr int PANEL = 32;
-constexpr int LINE_HALVES = PARTS * 2 * PANEL;
+// Splits eight entries of a line with this peak. For each that loses more than rounding allows,
+// it calls lose(i, loss), with a bound on the scaled loss in LOSS_UNITs.
+template <class Lose>
+static __device__ __forceinline__ void split(const float (&values)[8], unsigned peak, Chunk& high, Chunk& low, Lose lose)
+{
+    const int shift = shift_of(peak);
+    unsigned least = ~0u;
+    #pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        const float scaled = values[i] * power_of_two(shift);
+        high.at[i] = ptx::to_half(scaled);
+        low.at[i] = ptx::to_half(scaled - ptx::from_half(high.at[i]));
+        least = min(least, rank_of(values[i]));
+    }
+    if (__builtin_expect(least >= rank_of(SMALLEST_WHOLE * power_of_two(-shift)) && peak < INFINITY_BITS, true)) return;
 
-struct alignas(16) Chunk {
-    unsigned short at[8];
+    // Inf must meet one number only, which has the other entry's sign and is 0 only if that is. So it goes
+    // in the low half, which meets only highs, and no entry but 0 has a high of 0.
+    #pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        if (values[i] == 0) continue;
+        const float scaled = values[i] * power_of_two(shift), size = fabsf(scaled);
+        high.at[i] = ptx::to_half(copysignf(isinf(size) ? 1 : size < 0x1p-24f ? 0x1p-24f : size, scaled));
+        const float rest = scaled - ptx::from_half(high.at[i]);
+        low.at[i] = ptx::to_half(rest);
+        const float error = fabsf(rest - ptx::from_half(low.at[i]));
+        if (error > 2 * EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+    }
+}
+
+// A line as the guard sees it. What its entries lost, times another line's entries, sums to at most
+// its `loss` times the other's `size`, over MARGIN.
+struct alignas(8 * PARTS) Risk {
+    float loss[PARTS], size[PARTS];
+};
+
+// Whether each part of a sum can absorb all that its terms may have lost, where the sum of their magnitudes is
+// at least that of `least`. NaN can: it shows that the result is NaN anyway.
+static __device__ __forceinline__ bool is_trusted(scalar least, const Risk& a, const Risk& b)
+{
+    const auto loss = [&](int i, int j) { return a.loss[i] * b.size[j] + a.size[i] * b.loss[j]; };
+    return !(loss(0, 0) + loss(1, 1) > fabsf(least.x)) & !(loss(0, 1) + loss(1, 0) > fabsf(least.y));
+}
+
+struct Backlog {
+    // How many tiles are listed, how many tasks the repair has handed out, each tile's marks, the progress of repacking
+    // each row and each column of tiles, and the list. A tile's marks have a bit for each consumer warp that has written
+    // its flags, and any others that it adds.
+    unsigned* words;
+    unsigned long long* flags;  // as [tile][consumer]
+    int tiles_down, tiles_across;
+
+    __device__ index_t cleared() const { return 2 + index_t(tiles_down) * tiles_across + 2ll * (tiles_down + tiles_across); }
+    __device__ unsigned& length() const { return words[0]; }
+    __device__ unsigned& handed_out() const { return words[1]; }
+    __device__ unsigned& marks(int tile) const { return words[2 + tile]; }
+    __device__ unsigned& listed(int place) const { return words[cleared() + place]; }
+    __device__ unsigned* progress_of_row(int down) const { return &marks(tiles_down * tiles_across) + 2ll * down; }
+    __device__ unsigned* progress_of_column(int across) const { return progress_of_row(tiles_down) + 2ll * across; }
+    __device__ auto& flags_of(int tile, int thread) const { return flags[index_t(tile) * 256 + thread]; }
+
+    // Every thread of an earlier kernel calls it, in blocks of 256.
+    __device__ void clear() const
+    {
+        #pragma unroll 1
+        for (index_t at = blockIdx.x * 256ll + threadIdx.x; at < cleared(); at += gridDim.x * 256ll) words[at] = 0;
+    }
+
+    __device__ void mark(int tile, unsigned bits) const
+    {
+        if (atomicOr(&marks(tile), bits) == 0) listed(atomicAdd(&length(), 1)) = tile;
+    }
+
+    // A whole warp of consumers calls it.
+    __device__ void add(int tile, int thread, Mask flagged, unsigned other_marks = 0) const
+    {
+        if (!__any_sync(~0u, flagged != 0)) return;
+        flags_of(tile, thread) = flagged;
+        if (thread % 32 == 0) mark(tile, 1u << thread / 32 | other_marks);
+        __syncwarp();
+    }
+};
+
+// A slab holds DEPTH steps along k of a tile's lines, in up to three pieces. A line of a piece has two halves,
+// the real and the imaginary parts. Steps s and s + DEPTH / 2 share a word, and chunk j of four words is stored at j ^ (line / 2 % 4).
+constexpr int DEPTH = 32 / PARTS, SLABS = 3;
+
+template <int LINES>
+using Pieces = unsigned[3][LINES][16];
+
+struct Slab {
+    Pieces<HEIGHT> a;
+    Pieces<WIDTH> b;
+};
+
+static __device__ __forceinline__ int swizzled(unsigned line, unsigned word)
+{
+    return word ^ line / 2 % 4 * 4;
+}
+
+// Three bfloat16 pieces hold a float32 number exactly, over nearly all of its range.
+// For them, each line is scaled to a peak under 2^48, so that no sum overflows.
+struct alignas(8) Extent {
+    int shift;
+    int finest;  // each scaled entry is a multiple of 2 to this power
+};
+
+// From bounds on the line's magnitudes, but for 0. NaN spreads through the pieces by itself, while Inf would turn into NaN.
+static __device__ __forceinline__ Extent extent_of(unsigned peak, unsigned least)
+{
+    const int shift = min(47 + 127 - int(peak >> 23), 100);
+    return {shift, peak > INFINITY_BITS ? 1000 : peak == INFINITY_BITS ? -1000 : max(int(least >> 23), 1) - 150 + shift};
+}
+
+// Whether every piece is a normal number, and underflow in the sums costs nothing, or under 2^-149 once unscaled.
+static __device__ __forceinline__ bool fits_bfloat16(Extent a, Extent b)
+{
+    return (a.finest >= -126) & (b.finest >= -126) & ((b.finest >= -149 - a.finest) | (b.shift >= 36 - a.shift));
+}
+
+// Each format cuts a pair of numbers into PIECES words, and gives add(i, sum) each result's a1 b1 + SIGN a2 b2 over a slab.
+// There a1 and a2 are the halves of A's lines, and b1 and b2 those of B's, or the other way round if CROSSED.
+// It also calls meanwhile(), where that costs least.
+struct Bfloat16 {
+    static constexpr int PIECES = 3;
+    static constexpr bool IS_SCALED = true;
+
+    static __device__ __forceinline__ void cut(unsigned (&words)[PIECES], float first, float second)
+    {
+        #pragma unroll
+        for (int piece = 0; piece < PIECES; ++piece) {
+            words[piece] = ptx::to_bfloat16s(first, second);
+            first -= __uint_as_float(words[piece] << 16);
+            second -= __uint_as_float(words[piece] & 0xffff0000);
+        }
+    }
+
+    // Six of the nine products, the smallest first as in start_sum. The other three come to half an eps.
+    template <int SIGN, bool CROSSED, class Add, class Meanwhile>
+    static __device__ __forceinline__ void multiply(
+        const Slab& slab, Consumer& consumer, unsigned long long (&turn)[2], Add add, Meanwhile meanwhile)
+    {
+        constexpr int B1 = CROSSED ? 2 : 0, B2 = 2 - B1;
+        const auto a = describe<64>(slab.a[0][consumer.group_row()]), b = describe<64>(slab.b[0][consumer.group_column()]);
+        float sum[RESULTS];
+        consumer.take_turn(turn, [&] {
+            ptx::mma_begin();
+            #pragma unroll
+            for (int order = 2; order >= 0; --order)
+                #pragma unroll
+                for (int i = 0; i <= order; ++i) {
+                    const auto a_piece = a + i * HEIGHT * 4, b_piece = b + (order - i) * WIDTH * 4;
+                    if (order == 2 && i == 0) ptx::mma_bf16<1, false>(sum, a_piece, b_piece + B1);
+                    else ptx::mma_bf16<1, true>(sum, a_piece, b_piece + B1);
+                    ptx::mma_bf16<SIGN, true>(sum, a_piece + 2, b_piece + B2);
+                }
+            ptx::mma_commit();
+        });
+        meanwhile();
+        ptx::mma_wait(sum);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) add(i, sum[i]);
+    }
+};
+
+// Any numbers at all, at half that speed.
+struct Float64 {
+    static constexpr int PIECES = 2;
+    static constexpr bool IS_SCALED = false;
+
+    static __device__ __forceinline__ void cut(unsigned (&words)[PIECES], float first, float second)
+    {
+        words[0] = __float_as_uint(first);
+        words[1] = __float_as_uint(second);
+    }
+
+    // A thread's four of the 16 numbers in half a line.
+    template <int LINES>
+    static __device__ __forceinline__ void read(double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
+    {
+        #pragma unroll
+        for (int piece = 0; piece < PIECES; ++piece) {
+            const float2 pair = reinterpret_cast<const float2&>(pieces[piece][line][swizzled(line, 8 * half + thread % 4 * 2)]);
+            numbers[2 * piece] = pair.x;
+            numbers[2 * piece + 1] = pair.y;
+        }
+    }
+
+    template <int SIGN, bool CROSSED, class Add, class Meanwhile>
+    static __device__ __forceinline__ void multiply(
+        const Slab& slab, const Consumer& consumer, unsigned long long (&)[2], Add add, Meanwhile meanwhile)
+    {
+        meanwhile();
+        double a[2][2][4];
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) read(a[i / 2][i % 2], slab.a, consumer.row() + 8 * (i % 2), i / 2, consumer.thread);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) a[1][i / 4][i % 4] *= SIGN;
+
+        #pragma unroll
+        for (int first = 0; first < RESULTS; first += 4) {
+            const int column = consumer.group_column() + result_column(first) + consumer.thread % 32 / 4;
+            double sum[4] = {}, b[4];
+            #pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                read(b, slab.b, column, half ^ CROSSED, consumer.thread);
+                ptx::mma_f64(sum, a[half], b);
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; ++i) add(first + i, sum[i]);
+        }
+    }
+};
+
+// Which way an operand's addresses run. A symmetric one is read both ways.
+enum class Run { ALONG_K, ACROSS_K, BOTH_WAYS };
+
+// A feed fetches a slab's worth of an operand's COUNT lines, and later stages it. All 256 threads call it.
+// In this one each thread reads and cuts a share. WAYS of them share a line, and a warp reads as the addresses run.
+template <class Format, class Operand, int COUNT>
+struct Cutting {
+    static constexpr bool IS_ACROSS = Operand::RUN == Run::ACROSS_K;
+    static constexpr int WAYS = Operand::RUN == Run::ALONG_K ? DEPTH / 2 : 4;
+
+    // A thread has UNITS lines that are SKIP apart, and WORDS words of each.
+    static constexpr int SKIP = 256 / WAYS, UNITS = COUNT / SKIP, WORDS = DEPTH / 2 / WAYS;
+
+    const Operand& operand;
+    int first_line, first_word;
+    scalar held[UNITS][WORDS][2];
+    float factors[UNITS];
+
+    __device__ Cutting(const Operand& operand, unsigned thread, const Extent* extents)
+        : operand(operand), first_line(IS_ACROSS ? thread % SKIP : thread / WAYS),
+          first_word((IS_ACROSS ? uniform(thread / SKIP) : thread % WAYS) * WORDS)
+    {
+        #pragma unroll
+        for (int unit = 0; unit < UNITS; ++unit) factors[unit] = power_of_two(extents[first_line + unit * SKIP].shift);
+    }
+
+    __device__ __forceinline__ void fetch(int first, int end)
+    {
+        const int step = first + first_word, lines_left = operand.lines - first_line, steps_left = end - step;
+        #pragma unroll
+        for (int i = 0; i < UNITS * WORDS * 2; ++i) {
+            const int unit = i / (2 * WORDS), word = i / 2 % WORDS, down = unit * SKIP, ahead = word + i % 2 * (DEPTH / 2);
+            held[unit][word][i % 2] = operand.stored_if((down < lines_left) & (ahead < steps_left), first_line, step, down, ahead);
+        }
+    }
+
+    __device__ __forceinline__ void stage(Pieces<COUNT>& pieces, unsigned long long&) const
+    {
+        struct alignas(4 * WORDS) Words {
+            unsigned at[WORDS];
+        };
+        #pragma unroll
+        for (int i = 0; i < UNITS * PARTS; ++i) {
+            const int unit = i / PARTS, part = i % PARTS;
+            const float factor = (Format::IS_SCALED ? factors[unit] : 1) * (part == 1 && Operand::IS_CONJUGATE ? -1 : 1);
+            Words runs[Format::PIECES];
+            #pragma unroll
+            for (int word = 0; word < WORDS; ++word) {
+                unsigned words[Format::PIECES];
+                Format::cut(words, part_of(held[unit][word][0], part) * factor, part_of(held[unit][word][1], part) * factor);
+                #pragma unroll
+                for (int piece = 0; piece < Format::PIECES; ++piece) runs[piece].at[word] = words[piece];
+            }
+            #pragma unroll
+            for (int piece = 0; piece < Format::PIECES; ++piece)
+                reinterpret_cast<Words&>(pieces[piece][first_line + unit * SKIP][swizzled(first_line, 8 * part + first_word)]) = runs[piece];
+        }
+    }
+};
+
+// In this one, a single thread copies bfloat16 pieces that are already cut.
+template <int COUNT>
+struct Copying {
+    const Pieces<COUNT>* slabs;
+    bool is_copier;
+    int slab;
+
+    __device__ void fetch(int first, int) { slab = first / DEPTH; }
+
+    __device__ __forceinline__ void stage(Pieces<COUNT>& pieces, unsigned long long& filled) const
+    {
+        if (!is_copier) return;
+        ptx::barrier_expect(filled, sizeof(pieces));
+        ptx::bulk_copy(pieces, slabs[slab], sizeof(pieces), filled);
+    }
+};
+
+// An operand whose lines many tiles need. Cutting them for each would halve the speed, so the blocks that need them
+// first cut them together into global memory, and then all copy them.
+template <class Operand, int COUNT>
+struct Repacked : Operand {
+    static constexpr bool IS_REPACKED = true;
+    static constexpr int COPIER = 128;  // in the group that is further ahead
+
+    Pieces<COUNT>* slabs;  // null if there is no room for them
+    unsigned* progress;    // how many slabs are claimed and how many are done, from 0
+    int k;
+
+    __device__ Repacked(Operand operand, void* slabs, unsigned* progress, int k)
+        : Operand(operand), slabs(static_cast<Pieces<COUNT>*>(slabs)), progress(progress), k(k)
+    {
+    }
+
+    __device__ int count() const { return (k + DEPTH - 1) / DEPTH; }
+
+    // Cuts slabs that no block has claimed, until none is left. It passes them through `buffers` to write whole lines.
+    __device__ __forceinline__ void contribute(const Extent* extents, Slab (&buffers)[SLABS], int& claim) const
+    {
+        auto* const buffered = reinterpret_cast<Pieces<COUNT>*>(buffers);
+        Cutting<Bfloat16, Operand, COUNT> feeds[SLABS] = {
+            {*this, threadIdx.x, extents}, {*this, threadIdx.x, extents}, {*this, threadIdx.x, extents}};
+        for (int done = 0;;) {
+            __syncthreads();
+            if (threadIdx.x == 0) claim = atomicAdd(&progress[0], SLABS);
+            __syncthreads();
+            const int first = uniform(claim), own = min(SLABS, count() - first);
+            if (own <= 0) {
+                if (done == 0) return;
+                __threadfence();
+                __syncthreads();
+                if (threadIdx.x == 0) atomicAdd(&progress[1], done);
+                return;
+            }
+
+            unsigned long long unused;
+            #pragma unroll
+            for (int i = 0; i < SLABS; ++i) feeds[i].fetch((first + i) * DEPTH, k);
+            #pragma unroll
+            for (int i = 0; i < SLABS; ++i) feeds[i].stage(buffered[i], unused);
+            __syncthreads();
+            for (int at = threadIdx.x; at < own * sizeof(Pieces<COUNT>) / 16; at += 256)
+                reinterpret_cast<uint4*>(slabs + first)[at] = reinterpret_cast<const uint4*>(buffered)[at];
+            done += own;
+        }
+    }
+
+    // The slabs that are not yet done are claimed by blocks that are running, so the wait ends.
+    __device__ __forceinline__ void await() const
+    {
+        while (uniform(static_cast<volatile unsigned*>(progress)[1]) < count()) {}
+        __threadfence();
+        ptx::fence_async_everywhere();
+    }
+};
+
+template <class Format, int COUNT, class Operand>
+static __device__ __forceinline__ auto feed_of(const Operand& operand, unsigned thread, const Extent* extents)
+{
+    if constexpr (Format::IS_SCALED && Operand::IS_REPACKED) return Copying<COUNT>{operand.slabs, thread == Operand::COPIER};
+    else return Cutting<Format, Operand, COUNT>(operand, thread, extents);
+}
+
+// All 256 threads of a block both fill the slabs and multiply them. They fill while the tensor cores work.
+struct SecondTier {
+    Slab (&slabs)[SLABS];
+    Barriers<SLABS>& barriers;
+    scalar* set_aside;
+    unsigned turns = 0;
+    Ring<SLABS> ring;
+
+    // Over the steps from `first` up to `end`. The extents are those of A's lines and then B's.
+    template <class Format, class A, class B>
+    __device__ __forceinline__ void multiply(scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
+    {
+        Consumer consumer(threadIdx.x);
+        consumer.turns = uniform(turns);
+        Ring<SLABS> reading = {uniform(ring.stage), uniform(ring.parity)}, filling = reading;
+        auto of_a = feed_of<Format, HEIGHT>(a, consumer.thread, extents);
+        auto of_b = feed_of<Format, WIDTH>(b, consumer.thread, extents + HEIGHT);
+        const auto wait_for_room = [&] { ptx::barrier_wait(barriers.drained[filling.stage], filling.parity ^ 1); };
+        const auto stage_a = [&] { of_a.stage(slabs[filling.stage].a, barriers.filled[filling.stage]); };
+        const auto stage_b = [&] {
+            of_b.stage(slabs[filling.stage].b, barriers.filled[filling.stage]);
+            ptx::fence_async();
+            ptx::barrier_arrive(barriers.filled[filling.stage]);
+            filling.advance();
+        };
+
+        // The second group's turns come later, so it keeps one more slab ahead. Then neither waits for the other.
+        int next = uniform(first);  // the first step of the slab to fill
+        end = uniform(end);
+        const int count = (end - next + DEPTH - 1) / DEPTH;
+        #pragma unroll 1
+        for (int at = 0;; ++at, next += DEPTH) {
+            of_a.fetch(next, end);
+            of_b.fetch(next, end);
+            if (at > consumer.group || next >= end) break;
+            wait_for_room();
+            stage_a();
+            stage_b();
+        }
+
+        constexpr int LIMIT = SEGMENT * 2;
+        scalar sums[RESULTS];
+        Totals<LIMIT> totals(sums, set_aside, consumer.thread);
+        const auto pass = [&] {
+            const Slab& slab = slabs[reading.stage];
+            const bool fills = next < end;
+            if (fills) wait_for_room();
+            ptx::barrier_wait(barriers.filled[reading.stage], reading.parity);
+            // Registers hold only one operand's share at a time.
+            Format::template multiply<-1, false>(slab, consumer, barriers.turn, [&](int i, float sum) { sums[i].x += sum; }, [&] {
+                if (fills) stage_a();
+                of_b.fetch(next, end);
+            });
+            Format::template multiply<1, true>(slab, consumer, barriers.turn, [&](int i, float sum) { sums[i].y += sum; }, [&] {
+                if (fills) stage_b();
+                of_a.fetch(next += DEPTH, end);
+            });
+            ptx::barrier_arrive(barriers.drained[reading.stage]);
+            reading.advance();
+        };
+
+        // Setting totals aside waits for all loads, so it stays out of the inner loop.
+        for (int at = 0; at < count;) {
+            totals.before(at);
+            #pragma unroll 1
+            for (const int stop = min(at + LIMIT, count); at < stop; ++at) pass();
+        }
+        totals.after(count);
+        turns = consumer.turns;
+        ring = reading;
+
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) {
+            const Extent of_row = extents[consumer.row() + result_row(i)], of_column = extents[HEIGHT + consumer.column() + result_column(i)];
+            result[i] = Format::IS_SCALED ? unscale(sums[i], undo_of(of_row.shift), undo_of(of_column.shift)) : sums[i];
+        }
+    }
+};
+
+// The sum over the warp, in all of its threads.
+static __device__ __forceinline__ wide warp_sum(wide sum)
+{
+    #pragma unroll
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        sum += wide(__shfl_xor_sync(~0u, sum.x, lanes), __shfl_xor_sync(~0u, sum.y, lanes));
+    return sum;
+}
+
+// One result in float64, for all threads of the warp that calls it.
+template <class A, class B>
+static __device__ __forceinline__ wide sum_by_warp(const A& a, const B& b, index_t row, index_t column, int first, int end)
+{
+    wide sum = 0;
+    #pragma unroll 16
+    for (int step = first + threadIdx.x % 32; step < end; step += 32) sum += widen(a(row, step)) * widen(b(column, step));
+    return warp_sum(sum);
+}
+
+// A result by itself takes a pass over k, so past FEW of them it is faster to redo the whole tile.
+constexpr int FEW = 85;
+
+struct RepairState {
+    Barriers<SLABS> barriers;
+    Extent extents[HEIGHT + WIDTH];
+    scalar sums[FEW];
+    int places[FEW];  // row + column * HEIGHT
+    int count, next_task, claim;
+};
+
+// A task is one listed tile, over one slice of k.
+struct Repair {
+    Backlog backlog;
+    RepairState& state;
+    SecondTier tier;
+    int length, tasks, task = blockIdx.x;
+    int tile, slice;
+    unsigned marks;
+    Mask flagged;  // of this thread's results
+
+    template <class Slabs, class Words>
+    __device__ Repair(Backlog backlog, int slices, Slabs& slabs, Words& words, scalar* set_aside)
+        : backlog(backlog), state(reinterpret_cast<RepairState&>(words)),
+          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside}, length(uniform(backlog.length())), tasks(length * slices)
+    {
+        static_assert(sizeof(RepairState) <= sizeof(Words) && sizeof(tier.slabs) == sizeof(Slabs));
+    }
+
+    __device__ bool has_task() const { return task < tasks; }
+
+    // Tasks differ in cost, so all but a block's first come from a counter.
+    __device__ void advance() { task = uniform(state.next_task); }
+
+    // Each task begins with this.
+    __device__ __forceinline__ void open()
+    {
+        tile = uniform(backlog.listed(task % length));
+        slice = task / length;
+        marks = backlog.marks(tile);
+        flagged = marks >> threadIdx.x / 32 & 1 ? backlog.flags_of(tile, threadIdx.x) : 0;
+
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            if (task == blockIdx.x) state.barriers.init(256, 256);
+            state.count = 0;
+            state.next_task = gridDim.x + atomicAdd(&backlog.handed_out(), 1);
+        }
+        __syncthreads();
+    }
+
+    // Sets the flagged ones of `sums`, over the steps from `first` up to `end`. B is Repacked, and A may be.
+    // The tile's lines are A's and then B's, and extent_of_line(line) describes one. It begins with a barrier.
+    template <class A, class B, class ExtentOfLine>
+    __device__ __forceinline__ void recompute(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
+    {
+        const Consumer consumer(threadIdx.x);
+        const int row = consumer.row(), column = consumer.column();
+        const int own = __popcll(flagged), slot = own > 0 ? atomicAdd(&state.count, own) : 0;
+        if (slot + own <= FEW) {
+            int at = slot;
+            each_result(flagged, [&](int i) { state.places[at++] = row + result_row(i) + (column + result_column(i)) * HEIGHT; });
+        }
+        if (!uniform(__syncthreads_or(slot + own > FEW))) return one_by_one(sums, a, b, first, end, slot);
+
+        Extent* const extents = state.extents;
+        for (int line = threadIdx.x; line < HEIGHT + WIDTH; line += 256) extents[line] = extent_of_line(line);
+        __syncthreads();
+        Mask unfit = 0;
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i)
+            if (!fits_bfloat16(extents[row + result_row(i)], extents[HEIGHT + column + result_column(i)])) unfit |= Mask(1) << i;
+        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs) return tier.multiply<Float64>(sums, a, b, first, end, extents);
+
+        if constexpr (A::IS_REPACKED) a.contribute(extents, tier.slabs, state.claim);
+        b.contribute(extents + HEIGHT, tier.slabs, state.claim);
+        if constexpr (A::IS_REPACKED) a.await();
+        b.await();
+        tier.multiply<Bfloat16>(sums, a, b, first, end, extents);
+    }
+
+    // The warps share the listed results. This thread's own lie together, from `slot`.
+    template <class A, class B>
+    __device__ __forceinline__ void one_by_one(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, int slot)
+    {
+        for (int at = threadIdx.x / 32; at < state.count; at += 8) {
+            const wide sum = sum_by_warp(a, b, state.places[at] % HEIGHT, state.places[at] / HEIGHT, first, end);
+            if (threadIdx.x % 32 == 0) state.sums[at] = narrow(sum);
+        }
+        __syncthreads();
+        each_result(flagged, [&](int i) { sums[i] = state.sums[slot++]; });
+    }
+};
+
+struct Left {
+    static constexpr Run RUN = Run::ACROSS_K;
+    static constexpr bool IS_CONJUGATE = false, IS_REPACKED = false;
+
+    const complex64* __restrict__ a;
+    index_t lda, lines;
+
+    __device__ __forceinline__ scalar operator()(index_t line, index_t step) const { return a[line + step * index_t(lda)]; }
+
+    __device__ __forceinline__ scalar stored_if(bool is_wanted, index_t line, index_t step, int down, int ahead) const
+    {
+        return ptx::read_if(is_wanted, &a[line + step * index_t(lda)], lda, ahead, down);
+    }
+};
+
+struct Right {
+    static constexpr Run RUN = Run::ALONG_K;
+    static constexpr bool IS_CONJUGATE = false, IS_REPACKED = false;
+
+    const complex64* __restrict__ b;
+    index_t ldb, lines;
+
+    __device__ __forceinline__ scalar operator()(index_t line, index_t step) const { return b[step + line * index_t(ldb)]; }
+
+    __device__ __forceinline__ scalar stored_if(bool is_wanted, index_t line, index_t step, int down, int ahead) const
+    {
+        return ptx::read_if(is_wanted, &b[step + line * index_t(ldb)], ldb, down, ahead);
+    }
+};
+
+// Scaled entries from this size up count as large.
+constexpr float LARGE = 0x1p7f;
+
+// The steps along k from k - tail up to end. Zeros make it empty, and maxima join two.
+struct Span {
+    int tail, end;
+};
+
+// All but the peak start as 0, and are sums or maxima of integers, so the order of the blocks does not matter.
+struct alignas(16) Survey {
+    // For each part, of the scaled entries and rounded up. The last is in LOSS_UNITs.
+    enum { SQUARES, MAGNITUDES, LARGE_ONES, LOST_SQUARES };
+    unsigned long long sums[PARTS][4];
+
+    Span present, lost;  // which hold the entries that are not 0, and those that lost bits
+    unsigned least;      // the complement of the least magnitude among the latter
+    unsigned peak[PARTS];
+};
+
+static __device__ __forceinline__ unsigned peak_of(const unsigned (&peak)[PARTS])
+{
+    return max(peak[0], peak[1]);
+}
+
+// A line as its results need it. Its two risks bound a sum of products by different norms. The first has 2-norms,
+// which suit a partner whose entries are all alike. The second has the largest loss and the 1-norm, for one with peaks.
+struct alignas(16) Line {
+    Risk risks[2];
+    Undo undo;
+    int large[PARTS];
+    Span present, lost;
+};
+
+// A line with Inf or NaN is at no risk, since the tensor cores make each of its results Inf or NaN as IEEE arithmetic would.
+static __device__ __forceinline__ Line line_of(const Survey survey)
+{
+    const auto root = [](float square) { return square == 0 ? 0 : square * rsqrtf(square); };
+    const bool is_finite = peak_of(survey.peak) < INFINITY_BITS;
+    Line line;
+    #pragma unroll
+    for (int part = 0; part < PARTS; ++part) {
+        const auto sum = [&](int which) { return is_finite && survey.peak[part] != 0 ? float(survey.sums[part][which]) : 0; };
+        const float loss = root(sum(Survey::LOST_SQUARES)) * (LOSS_UNIT * MARGIN);
+        line.risks[0].loss[part] = loss;
+        line.risks[0].size[part] = root(sum(Survey::SQUARES));
+        line.risks[1].loss[part] = fminf(loss, MOST_LOST * MARGIN);
+        line.risks[1].size[part] = sum(Survey::MAGNITUDES);
+        line.large[part] = survey.sums[part][Survey::LARGE_ONES];
+    }
+    line.undo = undo_of(shift_of(peak_of(survey.peak)));
+    line.present = survey.present;
+    line.lost = survey.lost;
+    return line;
+}
+
+static __device__ __forceinline__ bool is_trusted(scalar least, const Line& a, const Line& b)
+{
+    return is_trusted(least, a.risks[0], b.risks[0]) || is_trusted(least, a.risks[1], b.risks[1]);
+}
+
+// Whether two lines vouch for their result, however it cancels: so many of their entries are large that some must meet,
+// or what each has lost meets only zeros. of_a(step) and of_b(step) are their entries.
+template <class OfA, class OfB>
+static __device__ __forceinline__ bool is_covered(const Line& a, const Line& b, int k, OfA of_a, OfB of_b)
+{
+    const auto least = [&](int i, int j) { return max(a.large[i] + b.large[j] - k, 0) * (LARGE * LARGE); };
+    const auto meets_zeros = [&](Span lost, Span present, auto entry) {
+        const int begin = k - min(lost.tail, present.tail), end = min(lost.end, present.end);
+        return end <= begin || (end == begin + 1 && entry(begin) == 0);
+    };
+    return is_trusted(scalar(least(0, 0) + least(1, 1), least(0, 1) + least(1, 0)), a, b)
+        || (meets_zeros(a.lost, b.present, of_b) && meets_zeros(b.lost, a.present, of_a));
+}
+
+// An entry that lost nothing is at least 2^-25 of the peak.
+static __device__ __forceinline__ Extent extent_of(const Survey& survey)
+{
+    const unsigned peak = peak_of(survey.peak);
+    return extent_of(peak, min(peak - min(peak, 26u << 23), ~survey.least));
+}
+
+// One line of `packed`, which holds A's tiles and then B's, as [tile][panel][part][line][128 bytes].
+template <class Half>
+struct PackedLine {
+    Half* first;
+    int side, within;
+
+    __device__ PackedLine(Half* packed, index_t line, index_t rows, int panels)
+        : side(line < rows ? HEIGHT : WIDTH), within(line < rows ? line % HEIGHT : (line - rows) % WIDTH)
+    {
+        first = packed + (line - within) * panels * LINE_HALVES + within * 2 * PANEL;
+    }
+
+    // The first four chunks have the highs, and the others the lows.
+    __device__ Half* chunk(int panel, int part, int which) const
+    {
+        return first + (index_t(panel) * PARTS + part) * side * 2 * PANEL + (which ^ within % 8) * 8;
+    }
 };
 
 // A block takes a strip of lines over one stretch of k. Each warp has eight lines, with four threads to each.
 // `ways` warps share the same lines, and take their panels in turn.
 struct Strip {
-    index_t line;  // B's lines follow A's
-    int way, quarter;
+    index_t line, rows;  // B's lines follow the `rows` of A
+    int k, ways, way, quarter;
     int first, end;  // the stretch, in panels
-};
 
-static __device__ __forceinline__ Strip strip_at(unsigned block, int ways, int stretches, int stretch, int panels)
-{
-    const unsigned strips = gridDim.x / stretches;
-    const int warp = threadIdx.x / 32, first = block / strips * stretch;
-    const index_t line = index_t(block % strips) * (64 / ways) + warp / ways * 8 + threadIdx.x % 32 / 4;
-    return {line, warp % ways, int(threadIdx.x % 4), first, min(first + stretch, panels)};
-}
-
-// Joins what all the threads of a line found. The whole block calls it.
-template <class Join>
-static __device__ __forceinline__ unsigned over_line(unsigned value, int ways, unsigned (&found)[64], Join join)
-{
-    value = join(value, __shfl_xor_sync(~0u, value, 1));
-    value = join(value, __shfl_xor_sync(~0u, value, 2));
-    if (ways == 1) return value;
-    if (threadIdx.x % 4 == 0) found[threadIdx.x / 4] = value;
-    __syncthreads();
-    value = 0;
-    for (int warp = 0; warp < 8; ++warp) value = join(value, found[warp * 8 + threadIdx.x % 32 / 4]);
-    return value;
-}
-
-constexpr int STAGES = 3;
-constexpr int CLUSTER = 1;  // blocks with tiles one below the other, which share their panels of B
-constexpr int BAND = 8;  // rows of clusters that are walked together, so that their panels stay in L2
-constexpr int SEGMENT = 128;  // panels summed before the totals are set aside, which bounds their rounding
-
-// Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
-constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
-constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
-
-// A position in the ring of stages. The parity flips on each lap.
-struct Ring {
-    int stage = 0, parity = 0;
-
-    __device__ void advance()
+    __device__ Strip(unsigned block, index_t rows, int k, int ways, int stretches, int stretch, int panels)
+        : rows(rows), k(k), ways(ways), way(threadIdx.x / 32 % ways), quarter(threadIdx.x % 4)
     {
-        stage = stage + 1 == STAGES ? 0 : stage + 1;
-        parity ^= stage == 0;
+        const unsigned strips = gridDim.x / stretches;
+        line = index_t(block % strips) * (64 / ways) + threadIdx.x / 32 / ways * 8 + threadIdx.x % 32 / 4;
+        first = block / strips * stretch;
+        end = min(first + stretch, panels);
+    }
+
+    __device__ bool leads() const { return way == 0 && quarter == 0; }
+
+    // Every fourth entry of a panel, which reads whole sectors in either layout.
+    // The order along k does not matter, since it is the same for A and B.
+    __device__ int step(int panel, int i) const { return panel * PANEL + quarter + 4 * i; }
+
+    // So many panels, `ways` apart, as they are stored.
+    template <int COUNT>
+    __device__ __forceinline__ void read(scalar (&entries)[COUNT][8], const Left& a, const Right& b, int panel) const
+    {
+        const auto read_from = [&](const auto& operand, index_t at) {
+            #pragma unroll
+            for (int i = 0; i < COUNT * 8; ++i) {
+                const int first = step(panel + i / 8 * ways, 0), left = at < operand.lines ? k - first : 0;
+                entries[i / 8][i % 8] = operand.stored_if(i % 8 * 4 < left, at, first, 0, i % 8 * 4);
+            }
+        };
+        if (line < rows) read_from(a, line);
+        else read_from(b, line - rows);
     }
 };
+
+// Joins each of four values over the four threads of a warp that share a line. Each gets the one of its own number.
+template <class T, class Join>
+static __device__ __forceinline__ T scatter(const T (&values)[4], Join join)
+{
+    const auto exchange = [&](T first, T second, int lane) {
+        const bool is_second = threadIdx.x & lane;
+        return join(is_second ? second : first, __shfl_xor_sync(~0u, is_second ? first : second, lane));
+    };
+    return exchange(exchange(values[0], values[1], 1), exchange(values[2], values[3], 1), 2);
+}
+
+// The peak of each part of the line, over the stretch. The whole block calls it, and it clears the line's survey.
+static __device__ __forceinline__ void find_peak(
+    unsigned (&peak)[PARTS], Survey& survey, const Left& a, const Right& b, const Strip& strip, unsigned (&found)[PARTS][64])
+{
+    if (strip.leads() && strip.first == 0) survey = {};
+    constexpr int AT_ONCE = 4 / PARTS;  // a stretch ends with k, or after a multiple of four panels
+    for (int first = strip.first + strip.way; first < strip.end; first += AT_ONCE * strip.ways) {
+        scalar entries[AT_ONCE][8];
+        strip.read(entries, a, b, first);
+        #pragma unroll
+        for (int i = 0; i < 32; ++i) peak[i % PARTS] = max(peak[i % PARTS], magnitude_of(part_of(entries[i / (8 * PARTS)][i / PARTS % 8], i % PARTS)));
+    }
+    #pragma unroll
+    for (int i = 0; i < 2 * PARTS; ++i) peak[i / 2] = max(peak[i / 2], __shfl_xor_sync(~0u, peak[i / 2], 1 + i % 2));
+    if (strip.ways == 1) return __syncwarp();
+
+    #pragma unroll
+    for (int part = 0; part < PARTS; ++part)
+        if (strip.quarter == 0) found[part][threadIdx.x / 4] = peak[part];
+    __syncthreads();
+    #pragma unroll
+    for (int part = 0; part < PARTS; ++part)
+        for (int warp = 0; warp < 8; ++warp) peak[part] = max(peak[part], found[part][warp * 8 + threadIdx.x % 32 / 4]);
+}
+
+// Writes the strip to `packed`, and adds what it saw to the line's survey.
+static __device__ __forceinline__ void pack_strip(
+    unsigned short* packed, int panels, Survey& survey, const unsigned (&peak)[PARTS], const Left& a, const Right& b, const Strip& strip)
+{
+    const bool is_row = strip.line < strip.rows;
+    const PackedLine line(packed, strip.line, strip.rows, panels);
+    const float factor = power_of_two(shift_of(peak_of(peak)));
+
+    float squares[PARTS] = {}, magnitudes[PARTS] = {}, large[PARTS] = {}, lost_squares[PARTS] = {};
+    Span present = {}, lost = {};
+    unsigned least = 0;
+    for (int panel = strip.first + strip.way; panel < strip.end; panel += strip.ways) {
+        scalar entries[1][8];
+        strip.read(entries, a, b, panel);
+        const auto widen_span = [&](Span& span, unsigned bits) {
+            if (bits != 0) span = {max(span.tail, strip.k - strip.step(panel, __ffs(bits) - 1)), max(span.end, strip.step(panel, 31 - __clz(bits)) + 1)};
+        };
+        unsigned bits = 0;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) bits |= (entries[0][i] != 0) << i;
+        widen_span(present, bits);
+
+        #pragma unroll
+        for (int part = 0; part < PARTS; ++part) {
+            float values[8];
+            #pragma unroll
+            for (int i = 0; i < 8; ++i) {
+                values[i] = part_of(entries[0][i], part);
+                if (part == 1 && (is_row ? Left::IS_CONJUGATE : Right::IS_CONJUGATE)) values[i] = -values[i];
+                const float size = fabsf(values[i] * factor);
+                squares[part] += size * size;
+                magnitudes[part] += size;
+                if (size >= LARGE) large[part] += 1;
+            }
+            Chunk high, low;
+            bits = 0;
+            split(values, peak_of(peak), high, low, [&](int i, float loss) {
+                lost_squares[part] += loss * loss;
+                least = max(least, ~magnitude_of(values[i]));
+                bits |= 1 << i;
+            });
+            widen_span(lost, bits);
+            high.store(line.chunk(panel, part, strip.quarter));
+            low.store(line.chunk(panel, part, strip.quarter + 4));
+        }
+    }
+
+    // Each of a line's four threads adds one of four neighbouring numbers, which makes a single request.
+    // The 1 is for the tiniest entries, which the tensor cores take for 2^-14.
+    #pragma unroll
+    for (int part = 0; part < PARTS; ++part) {
+        const float sum = scatter({squares[part] + 1, magnitudes[part] + 1, large[part], lost_squares[part]}, [](float x, float y) { return x + y; });
+        atomicAdd(&survey.sums[part][strip.quarter], __float2ull_ru(sum));
+        if (strip.leads() && strip.first == 0) survey.peak[part] = peak[part];
+    }
+    const int bound = scatter({present.tail, present.end, lost.tail, lost.end}, [](int x, int y) { return max(x, y); });
+    atomicMax(reinterpret_cast<int*>(&survey.present) + strip.quarter, bound);
+    if (least > 0) atomicMax(&survey.least, least);
+}
+
+constexpr int STAGES = 3, PRODUCERS = 1;
 
 // One tile of C, over one slice of k.
 struct Task {
     int down, across, slice;
     int first, steps;  // in panels
 };
-
-static __device__ __forceinline__ Task task_at(int order, int rows, int tiles_across, int panels, int slice_panels)
-{
-    const int slice = order / (rows * tiles_across), place = order % (rows * tiles_across);
-    const int top = place / tiles_across / BAND * BAND, band = min(BAND, rows - top);
-    const int within = place - top * tiles_across, first = slice * slice_panels;
-    const int down = (top + within % band) * CLUSTER + blockIdx.x % CLUSTER;
-    return {down, within / band, slice, first, min(slice_panels, panels - first)};
-}
-
-// Describes lines of 128 swizzled bytes, in groups of eight, to the tensor cores.
-// Adding 1 moves along the lines by 16 bytes.
-static __device__ __forceinline__ unsigned long long describe(const void* lines)
-{
-    return 1ull << 62 | (1024ull >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
-}
 
 // Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
 // Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
@@ -395,609 +1392,483 @@ static __device__ __forceinline__ void start_sum(
 {
     constexpr int LOW = 4;  // the offset of the lows
     ptx::mma_begin();
-    ptx::mma<1, false>(sum, a1 + LOW, b1);
-    ptx::mma<1, true>(sum, a1, b1 + LOW);
-    ptx::mma<SIGN, true>(sum, a2 + LOW, b2);
-    ptx::mma<SIGN, true>(sum, a2, b2 + LOW);
-    ptx::mma<1, true>(sum, a1, b1);
-    ptx::mma<SIGN, true>(sum, a2, b2);
+    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
+    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
+    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
+    ptx::mma_f16<1, true>(sum, a1, b1);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2);
     ptx::mma_commit();
 }
 
-// A consumer warp has 16 rows of its group's results. These give where among them a thread's i-th lies.
-static __device__ __forceinline__ int result_row(int thread, int i)
+// Runs a block. Producers call produce() once, and consumers call consume(consumer, ring, task) for each task.
+template <class Stages, class Schedule, class Produce, class Consume>
+static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedule schedule, Produce produce, Consume consume)
 {
-    return thread % 32 / 4 + i / 2 % 2 * 8;
+    if (threadIdx.x == 0) stages.barriers.init(Stages::FILLERS, Stages::DRAINERS);
+    __syncthreads();
+
+    if (uniform(threadIdx.x / 128) < PRODUCERS) {
+        ptx::release_registers<24>();
+        produce();
+    } else {
+        ptx::claim_registers<240>();
+        Consumer consumer(threadIdx.x - 128 * PRODUCERS);
+        Ring<STAGES> ring;
+        while (schedule.has_more()) {
+            consume(consumer, ring, schedule.next());
+            ring.stage = uniform(ring.stage);
+        }
+    }
 }
 
-static __device__ __forceinline__ int result_column(int thread, int i)
-{
-    return thread % 4 * 2 + i / 4 * 8 + i % 2;
-}
+constexpr int CLUSTER = 1;  // blocks with tiles one below the other, which share their panels of B
+constexpr int BAND = 8;  // rows of clusters that are walked together, so that their panels stay in L2
 
-// Operands pass through shared memory in slabs of DEPTH along k by PATCH across, two of each, so
-// that one is filled while the other is read. Rows are padded against bank conflicts.
-constexpr int PATCH = 128;
-constexpr int DEPTH = 8;
-constexpr int VECTOR = 2;  // scalars in one read of shared memory
-using Row = scalar[PATCH + VECTOR];
-using Slab = Row[DEPTH];
+// Clusters take the tasks in turn.
+struct Bands {
+    int order, rows, tiles_across, slices, panels, slice_panels;
 
-// SIDE x SIDE threads hold OWN x OWN results each.
-constexpr int OWN = 8;
-constexpr int SIDE = PATCH / OWN;
-constexpr int THREADS = SIDE * SIDE;
+    __device__ Bands(int tiles_down, int tiles_across, int slices, int panels, int slice_panels)
+        : order(blockIdx.x / CLUSTER), rows(tiles_down / CLUSTER), tiles_across(tiles_across), slices(slices),
+          panels(panels), slice_panels(slice_panels)
+    {
+    }
 
-// For each slab, a thread makes LOADS loads of LOAD_WIDTH scalars from global memory.
-constexpr int LOAD_WIDTH = 1;
-constexpr int LOADS = PATCH * DEPTH / (THREADS * LOAD_WIDTH);
+    __device__ bool has_more() const { return order < rows * tiles_across * slices; }
 
-// Sums are banked after every RUN of k, so that rounding errors do not grow with k.
-constexpr int RUN = 128;
-
-template <int N>
-struct alignas(N * sizeof(scalar)) Pack {
-    scalar at[N];
+    __device__ Task next()
+    {
+        const int slice = order / (rows * tiles_across), place = order % (rows * tiles_across);
+        const int top = place / tiles_across / BAND * BAND, band = min(BAND, rows - top);
+        const int within = place - top * tiles_across, first = slice * slice_panels;
+        const int down = (top + within % band) * CLUSTER + blockIdx.x % CLUSTER;
+        order += gridDim.x / CLUSTER;
+        return {down, within / band, slice, first, min(slice_panels, panels - first)};
+    }
 };
 
-// Loads this thread's share of A's next slab. Addresses run across k.
-static __device__ __forceinline__ void fetch_a(
-    Pack<LOAD_WIDTH> (&held)[LOADS], const complex64* __restrict__ a, index_t lda,
-    index_t first, index_t k0, index_t lines, index_t k)
-{
-    // They lie SKIP steps apart, which saves most of the 64-bit arithmetic.
-    constexpr int SKIP = THREADS / PATCH;
-    const int line = threadIdx.x % PATCH, step = threadIdx.x / PATCH;
-    const int room = line < lines - first ? int(min(k - k0, index_t(LOADS * SKIP))) - step : 0;
-    const scalar* from = &a[(first + line) + (k0 + step) * index_t(lda)];
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i, from += SKIP * lda) held[i].at[0] = i * SKIP < room ? *from : scalar(0);
-}
+struct Stages {
+    static constexpr int FILLERS = 1, DRAINERS = 8 * CLUSTER;  // one for each consumer warp
 
-static __device__ __forceinline__ void stage_a(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
-{
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, line = at % PATCH, step = at / PATCH;
-        #pragma unroll
-        for (int w = 0; w < LOAD_WIDTH; ++w)
-            slab[step][line + w] = held[i].at[w];
-    }
-}
+    unsigned short (&a)[STAGES][PARTS][HEIGHT][2 * PANEL];
+    unsigned short (&b)[STAGES][PARTS][WIDTH][2 * PANEL];
+    Barriers<STAGES>& barriers;
+};
 
-// Loads this thread's share of B's next slab. Addresses run along k.
-static __device__ __forceinline__ void fetch_b(
-    Pack<LOAD_WIDTH> (&held)[LOADS], const complex64* __restrict__ b, index_t ldb,
-    index_t first, index_t k0, index_t lines, index_t k)
+// All that the producers do. B's tiles follow the `rows` lines of A.
+static __device__ __forceinline__ void copy_panels(const Stages& stages, Bands schedule, const unsigned short* packed, index_t rows)
 {
-    // They lie SKIP lines apart, which saves most of the 64-bit arithmetic.
-    constexpr int SKIP = THREADS / DEPTH;
-    const int step = threadIdx.x % DEPTH, line = threadIdx.x / DEPTH;
-    const int room = step < k - k0 ? int(min(lines - first, index_t(LOADS * SKIP))) - line : 0;
-    const scalar* from = &b[(k0 + step) + (first + line) * index_t(ldb)];
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i, from += SKIP * ldb) held[i].at[0] = i * SKIP < room ? *from : scalar(0);
-}
-
-static __device__ __forceinline__ void stage_b(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
-{
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
-        #pragma unroll
-        for (int w = 0; w < LOAD_WIDTH; ++w)
-            slab[step + w][line] = held[i].at[w];
-    }
-}
-
-// Each four threads form a square. Shared memory serves wide reads twice as fast when they come in pairs.
-static __device__ __forceinline__ int thread_row() { return threadIdx.x % (2 * SIDE) / 4 * 2 + threadIdx.x % 2; }
-static __device__ __forceinline__ int thread_column() { return threadIdx.x / (2 * SIDE) * 2 + threadIdx.x / 2 % 2; }
-
-// Where in the patch the i-th of a thread's rows or columns lies. Neighbours read adjacent vectors.
-static __device__ __forceinline__ int place(int thread, int i)
-{
-    return (i / VECTOR * SIDE + thread) * VECTOR + i % VECTOR;
-}
-
-// Over DEPTH steps along k.
-static __device__ __forceinline__ void accumulate(scalar (&sum)[OWN][OWN], const Row* a, const Row* b)
-{
-    #pragma unroll
-    for (int step = 0; step < DEPTH; ++step) {
-        Pack<VECTOR> left[OWN / VECTOR], right[OWN / VECTOR];
-        #pragma unroll
-        for (int i = 0; i < OWN; i += VECTOR) {
-            left[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(a[step][place(thread_row(), i)]);
-            right[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(b[step][place(thread_column(), i)]);
+    constexpr int A_BYTES = HEIGHT * LINE_HALVES * 2, B_BYTES = WIDTH * LINE_HALVES * 2;
+    if (threadIdx.x > 0) return;
+    const int panels = schedule.panels;
+    Ring<STAGES> ring;
+    while (schedule.has_more()) {
+        const Task task = schedule.next();
+        #pragma unroll 1
+        for (int panel = task.first; panel < task.first + task.steps; ++panel, ring.advance()) {
+            ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);
+            const auto* const from_a = packed + (index_t(task.down) * panels + panel) * (HEIGHT * LINE_HALVES);
+            const auto* const from_b = packed + (rows * panels + (index_t(task.across) * panels + panel) * WIDTH) * LINE_HALVES;
+            auto& filled = stages.barriers.filled[ring.stage];
+            ptx::barrier_arrive_expecting(filled, A_BYTES + B_BYTES);
+            ptx::bulk_copy(stages.a[ring.stage], from_a, A_BYTES, filled);
+            ptx::bulk_copy(stages.b[ring.stage], from_b, B_BYTES, filled);
         }
-        #pragma unroll
-        for (int i = 0; i < OWN; ++i)
-            #pragma unroll
-            for (int turn = 0; turn < OWN; ++turn) {
-                const int j = i % 2 ? OWN - 1 - turn : turn;  // back and forth, which eases register bank conflicts
-                const scalar p = left[i / VECTOR].at[i % VECTOR], q = right[j / VECTOR].at[j % VECTOR];
-                sum[i][j].x = fmaf(-p.y, q.y, fmaf(p.x, q.x, sum[i][j].x));
-                sum[i][j].y = fmaf(p.y, q.x, fmaf(p.x, q.y, sum[i][j].y));
-            }
     }
 }
 
-// Moves a sum into its total, and leaves behind what the total could not hold.
-static __device__ __forceinline__ void bank(volatile float& total, float& sum)
+static __device__ __forceinline__ void release(unsigned long long& drained, int thread)
 {
-    const float before = total, after = before + sum;
-    total = after;
-    sum = isfinite(after) ? sum - (after - before) : 0;
+    if (thread % 32 == 0) ptx::barrier_arrive(drained);
 }
 
-// `flags` has a bit for each result, as [patch][column][row]. A flag takes a pass over k to mend,
-// so past FEW of them the whole patch is redone.
-constexpr int FLAG_WORDS = PATCH * PATCH / 64;
-constexpr int FEW = PATCH * PATCH / 128;
-
-static __device__ __forceinline__ index_t flag_at(index_t row, index_t column, index_t patches_down)
+// Waits for the ring's stage, adds its products to the totals, and frees it.
+static __device__ __forceinline__ void add_panel(
+    scalar (&totals)[RESULTS], Consumer& consumer, const Stages& stages, const Ring<STAGES>& ring)
 {
-    return ((row / PATCH + column / PATCH * patches_down) * PATCH + column % PATCH) * PATCH + row % PATCH;
+    const auto lines = [&](const auto& staged, int part, int first) { return describe<128>(staged[ring.stage][part][first]); };
+    auto& barriers = stages.barriers;
+    float sum[RESULTS];
+    const auto a_real = lines(stages.a, 0, consumer.group_row()), a_imaginary = lines(stages.a, 1, consumer.group_row());
+    const auto b_real = lines(stages.b, 0, consumer.group_column()), b_imaginary = lines(stages.b, 1, consumer.group_column());
+    ptx::barrier_wait(barriers.filled[ring.stage], ring.parity);
+    #pragma unroll
+    for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
+        consumer.take_turn(barriers.turn, [&] { start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at); });
+        ptx::mma_wait(sum);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i].x += sum[i];
+
+        consumer.take_turn(barriers.turn, [&] { start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at); });
+        ptx::mma_wait(sum);
+        if (at > 0) release(barriers.drained[ring.stage], consumer.thread);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i].y += sum[i];
+    }
 }
 
-static __device__ __forceinline__ void set_bits(unsigned long long* words, index_t first, unsigned long long bits)
+// The lines of a warpgroup: its 64 rows, then its columns.
+struct GroupLines {
+    Line at[64 + GROUP_WIDTH];
+
+    __device__ const Line& row(const Consumer& consumer, int i) const { return at[consumer.row() % 64 + result_row(i)]; }
+    __device__ const Line& column(const Consumer& consumer, int i) const { return at[64 + consumer.thread % 4 * 2 + result_column(i)]; }
+
+    // The whole group calls it. It returns whether any of them has lost bits.
+    __device__ __forceinline__ bool load(const Consumer& consumer, const Survey* of_rows, const Survey* of_columns)
+    {
+        constexpr int LOADS = (64 + GROUP_WIDTH + 127) / 128;
+        Line lines[LOADS];
+        bool has_lost = false;
+        #pragma unroll
+        for (int i = 0; i < LOADS; ++i) {
+            const int line = min(consumer.thread % 128 + 128 * i, 63 + GROUP_WIDTH);
+            lines[i] = line_of(line < 64 ? of_rows[consumer.group_row() + line] : of_columns[consumer.group_column() + line - 64]);
+            has_lost |= lines[i].lost.end > 0;
+        }
+        ptx::group_any(consumer.group, false);  // the last tile is done with them
+        #pragma unroll
+        for (int i = 0; i < LOADS; ++i)
+            if (const int line = consumer.thread % 128 + 128 * i; line < 64 + GROUP_WIDTH) at[line] = lines[i];
+        return ptx::group_any(consumer.group, has_lost);
+    }
+};
+
+// A total is no larger than the sum of its terms' magnitudes, at any time. So the guard looks at the totals
+// after every LEG panels, and a result that cancels in the end is still trusted.
+constexpr int LEG = 16;
+static_assert(SEGMENT % LEG == 0);
+
+// Sums a task, and returns which of the `doubted` results it has not found large enough.
+static __device__ __forceinline__ Mask sum_tile(
+    scalar (&sums)[RESULTS], Mask doubted, int steps, Consumer& consumer, Ring<STAGES>& ring, const Stages& stages,
+    const GroupLines& lines, scalar* set_aside)
 {
-    atomicOr(&words[first / 64], bits << first % 64);
+    Totals<> totals(sums, set_aside, consumer.thread);
+    for (int step = 0; step < steps;) {
+        totals.before(step);
+        for (const int end = min(step + LEG, steps); step < end; ++step, ring.advance()) add_panel(sums, consumer, stages, ring);
+        if (step == steps) totals.after(steps);
+
+        // The two norms take turns, and both have the last look.
+        const int first = step < steps ? (step / LEG + 1) % 2 : 0, last = step < steps ? first : 1;
+        #pragma unroll 1
+        for (int norm = first; norm <= last && __any_sync(~0u, doubted != 0); ++norm)
+            #pragma unroll
+            for (int i = 0; i < RESULTS; ++i)
+                if (is_trusted(sums[i], lines.row(consumer, i).risks[norm], lines.column(consumer, i).risks[norm])) doubted &= ~(Mask(1) << i);
+    }
+    return doubted;
 }
 
-static __device__ __forceinline__ bool has_bit(const unsigned long long* words, index_t at)
+static __device__ __forceinline__ bool is_covered(
+    const Line& of_row, const Line& of_column, int k, const Left& a, const Right& b, index_t row, index_t column)
 {
-    return words[at / 64] >> at % 64 & 1;
+    return is_covered(of_row, of_column, k, [&](int step) { return a(row, step); }, [&](int step) { return b(column, step); });
 }
+
+// About the sum of the magnitudes of two packed lines' products. Eight neighbouring threads of the probe call it,
+// and the 64 that share a line first bring it to L2.
+template <class Packed>
+static __device__ __forceinline__ scalar sum_magnitudes(const Packed& a, const Packed& b, int panels)
+{
+    for (int at = threadIdx.x % 64; at < panels * PARTS; at += 64) ptx::prefetch(b.chunk(at / PARTS, at % PARTS, 0));
+    for (int at = threadIdx.x % 8 + threadIdx.x / 64 * 8; at < panels * PARTS; at += 64) ptx::prefetch(a.chunk(at / PARTS, at % PARTS, 0));
+
+    float sums[PARTS] = {};
+    #pragma unroll 4
+    for (int panel = threadIdx.x / 4 % 2; panel < panels; panel += 2) {
+        #pragma unroll
+        for (int i = 0; i < PARTS * PARTS; ++i) {
+            const Chunk x = *reinterpret_cast<const Chunk*>(a.chunk(panel, i / PARTS, threadIdx.x % 4));
+            const Chunk y = *reinterpret_cast<const Chunk*>(b.chunk(panel, i % PARTS, threadIdx.x % 4));
+            #pragma unroll
+            for (int j = 0; j < 8; ++j) sums[i / PARTS ^ i % PARTS] += fabsf(ptx::from_half(x.at[j])) * fabsf(ptx::from_half(y.at[j]));
+        }
+    }
+    #pragma unroll
+    for (int i = 0; i < 3 * PARTS; ++i) sums[i / 3] += __shfl_xor_sync(~0u, sums[i / 3], 1 << i % 3);
+    return {sums[0], sums[1]};
+}
+
+// A thread's results in C.
+struct Corner {
+    index_t row, column;  // of its first
+    Mask inside;
+
+    __device__ Corner(const Consumer& consumer, int down, int across, index_t m, index_t n)
+        : row(index_t(down) * HEIGHT + consumer.row()), column(index_t(across) * WIDTH + consumer.column()),
+          inside(results_within(min(m - row, index_t(HEIGHT)), min(n - column, index_t(WIDTH))))
+    {
+    }
+
+    // Sums in registers need the loop unrolled.
+    template <int UNROLL = RESULTS, class Finish>
+    __device__ __forceinline__ void store(const scalar (&sums)[RESULTS], Mask wanted, const Finish& finish) const
+    {
+        #pragma unroll UNROLL
+        for (int first = 0; first < RESULTS; first += 8) {
+            scalar old[8];  // eight at a time, so that their loads overlap
+            #pragma unroll
+            for (int i = 0; i < 8; ++i)
+                old[i] = wanted >> (first + i) & 1 ? finish.old(row + result_row(i), column + 2 * first + result_column(i)) : scalar(0);
+            #pragma unroll
+            for (int i = 0; i < 8; ++i)
+                if (wanted >> (first + i) & 1) finish(row + result_row(i), column + 2 * first + result_column(i), sums[first + i], old[i]);
+        }
+    }
+
+    // The same from registers. Most warps keep all their results, so they get two copies of the code without guards.
+    // In the first, the compiler knows that beta is 0 and drops the loads.
+    template <class Finish>
+    __device__ __forceinline__ void store_kept(const scalar (&sums)[RESULTS], Mask kept, const Finish& finish) const
+    {
+        if (!__all_sync(~0u, kept == ALL)) {
+            scalar in_memory[RESULTS];
+            #pragma unroll
+            for (int i = 0; i < RESULTS; ++i) in_memory[i] = sums[i];
+            store<1>(in_memory, kept, finish);
+        } else if (finish.beta == 0) {
+            store(sums, ALL, finish);
+        } else {
+            store(sums, ALL, finish);
+        }
+    }
+};
+
+// In place of the epilogue, for the sums of one slice of k.
+struct Partials {
+    scalar* of_slice;
+    index_t m;
+
+    __device__ scalar old(index_t, index_t) const { return 0; }
+    __device__ void operator()(index_t row, index_t column, scalar sum, scalar) const { of_slice[row + column * m] = sum; }
+};
+
+// Where a result's flag lies.
+struct Place {
+    int tile, thread;
+    Mask bit;
+
+    __device__ Place(index_t row, index_t column, int tiles_down) : tile(row / HEIGHT + column / WIDTH * tiles_down)
+    {
+        const int down = row % HEIGHT, across = column % WIDTH;
+        thread = (down / 16 + across / GROUP_WIDTH * 4) * 32 + down % 8 * 4 + across % 8 / 2;
+        bit = Mask(1) << (across % GROUP_WIDTH / 8 * 4 + down / 8 % 2 * 2 + across % 2);
+    }
+};
+
+// An operand's lines from a tile's first on.
+template <class Operand>
+struct TileOf {
+    static constexpr Run RUN = Operand::RUN;
+    static constexpr bool IS_CONJUGATE = Operand::IS_CONJUGATE;
+
+    Operand operand;
+    index_t first;
+    int lines;
+
+    __device__ TileOf(Operand operand, index_t first) : operand(operand), first(first), lines(min(operand.lines - first, index_t(HEIGHT + WIDTH))) {}
+    __device__ __forceinline__ scalar operator()(index_t line, index_t step) const { return operand(first + line, step); }
+
+    __device__ __forceinline__ scalar stored_if(bool is_wanted, int line, int step, int down, int ahead) const
+    {
+        return operand.stored_if(is_wanted, first + line, step, down, ahead);
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(256, 4)
 cgemm_nn_split_measure(
     long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
-    const complex64* __restrict__ b, long long ldb, long long rows, long long panels, int pack_ways,
-    long long stretch, long long stretches, unsigned* __restrict__ peaks,
-    unsigned* __restrict__ ranges)
+    const complex64* __restrict__ b, long long ldb, long long rows, int panels, int pack_ways,
+    int stretch, int stretches, unsigned* __restrict__ peaks,
+    unsigned long long* __restrict__ surveys)
 {
-    __shared__ __align__(16) unsigned found[2][2][64];
+    __shared__ __align__(16) unsigned found[2][64];
 
     // It goes backwards, so that packing starts on what is still in L2.
-    const Strip strip = strip_at(gridDim.x - 1 - blockIdx.x, pack_ways, stretches, stretch, panels);
-    const bool is_row = strip.line < rows;
-    Range& range = reinterpret_cast<Range*>(ranges)[strip.line];
-
-    // Every fourth entry of a panel, which reads whole sectors in either layout.
-    // The order along k does not matter, since it is the same for A and B.
-    const auto read = [&](scalar (&entries)[8], int panel) {
-        if (is_row) {
-            const index_t at = strip.line;
-            #pragma unroll
-            for (int i = 0; i < 8; ++i) {
-                const index_t step = index_t(panel) * PANEL + strip.quarter + 4 * i;
-                entries[i] = at < m && step < k ? a[at + step * index_t(lda)] : scalar(0);
-            }
-        } else {
-            const index_t at = strip.line - rows;
-            #pragma unroll
-            for (int i = 0; i < 8; ++i) {
-                const index_t step = index_t(panel) * PANEL + strip.quarter + 4 * i;
-                entries[i] = at < n && step < k ? b[step + at * index_t(ldb)] : scalar(0);
-            }
-        }
-    };
-
+    const Strip strip(gridDim.x - 1 - blockIdx.x, rows, k, pack_ways, stretches, stretch, panels);
     unsigned peak[PARTS] = {};
-    for (int first = strip.first + strip.way; first < strip.end; first += 4 * pack_ways) {
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {  // a stretch ends with k, or after a multiple of four panels
-            scalar entries[8];
-            read(entries, first + i * pack_ways);
-            #pragma unroll
-            for (int j = 0; j < 8 * PARTS; ++j)
-                peak[j % PARTS] = max(peak[j % PARTS], __float_as_uint(part_of(entries[j / PARTS], j % PARTS)) & NAN_BITS);
-        }
-    }
+    find_peak(peak, reinterpret_cast<Survey*>(surveys)[strip.line], Left{a, lda, m}, Right{b, ldb, n}, strip, found);
+    if (!strip.leads()) return;
     #pragma unroll
-    for (int part = 0; part < PARTS; ++part)
-        peak[part] = over_line(peak[part], pack_ways, found[0][part], [](unsigned x, unsigned y) { return max(x, y); });
-
-    if (strip.way > 0 || strip.quarter > 0) return;
-    #pragma unroll
-    for (int part = 0; part < PARTS; ++part) {
-        atomicMax(&peaks[strip.line * PARTS + part], peak[part]);
-        if (strip.first == 0) range.lost[part] = 0;
-    }
+    for (int part = 0; part < PARTS; ++part) atomicMax(&peaks[strip.line * PARTS + part], peak[part]);
 }
 
-extern "C" __global__ void __launch_bounds__(256, 4)
+extern "C" __global__ void __launch_bounds__(256, 3)
 cgemm_nn_split_pack(
     long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
-    const complex64* __restrict__ b, long long ldb, long long rows, long long panels,
-    long long patches, int pack_ways, long long stretch, long long stretches,
-    unsigned* __restrict__ peaks, unsigned* __restrict__ ranges,
-    unsigned long long* __restrict__ flags, unsigned short* __restrict__ packed)
+    const complex64* __restrict__ b, long long ldb, int tiles_down, int tiles_across, int tiles,
+    long long rows, int panels, int slices, int pack_ways, int stretch, int stretches,
+    unsigned* __restrict__ peaks, unsigned long long* __restrict__ surveys,
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags, int* __restrict__ votes,
+    unsigned short* __restrict__ packed)
 {
-    __shared__ __align__(16) unsigned found[2][2][64];
+    __shared__ __align__(16) unsigned found[2][64];
 
-    for (index_t word = index_t(blockIdx.x) * 256 + threadIdx.x; word < patches * FLAG_WORDS; word += gridDim.x * 256ll)
-        flags[word] = 0;
+    Backlog{backlog, flags, tiles_down, tiles_across}.clear();
+    const index_t thread = index_t(blockIdx.x) * 256 + threadIdx.x;
+    #pragma unroll 1
+    for (index_t at = thread; at < (slices > 1 ? tiles * 256ll : 0); at += gridDim.x * 256ll) flags[at] = 0;
+    if (thread == 0) *votes = 0;
 
-    const Strip strip = strip_at(blockIdx.x, pack_ways, stretches, stretch, panels);
-    const bool is_row = strip.line < rows;
-    Range& range = reinterpret_cast<Range*>(ranges)[strip.line];
-
-    // Every fourth entry of a panel, which reads whole sectors in either layout.
-    // The order along k does not matter, since it is the same for A and B.
-    const auto read = [&](scalar (&entries)[8], int panel) {
-        if (is_row) {
-            const index_t at = strip.line;
-            #pragma unroll
-            for (int i = 0; i < 8; ++i) {
-                const index_t step = index_t(panel) * PANEL + strip.quarter + 4 * i;
-                entries[i] = at < m && step < k ? a[at + step * index_t(lda)] : scalar(0);
-            }
-        } else {
-            const index_t at = strip.line - rows;
-            #pragma unroll
-            for (int i = 0; i < 8; ++i) {
-                const index_t step = index_t(panel) * PANEL + strip.quarter + 4 * i;
-                entries[i] = at < n && step < k ? b[step + at * index_t(ldb)] : scalar(0);
-            }
-        }
-    };
-
-    unsigned peak[PARTS] = {}, lost[PARTS] = {};
+    const Strip strip(blockIdx.x, rows, k, pack_ways, stretches, stretch, panels);
+    Survey& survey = reinterpret_cast<Survey*>(surveys)[strip.line];
+    unsigned peak[PARTS] = {};
     if (stretches == 1) {
-        for (int first = strip.first + strip.way; first < strip.end; first += 4 * pack_ways) {
-            #pragma unroll
-            for (int i = 0; i < 4; ++i) {  // a stretch ends with k, or after a multiple of four panels
-                scalar entries[8];
-                read(entries, first + i * pack_ways);
-                #pragma unroll
-                for (int j = 0; j < 8 * PARTS; ++j)
-                    peak[j % PARTS] = max(peak[j % PARTS], __float_as_uint(part_of(entries[j / PARTS], j % PARTS)) & NAN_BITS);
-            }
-        }
-        #pragma unroll
-        for (int part = 0; part < PARTS; ++part)
-            peak[part] = over_line(peak[part], pack_ways, found[0][part], [](unsigned x, unsigned y) { return max(x, y); });
+        find_peak(peak, survey, Left{a, lda, m}, Right{b, ldb, n}, strip, found);
     } else {
         #pragma unroll
         for (int part = 0; part < PARTS; ++part) peak[part] = peaks[strip.line * PARTS + part];
     }
+    pack_strip(packed, panels, survey, peak, Left{a, lda, m}, Right{b, ldb, n}, strip);
+}
 
-    const int shift = shift_of(peak), side = is_row ? HEIGHT : WIDTH;
-    const int within = is_row ? strip.line % HEIGHT : (strip.line - rows) % WIDTH;
-    unsigned short* const tile = packed + (strip.line - within) * panels * LINE_HALVES;
-    for (int panel = strip.first + strip.way; panel < strip.end; panel += pack_ways) {
-        scalar entries[8];
-        read(entries, panel);
-        #pragma unroll
-        for (int part = 0; part < PARTS; ++part) {
-            Chunk high, low;
-            #pragma unroll
-            for (int i = 0; i < 8; ++i) lost[part] += split(part_of(entries[i], part), shift, high.at[i], low.at[i]);
-            Chunk* const chunks = reinterpret_cast<Chunk*>(tile + index_t(panel) * side * LINE_HALVES) + (part * side + within) * 8;
-            chunks[strip.quarter ^ within % 8] = high;
-            chunks[(strip.quarter + 4) ^ within % 8] = low;
-        }
-    }
+extern "C" __global__ void __launch_bounds__(512)
+cgemm_nn_split_probe(
+    long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
+    const complex64* __restrict__ b, long long ldb, int tiles_down, int tiles_across,
+    long long rows, int panels, unsigned long long* __restrict__ surveys, int* __restrict__ votes,
+    unsigned short* __restrict__ packed)
+{
+    // A block takes one tile from a lattice, and 8 x 8 of its results, with eight threads to each.
+    const int down = (2 * blockIdx.x + 1ll) * tiles_down / (2 * gridDim.x), across = __umulhi((blockIdx.x + 1) * 0x9e3779b9, tiles_across);
+    const index_t row = index_t(down) * HEIGHT + threadIdx.x / 8 % 8 * (HEIGHT / 8), column = index_t(across) * WIDTH + threadIdx.x / 64 * (WIDTH / 8);
+    const Survey* const all = reinterpret_cast<const Survey*>(surveys);
+    const Line of_row = line_of(all[row]), of_column = line_of(all[rows + column]);
+    const bool is_sure = is_covered(of_row, of_column, k, Left{a, lda, m}, Right{b, ldb, n}, row, column);
+    if (__syncthreads_and(is_sure)) return;
 
-    #pragma unroll
-    for (int part = 0; part < PARTS; ++part) {
-        lost[part] = over_line(lost[part], pack_ways, found[1][part], [](unsigned x, unsigned y) { return x + y; });
-        if (strip.way > 0 || strip.quarter > 0) continue;
-        if (strip.first == 0) range.peak[part] = peak[part];
-        if (stretches == 1) range.lost[part] = lost[part];
-        else if (lost[part] > 0) atomicAdd(&range.lost[part], lost[part]);
-    }
+    const scalar size = sum_magnitudes(PackedLine(packed, row, rows, panels), PackedLine(packed, rows + column, rows, panels), panels);
+    if (__syncthreads_or(!is_sure && !is_trusted(size, of_row, of_column)) && threadIdx.x == 0) atomicAdd(votes, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(384, 1)
 cgemm_nn_split_multiply(
-    long long m, long long n, complex64 alpha, complex64 beta, complex64* __restrict__ c,
-    long long ldc, int tiles_down, int tiles_across, long long rows, int panels,
-    long long patches_down, int slice_panels, int slices, unsigned* __restrict__ ranges,
-    unsigned long long* __restrict__ flags, unsigned short* __restrict__ packed,
-    complex64* __restrict__ set_aside, complex64* __restrict__ partials)
+    long long m, long long n, long long k, complex64 alpha, const complex64* __restrict__ a,
+    long long lda, const complex64* __restrict__ b, long long ldb, complex64 beta,
+    complex64* __restrict__ c, long long ldc, int tiles_down, int tiles_across, long long rows,
+    int panels, int slice_panels, int slices, int probes, unsigned long long* __restrict__ surveys,
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags, int* __restrict__ votes,
+    unsigned short* __restrict__ packed, complex64* __restrict__ set_aside,
+    complex64* __restrict__ partials)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& staged_a = *reinterpret_cast<unsigned short (*)[3][2][128][64]>(shared_memory + 0);
     auto& staged_b = *reinterpret_cast<unsigned short (*)[3][2][128][64]>(shared_memory + 98304);
-    auto& warp_risks = *reinterpret_cast<float (*)[8][144][6]>(shared_memory + 196608);
-    auto& filled = *reinterpret_cast<unsigned long long (*)[3]>(shared_memory + 224256);
-    auto& drained = *reinterpret_cast<unsigned long long (*)[3]>(shared_memory + 224288);
-    auto& turn = *reinterpret_cast<unsigned long long (*)[2]>(shared_memory + 224320);
+    auto& group_lines = *reinterpret_cast<float (*)[2][192][16]>(shared_memory + 196608);
+    auto& barriers = *reinterpret_cast<unsigned long long (*)[8]>(shared_memory + 221184);
 
     if (alpha == 0 || panels == 0) {  // A and B do not count, and C is only scaled
         alpha = 0;
         panels = 0;
     }
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+    {
+        const bool is_skipped = probes > 0 && panels > 0 && 2 * *votes > probes;
+        const Stages stages = {staged_a, staged_b, reinterpret_cast<Barriers<STAGES>&>(barriers)};
+        const Bands schedule(tiles_down, tiles_across, slices, is_skipped ? 0 : panels, slice_panels);
 
-    if (threadIdx.x == 0) {
-        for (int stage = 0; stage < STAGES; ++stage) {
-            ptx::barrier_init(filled[stage], 1);
-            ptx::barrier_init(drained[stage], 8 * CLUSTER);  // one for each consumer warp
-        }
-        // Every warp of a group hands the turn on, so that none can fall a phase behind.
-        ptx::barrier_init(turn[0], 4);
-        ptx::barrier_init(turn[1], 4);
-        for (int warp = 0; warp < 4; ++warp) ptx::barrier_arrive(turn[0]);
-        ptx::fence_async();
-    }
-    __syncthreads();
+        const auto consume = [&](Consumer& consumer, Ring<STAGES>& ring, const Task& task) {
+            const auto flag = [&](Mask flagged) { Backlog{backlog, flags, tiles_down, tiles_across}.add(task.down + task.across * tiles_down, consumer.thread, flagged); };
+            if (is_skipped) return flag(Corner(consumer, task.down, task.across, m, n).inside);
 
-    const int tasks = tiles_down / CLUSTER * tiles_across * slices;
-    Ring ring;
-    if (threadIdx.x < 128) {
-        ptx::release_registers<24>();
-        if (threadIdx.x > 0) return;
-        for (int order = blockIdx.x / CLUSTER; order < tasks; order += gridDim.x / CLUSTER) {
-            const Task task = task_at(order, tiles_down / CLUSTER, tiles_across, panels, slice_panels);
-            #pragma unroll 1
-            for (int panel = task.first; panel < task.first + task.steps; ++panel, ring.advance()) {
-                ptx::barrier_wait(drained[ring.stage], ring.parity ^ 1);
-                constexpr int A_BYTES = HEIGHT * LINE_HALVES * 2, B_BYTES = WIDTH * LINE_HALVES * 2;
-                const auto* const from_a = packed + (index_t(task.down) * panels + panel) * (HEIGHT * LINE_HALVES);
-                const auto* const from_b = packed + (rows * panels + (index_t(task.across) * panels + panel) * WIDTH) * LINE_HALVES;
-                ptx::barrier_arrive_expecting(filled[ring.stage], A_BYTES + B_BYTES);
-                ptx::bulk_copy(staged_a[ring.stage], from_a, A_BYTES, filled[ring.stage]);
-                ptx::bulk_copy(staged_b[ring.stage], from_b, B_BYTES, filled[ring.stage]);
-            }
-        }
-    } else {
-        ptx::claim_registers<240>();
-        const int thread = threadIdx.x - 128, group = __shfl_sync(~0u, thread / 128, 0);
-        const int group_row = group * 64, group_column = 0;
-        unsigned turns = 0;
-        for (int order = blockIdx.x / CLUSTER; order < tasks; order += gridDim.x / CLUSTER) {
-            const Task task = task_at(order, tiles_down / CLUSTER, tiles_across, panels, slice_panels);
-            const index_t first_row = index_t(task.down) * HEIGHT + group_row + thread / 32 % 4 * 16;  // of the warp
-            const index_t first_column = index_t(task.across) * WIDTH + group_column;
-            // Each warp keeps the risks of its 16 rows and of its columns at hand.
-            Risk* const risks = reinterpret_cast<Risk*>(warp_risks[thread / 32]);
-            __syncwarp();
+            const Survey* const all = reinterpret_cast<const Survey*>(surveys);
+            GroupLines& lines = reinterpret_cast<GroupLines&>(group_lines[consumer.group]);
+            const bool has_lost = lines.load(consumer, all + index_t(task.down) * HEIGHT, all + rows + index_t(task.across) * WIDTH);
+            scalar sums[RESULTS];
+            Mask flagged = sum_tile(sums, has_lost && slices == 1 && panels > 0 ? ALL : 0, task.steps, consumer, ring, stages, lines, set_aside);
+            const Corner corner(consumer, task.down, task.across, m, n);
+            if (slices > 1) return corner.store(sums, corner.inside, Partials{partials + task.slice * m * n, m});
+
+            each_result(flagged, [&](int i) {
+                const index_t row = corner.row + result_row(i), column = corner.column + result_column(i);
+                if (is_covered(lines.row(consumer, i), lines.column(consumer, i), k, Left{a, lda, m}, Right{b, ldb, n}, row, column)) flagged &= ~(Mask(1) << i);
+            });
+            flag(flagged);
+
             #pragma unroll
-            for (int first = 0; first < 16 + GROUP_WIDTH; first += 32) {
-                const int at = min(first + thread % 32, 15 + GROUP_WIDTH);
-                const Risk risk = risk_of(ranges, at < 16 ? first_row + at : rows + first_column + at - 16);
-                if (at == first + thread % 32) risks[at] = risk;
-            }
-            __syncwarp();
-
-            scalar totals[RESULTS] = {};
-            scalar* const aside = set_aside + (blockIdx.x * RESULTS * 256 + thread);
-            const auto take_back = [&] {
-                #pragma unroll
-                for (int i = 0; i < RESULTS; ++i) totals[i] += aside[i * 256];
-            };
-
-            for (int step = 0; step < task.steps; ++step, ring.advance()) {
-                if (step > 0 && step % SEGMENT == 0) {
-                    if (step > SEGMENT) take_back();
-                    #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) {
-                        aside[i * 256] = totals[i];
-                        totals[i] = 0;
-                    }
-                }
-
-                // Each short sum leaves the tensor cores for a total that is rounded properly.
-                // The groups take turns, so that one adds while the other multiplies.
-                const auto &a = staged_a[ring.stage];
-                const auto &b = staged_b[ring.stage];
-                float sum[RESULTS];
-                const auto a_real = describe(a[0][group_row]), a_imaginary = describe(a[1][group_row]);
-                const auto b_real = describe(b[0][group_column]), b_imaginary = describe(b[1][group_column]);
-                ptx::barrier_wait(filled[ring.stage], ring.parity);
-                #pragma unroll
-                for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
-                    ptx::barrier_wait(turn[group], turns++ % 2);
-                    start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
-                    if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
-                    ptx::mma_wait(sum);
-                    #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) totals[i].x += sum[i];
-
-                    ptx::barrier_wait(turn[group], turns++ % 2);
-                    start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
-                    if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
-                    ptx::mma_wait(sum);
-                    if (at > 0 && thread % 32 == 0) ptx::barrier_arrive(drained[ring.stage]);
-                    #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) totals[i].y += sum[i];
-                }
-            }
-            if (task.steps > SEGMENT) take_back();
-
-            // What is left of C, from this thread's first result on.
-            const index_t own_row = first_row + result_row(thread, 0), own_column = first_column + result_column(thread, 0);
-            const int tall = min(m - own_row, index_t(16)), broad = min(n - own_column, index_t(GROUP_WIDTH));
-            const auto is_inside = [&](int i) { return result_row(0, i) < tall && result_column(0, i) < broad; };
-            if (slices > 1) {
-                scalar* const corner = &partials[(task.slice * n + own_column) * m + own_row];
-                #pragma unroll
-                for (int i = 0; i < RESULTS; ++i)
-                    if (is_inside(i)) (corner + result_column(0, i) * m)[result_row(0, i)] = totals[i];
-                continue;
-            }
-
-            scalar* const corner = c + own_row + own_column * ldc;
-            const Risk row_risks[2] = {risks[result_row(thread, 0)], risks[result_row(thread, 2)]};
-            unsigned long long flagged = 0;
-            const auto store_all = [&](bool is_plain) {
-                #pragma unroll
-                for (int first = 0; first < RESULTS; first += 8) {
-                    scalar old[8];  // eight at a time, so that their loads overlap
-                    #pragma unroll
-                    for (int i = first; i < first + 8; ++i)
-                        old[i % 8] = !is_plain && beta != 0 && is_inside(i) ? (corner + result_column(0, i) * ldc)[result_row(0, i)] : scalar(0);
-                    #pragma unroll
-                    for (int i = first; i < first + 8; ++i) {
-                        const Risk a = row_risks[i / 2 % 2], b = risks[16 + result_column(thread, i)];
-                        const scalar sum = unscale(totals[i], a, b);
-                        const bool keep = trusted(totals[i], a, b) || (!is_plain && panels == 0);
-                        const scalar result = is_plain ? sum : combine(alpha, sum, beta, old[i % 8]);
-                        if (is_inside(i) && keep) (corner + result_column(0, i) * ldc)[result_row(0, i)] = result;
-                        if (!keep) flagged |= 1ull << i;
-                    }
-                }
-            };
-            // The commonest call gets a copy of its own, with far fewer instructions.
-            if (alpha == 1 && beta == 0) store_all(true);
-            else store_all(false);
-
-            // Eight lanes share two columns at a time. They pool their flags, and two of them set a column's 16 each.
-            if (!__any_sync(~0u, flagged != 0)) continue;
-            #pragma unroll 1
-            for (int first = 0; first < RESULTS; first += 4) {
-                unsigned pooled = 0;
-                #pragma unroll
-                for (int i = 0; i < 4; ++i)
-                    if (flagged >> (first + i) & 1 && is_inside(first + i)) pooled |= 1u << (i % 2 * 16 + result_row(thread, i));
-                #pragma unroll
-                for (int lanes = 4; lanes < 32; lanes *= 2) pooled |= __shfl_xor_sync(~0u, pooled, lanes);
-                const int which = thread % 32 / 4;
-                if (const unsigned bits = which < 2 ? pooled >> 16 * which & 0xffff : 0)
-                    set_bits(flags, flag_at(first_row, own_column + result_column(0, first + which), patches_down), bits);
-            }
-        }
+            for (int i = 0; i < RESULTS; ++i) sums[i] = unscale(sums[i], lines.row(consumer, i).undo, lines.column(consumer, i).undo);
+            corner.store_kept(sums, corner.inside & ~flagged, epilogue);
+        };
+        run_pipeline(stages, schedule, [&] { copy_panels(stages, schedule, packed, rows); }, consume);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(256)
 cgemm_nn_split_gather(
-    long long m, long long n, complex64 alpha, complex64 beta, complex64* __restrict__ c,
-    long long ldc, long long rows, long long patches_down, long long slices, long long gather_ways,
-    unsigned* __restrict__ ranges, unsigned long long* __restrict__ flags,
+    long long m, long long n, long long k, complex64 alpha, const complex64* __restrict__ a,
+    long long lda, const complex64* __restrict__ b, long long ldb, complex64 beta,
+    complex64* __restrict__ c, long long ldc, int tiles_down, int tiles_across, long long rows,
+    int slices, int gather_ways, unsigned long long* __restrict__ surveys,
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
     complex64* __restrict__ partials)
 {
     __shared__ __align__(16) complex128 way_sums[256];
 
-    const int results = 256 / int(gather_ways), way = threadIdx.x / results;
-    const long long at = (long long)blockIdx.x * results + threadIdx.x % results, row = at % m, column = at / m;
-    const bool is_wanted = column < n;
-    wide sum = 0;
-    #pragma unroll 4
-    for (int slice = way; slice < (is_wanted ? int(slices) : 0); slice += gather_ways) sum += widen(partials[slice * m * n + at]);
-    way_sums[threadIdx.x] = sum;
-    __syncthreads();
-    if (way > 0 || !is_wanted) return;
-    for (int other = 1; other < gather_ways; ++other) sum += way_sums[threadIdx.x + other * results];
-    const Risk a = risk_of(ranges, row), b = risk_of(ranges, rows + column);
-    if (alpha != 0 && !trusted(narrow(sum), a, b)) return set_bits(flags, flag_at(row, column, patches_down), 1);
-    scalar& result = c[row + column * index_t(ldc)];
-    result = combine(alpha, unscale(narrow(sum), a, b), beta, beta == 0 ? scalar(0) : result);
+    if (k == 0) alpha = 0;
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+    gather(partials, m, n, slices, gather_ways, way_sums, [](index_t, index_t) { return true; },
+           [&](index_t row, index_t column, scalar sum, scalar size) {
+        const Survey* const all = reinterpret_cast<const Survey*>(surveys);
+        const Line of_row = line_of(all[row]), of_column = line_of(all[rows + column]);
+        if (alpha == 0 || is_trusted(size, of_row, of_column) || is_covered(of_row, of_column, k, Left{a, lda, m}, Right{b, ldb, n}, row, column))
+            return epilogue(row, column, unscale(sum, of_row.undo, of_column.undo));
+
+        const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+        const Place place(row, column, tiles_down);
+        if (atomicOr(&pending.flags_of(place.tile, place.thread), place.bit) == 0) pending.mark(place.tile, 1u << place.thread / 32);
+    });
 }
 
-extern "C" __global__ void __launch_bounds__(256)
+extern "C" __global__ void __launch_bounds__(256, 1)
 cgemm_nn_split_repair(
     long long m, long long n, long long k, complex64 alpha, const complex64* __restrict__ a,
     long long lda, const complex64* __restrict__ b, long long ldb, complex64 beta,
-    complex64* __restrict__ c, long long ldc, long long patches_down, long long slice_panels,
-    long long slices, unsigned long long* __restrict__ flags, complex64* __restrict__ partials)
+    complex64* __restrict__ c, long long ldc, int tiles_down, int tiles_across, long long rows,
+    int panels, int slice_panels, int slices, int repacks, unsigned long long* __restrict__ surveys,
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
+    unsigned short* __restrict__ packed, complex64* __restrict__ set_aside,
+    complex64* __restrict__ partials)
 {
-    __shared__ __align__(16) complex64 slab_a[2][8][130];
-    __shared__ __align__(16) complex64 slab_b[2][8][130];
-    __shared__ __align__(16) unsigned long long words[256];
-    __shared__ __align__(16) complex128 warp_sums[8];
+    extern __shared__ __align__(1024) unsigned char shared_memory[];
+    auto& slabs = *reinterpret_cast<unsigned (*)[36864]>(shared_memory + 0);
+    auto& repair_state = *reinterpret_cast<unsigned long long (*)[437]>(shared_memory + 147456);
 
-    const unsigned long long own = threadIdx.x < FLAG_WORDS ? flags[index_t(blockIdx.x) * FLAG_WORDS + threadIdx.x] : 0;
-    if (!__syncthreads_or(own != 0)) return;
-    words[threadIdx.x] = own;
-    __syncthreads();
-    int count = 0;
-    for (int word = 0; word < FLAG_WORDS; ++word) count += __popcll(words[word]);
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+    for (Repair repair({backlog, flags, tiles_down, tiles_across}, slices, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
+        repair.open();
+        const int down = repair.tile % tiles_down, across = repair.tile / tiles_down, first = repair.slice * slice_panels * PANEL;
+        const auto repacked = [&](index_t line) { return repacks ? packed + line * panels * (PARTS * 3 * PANEL) : nullptr; };
+        const Repacked<TileOf<Left>, HEIGHT> left(
+            {Left{a, lda, m}, index_t(down) * HEIGHT}, repacked(index_t(down) * HEIGHT), repair.backlog.progress_of_row(down), k);
+        const Repacked<TileOf<Right>, WIDTH> right(
+            {Right{b, ldb, n}, index_t(across) * WIDTH}, repacked(rows + index_t(across) * WIDTH), repair.backlog.progress_of_column(across), k);
+        scalar sums[RESULTS];
+        repair.recompute(sums, left, right, first, min(int(k), first + slice_panels * PANEL), [&](int line) {
+            return extent_of(reinterpret_cast<const Survey*>(surveys)[line < HEIGHT ? left.first + line : rows + right.first + line - HEIGHT]);
+        });
 
-    const index_t first_row = blockIdx.x % patches_down * PATCH, first_column = blockIdx.x / patches_down * PATCH;
-    const index_t first_k = blockIdx.y * slice_panels * PANEL;
-    k = min(k, first_k + slice_panels * PANEL);
-    const auto store = [&](index_t row, index_t column, scalar sum) {
-        if (slices > 1) {
-            partials[(blockIdx.y * n + column) * m + row] = sum;
-        } else {
-            scalar& result = c[row + column * index_t(ldc)];
-            result = combine(alpha, sum, beta, beta == 0 ? scalar(0) : result);
-        }
-    };
-
-    if (count > FEW) {
-        scalar sum[OWN][OWN] = {};
-        volatile float total[OWN][OWN][2] = {};  // in memory, which leaves the registers to `sum`
-        Pack<LOAD_WIDTH> held_a[LOADS], held_b[LOADS];
-        if (k > first_k) {
-            fetch_a(held_a, a, lda, first_row, first_k, m, k);
-            fetch_b(held_b, b, ldb, first_column, first_k, n, k);
-        }
-        for (index_t k0 = first_k; k0 < index_t(k);) {
-            do {
-                const int buffer = k0 / DEPTH % 2;
-                stage_a(slab_a[buffer], held_a);
-                stage_b(slab_b[buffer], held_b);
-                k0 += DEPTH;
-                if (k0 < index_t(k)) {  // ahead of the barrier, or the compiler sinks the loads below the products
-                    fetch_a(held_a, a, lda, first_row, k0, m, k);
-                    fetch_b(held_b, b, ldb, first_column, k0, n, k);
-                }
-                __syncthreads();
-                accumulate(sum, slab_a[buffer], slab_b[buffer]);
-            } while (k0 % RUN != 0 && k0 < index_t(k));
-
-            #pragma unroll
-            for (int i = 0; i < OWN; ++i)
-                #pragma unroll
-                for (int j = 0; j < OWN; ++j) {
-                    bank(total[i][j][0], sum[i][j].x);
-                    bank(total[i][j][1], sum[i][j].y);
-                }
-        }
-
-        #pragma unroll 1  // only a run-time index stops the assembler from moving `total` to registers
-        for (int j = 0; j < OWN; ++j)
-            #pragma unroll
-            for (int i = 0; i < OWN; ++i) {
-                const index_t row = first_row + place(thread_row(), i);
-                const index_t column = first_column + place(thread_column(), j);
-                if (row >= m || column >= n) continue;
-                if (has_bit(words, row % PATCH + column % PATCH * PATCH)) store(row, column, scalar(total[i][j][0], total[i][j][1]));
-            }
-        return;
-    }
-
-    // The whole block sums each flagged result, in float64.
-    for (int at = 0; at < FLAG_WORDS; ++at) {
-        for (unsigned long long word = words[at]; word; word &= word - 1) {
-            const int bit = at * 64 + __ffsll(word) - 1;
-            const index_t row = first_row + bit % PATCH, column = first_column + bit / PATCH;
-            wide sum = 0;
-            #pragma unroll 4
-            for (index_t step = first_k + threadIdx.x; step < k; step += THREADS)
-                sum += widen(a[row + step * index_t(lda)]) * widen(b[step + column * index_t(ldb)]);
-            sum = block_sum(sum, warp_sums);
-            if (threadIdx.x == 0) store(row, column, narrow(sum));
-            __syncthreads();
-        }
+        const Corner corner(Consumer(threadIdx.x), down, across, m, n);
+        if (slices > 1) corner.store<1>(sums, repair.flagged, Partials{partials + repair.slice * m * n, m});
+        else corner.store<1>(sums, repair.flagged, epilogue);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(256)
 cgemm_nn_split_regather(
     long long m, long long n, complex64 alpha, complex64 beta, complex64* __restrict__ c,
-    long long ldc, long long patches_down, long long slices, long long gather_ways,
-    unsigned long long* __restrict__ flags, complex64* __restrict__ partials)
+    long long ldc, int tiles_down, int tiles_across, long long rows, int slices, int gather_ways,
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
+    complex64* __restrict__ partials)
 {
     __shared__ __align__(16) complex128 way_sums[256];
 
-    const int results = 256 / int(gather_ways), way = threadIdx.x / results;
-    const long long at = (long long)blockIdx.x * results + threadIdx.x % results, row = at % m, column = at / m;
-    const bool is_wanted = column < n && has_bit(flags, flag_at(row, column, patches_down));
-    if (!__syncthreads_or(is_wanted)) return;
-    wide sum = 0;
-    #pragma unroll 4
-    for (int slice = way; slice < (is_wanted ? int(slices) : 0); slice += gather_ways) sum += widen(partials[slice * m * n + at]);
-    way_sums[threadIdx.x] = sum;
-    __syncthreads();
-    if (way > 0 || !is_wanted) return;
-    for (int other = 1; other < gather_ways; ++other) sum += way_sums[threadIdx.x + other * results];
-    scalar& result = c[row + column * index_t(ldc)];
-    result = combine(alpha, narrow(sum), beta, beta == 0 ? scalar(0) : result);
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+    if (Backlog{backlog, flags, tiles_down, tiles_across}.length() == 0) return;
+    gather(partials, m, n, slices, gather_ways, way_sums, [&](index_t row, index_t column) {
+        const Place place(row, column, tiles_down);
+        return (Backlog{backlog, flags, tiles_down, tiles_across}.flags_of(place.tile, place.thread) & place.bit) != 0;
+    }, [&](index_t row, index_t column, scalar sum, scalar) { epilogue(row, column, sum); });
 }

@@ -18,8 +18,8 @@
 //
 // pack       scales each map's filter and splits it into float16 halves
 // multiply   gathers, scales and splits A a panel at a time, and sums three products on tensor cores.
-//            It writes NaN for each result that is too small to absorb the losses, and marks its tile
-// repair     recomputes those results from the operands
+//            It flags each result that is too small to absorb the losses
+// repair     recomputes the flagged results from the operands
 
 namespace ptx {
 
@@ -35,6 +35,20 @@ static __device__ __forceinline__ float from_half(unsigned short half)
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
     return value;
+}
+
+// Two bfloat16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
+{
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// To global memory. Given the same in C++, the compiler at times stores word by word.
+static __device__ __forceinline__ void store(void* to, uint4 words)
+{
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w));
 }
 
 static __device__ __forceinline__ unsigned shared_address(const void* pointer)
@@ -54,6 +68,12 @@ static __device__ __forceinline__ void fence_async()
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// The same for all writes that this thread has seen, in global memory too.
+static __device__ __forceinline__ void fence_async_everywhere()
+{
+    asm volatile("fence.proxy.async;" ::: "memory");
+}
+
 static __device__ __forceinline__ void barrier_arrive(unsigned long long& barrier)
 {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
@@ -63,6 +83,11 @@ static __device__ __forceinline__ void barrier_arrive_expecting(unsigned long lo
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                  ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
+}
+
+static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
+{
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
 }
 
 // Returns once the latest phase of this parity has ended. On a new barrier, parity 1 has.
@@ -100,10 +125,26 @@ static __device__ __forceinline__ void mma_begin()
 
 // Four warps start d = SIGN A B + (ADD ? d : 0), for float16 A (64 x 16) and B (16 x 64) in shared memory.
 template <int SIGN, bool ADD>
-static __device__ __forceinline__ void mma(float (&d)[32], unsigned long long a, unsigned long long b)
+static __device__ __forceinline__ void mma_f16(float (&d)[32], unsigned long long a, unsigned long long b)
 {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+        "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+        "}, %32, %33, %34, %35, 1, 0, 0;"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
+          "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
+          "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
+          "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
+        : "l"(a), "l"(b), "n"(int(ADD)), "n"(SIGN));
+}
+
+// Four warps start d = SIGN A B + (ADD ? d : 0), for bfloat16 A (64 x 16) and B (16 x 64) in shared memory.
+template <int SIGN, bool ADD>
+static __device__ __forceinline__ void mma_bf16(float (&d)[32], unsigned long long a, unsigned long long b)
+{
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
         "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
         "}, %32, %33, %34, %35, 1, 0, 0;"
@@ -119,16 +160,28 @@ static __device__ __forceinline__ void mma_commit()
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-// Naming d keeps the compiler from reading it before the wait.
+// Waits until only the latest PENDING sums go on. Naming d keeps the compiler from reading it before then.
+template <int PENDING = 0>
 static __device__ __forceinline__ void mma_wait(float (&d)[32])
 {
     asm volatile(
-        "wgmma.wait_group.sync.aligned 0;"
+        "wgmma.wait_group.sync.aligned %32;"
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
           "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
           "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
           "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
-        :: "memory");
+        : "n"(PENDING) : "memory");
+}
+
+// A warp adds A B to d, for float64 A (16 x 16) and B (16 x 8). A thread has four entries of each of its two rows.
+static __device__ __forceinline__ void mma_f64(double (&d)[4], const double (&a)[2][4], const double (&b)[4])
+{
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3},"
+        "{%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+        : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+        : "d"(a[0][0]), "d"(a[1][0]), "d"(a[0][1]), "d"(a[1][1]), "d"(a[0][2]), "d"(a[1][2]), "d"(a[0][3]), "d"(a[1][3]),
+          "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
 }
 
 }  // namespace ptx
@@ -141,22 +194,6 @@ static __device__ __forceinline__ unsigned to_halves(float first, float second)
     unsigned halves;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
     return halves;
-}
-
-}  // namespace ptx
-
-namespace ptx {
-
-// Waits for d, while the sum that was started after it goes on.
-static __device__ __forceinline__ void mma_wait_for_older(float (&d)[32])
-{
-    asm volatile(
-        "wgmma.wait_group.sync.aligned 1;"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]),
-          "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]),
-          "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
-          "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
-        :: "memory");
 }
 
 }  // namespace ptx
@@ -182,6 +219,21 @@ static __device__ __forceinline__ void write_if(unsigned is_wanted, float* base,
 
 }  // namespace ptx
 
+namespace ptx {
+
+// base[count * stride + offset], or 0 if it is not wanted. No thread of the launch may write it.
+static __device__ __forceinline__ float read_if(bool is_wanted, const float* base, long long stride, int count, int offset)
+{
+    float value = 0;
+    asm("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %1, 0; mad.lo.s64 at, %3, %4, %2; add.s64 at, at, %5;\n"
+        "@p ld.global.nc.f32 %0, [at]; }"
+        : "+f"(value)
+        : "r"(int(is_wanted)), "l"(base), "l"(stride), "l"(count * 4ll), "l"(offset * 4ll));
+    return value;
+}
+
+}  // namespace ptx
+
 using scalar = float;
 using index_t = long long;
 
@@ -191,23 +243,192 @@ static __device__ __forceinline__ bool is_within(int at, int extent)
     return unsigned(at) < unsigned(extent);
 }
 
-constexpr int HEIGHT = 128, WIDTH = 64;  // the pixels and maps of a tile
 constexpr int BUNDLE = 32;
 constexpr int FILTER_WIDTH = 3, TAPS = 3 * FILTER_WIDTH, DILATION_X = 1;
 
-// Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^15,
+using wide = double;
+
+static __device__ __forceinline__ wide widen(scalar value) { return value; }
+static __device__ __forceinline__ scalar narrow(wide value) { return scalar(value); }
+
+constexpr int HEIGHT = 128, WIDTH = 64;  // of a tile
+
+// Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
+constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
+constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
+
+// A bit for each of a thread's results.
+using Mask = unsigned;
+constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
+
+// Where a thread's i-th result lies, counted from its first.
+static __device__ __forceinline__ int result_row(int i) { return i / 2 % 2 * 8; }
+static __device__ __forceinline__ int result_column(int i) { return i / 4 * 8 + i % 2; }
+
+// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
+template <class Visit>
+static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
+{
+    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
+}
+
+// The results that lie within so many rows and columns from a thread's first.
+static __device__ __forceinline__ Mask results_within(int rows, int columns)
+{
+    constexpr Mask EACH_FOURTH = ALL / 15;
+    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
+    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
+    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
+}
+
+// Shows the compiler that a value is the same throughout a warp, which saves many instructions and registers.
+static __device__ __forceinline__ int uniform(int value)
+{
+    return __shfl_sync(~0u, value, 0);
+}
+
+// One of the 256 threads that hold a tile's results.
+struct Consumer {
+    unsigned thread, group, turns = 0;
+
+    __device__ explicit Consumer(int thread) : thread(thread), group(uniform(thread / 128)) {}
+
+    // Where in the tile the group's results begin, and the thread's.
+    __device__ int group_row() const { return group * 64; }
+    __device__ int group_column() const { return 0; }
+    __device__ int row() const { return group_row() + thread / 32 % 4 * 16 + thread % 32 / 4; }
+    __device__ int column() const { return group_column() + thread % 4 * 2; }
+
+    // Calls `start`, which starts a sum. The groups take turns, so that one adds while the other multiplies.
+    template <class Start>
+    __device__ __forceinline__ void take_turn(unsigned long long (&turn)[2], Start start)
+    {
+        ptx::barrier_wait(turn[group], turns++ % 2);
+        start();
+        if (thread % 32 == 0) ptx::barrier_arrive(turn[1 - group]);
+    }
+};
+
+// A position in a ring of stages in shared memory. The parity flips on each lap.
+template <int COUNT>
+struct Ring {
+    int stage = 0, parity = 0;
+
+    __device__ void advance()
+    {
+        stage = stage + 1 == COUNT ? 0 : stage + 1;
+        parity ^= stage == 0;
+    }
+};
+
+template <int COUNT>
+struct Barriers {
+    unsigned long long filled[COUNT], drained[COUNT], turn[2];
+
+    // By one thread, with the arrivals that fill a stage and that drain it.
+    __device__ void init(int fillers, int drainers)
+    {
+        for (int stage = 0; stage < COUNT; ++stage) {
+            ptx::barrier_init(filled[stage], fillers);
+            ptx::barrier_init(drained[stage], drainers);
+        }
+        // Every warp of a group hands the turn on, so that none can fall a phase behind.
+        ptx::barrier_init(turn[0], 4);
+        ptx::barrier_init(turn[1], 4);
+        for (int warp = 0; warp < 4; ++warp) ptx::barrier_arrive(turn[0]);
+        ptx::fence_async();
+    }
+};
+
+// Short sums leave the tensor cores for these totals, which are rounded properly.
+// After every LIMIT steps they are set aside in global memory, which bounds their rounding.
+constexpr int SEGMENT = 32;
+
+template <int LIMIT = SEGMENT>
+struct Totals {
+    scalar (&at)[RESULTS];
+    scalar* aside;
+
+    __device__ Totals(scalar (&at)[RESULTS], scalar* set_aside, int thread)
+        : at(at), aside(set_aside + (blockIdx.x * RESULTS * 256 + thread))
+    {
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) at[i] = 0;
+    }
+
+    __device__ __forceinline__ void before(int step)
+    {
+        if (step <= 0 || step % LIMIT != 0) return;
+        after(step);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) {
+            aside[i * 256] = at[i];
+            at[i] = 0;
+        }
+    }
+
+    __device__ __forceinline__ void after(int steps)
+    {
+        if (steps <= LIMIT) return;
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) at[i] += aside[i * 256];
+    }
+};
+
+// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
+// Adding 1 moves along the lines by 16 bytes.
+template <int BYTES>
+static __device__ __forceinline__ unsigned long long describe(const void* lines)
+{
+    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
+}
+
+// Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^16,
 // and each part of each entry is split in two: value = high + low, both float16.
 constexpr int PARTS = 1;
 
-// What is known of a line, for each part.
-struct alignas(8 * PARTS) Range {
-    unsigned peak[PARTS];  // the bits of the largest magnitude, which order as integers, NaN on top
-    unsigned lost[PARTS];  // how many entries were too small to be split in full
+// Lines are packed in panels, of 128 bytes for each part: PANEL highs, then PANEL lows. Their 16-byte chunk j is
+// stored at j ^ (line % 8), the swizzle that the tensor cores expect, so one plain copy brings a tile's panel to them.
+constexpr int PANEL = 32;
+constexpr int LINE_HALVES = PARTS * 2 * PANEL;
+
+struct alignas(16) Chunk {
+    unsigned short at[8];
+
+    __device__ void store(void* to) const { ptx::store(to, reinterpret_cast<const uint4&>(at)); }
 };
 
-constexpr unsigned INFINITY_BITS = 0x7f800000, NAN_BITS = 0x7fffffff;
+constexpr unsigned INFINITY_BITS = 0x7f800000;
 constexpr float EPSILON = 0x1p-23f;
-constexpr float SMALLEST_NORMAL_HALF = 0x1p-14f;
+
+// Smaller scaled entries may lose bits, since their low halves are subnormal.
+constexpr float SMALLEST_WHOLE = 0x1p-3f;
+
+// Tensor cores align a sum by exponent fields, which overstate a subnormal. This covers what that can cost.
+constexpr float LOSS_UNIT = 0x1p-32f;
+
+// With half the least float16, that is the most that a scaled entry can lose.
+constexpr float MOST_LOST = 0x1p-25f + LOSS_UNIT;
+
+// A result must be so many times what its terms may have lost: 1 / (4 eps), and 1% for rounding in the guard itself.
+constexpr float MARGIN = 1.01f / (4 * EPSILON);
+
+static __device__ __forceinline__ float part_of(scalar value, int)
+{
+    return value;
+}
+
+// The bits of a magnitude, which order as integers, with NaN on top.
+static __device__ __forceinline__ unsigned magnitude_of(float value)
+{
+    return __float_as_uint(value) & 0x7fffffff;
+}
+
+// The same order, but with 0 above all others.
+static __device__ __forceinline__ unsigned rank_of(float value)
+{
+    return 2 * __float_as_uint(value) - 1;
+}
 
 // For exponents from -126 to 127.
 static __device__ __forceinline__ float power_of_two(int exponent)
@@ -215,159 +436,594 @@ static __device__ __forceinline__ float power_of_two(int exponent)
     return __int_as_float((exponent + 127) << 23);
 }
 
-// The exponent that scales a line. One of tiny numbers stops short of 2^15.
-static __device__ __forceinline__ int shift_of(const unsigned (&peak)[PARTS])
+// The exponent that scales a line with this peak to 65504 at most. One of tiny numbers stops short.
+static __device__ __forceinline__ int shift_of(unsigned peak)
 {
-    const int exponent = int(peak[0] >> 23) - 127;
-    return min(14 - exponent, 126);
+    return min(15 + 127 - int((peak + 0x2000) >> 23), 126);
 }
 
-// Splits one part of an entry, and returns whether it lost more than rounding allows.
-// Tensor cores align a sum by exponent fields, which overstate a subnormal, so those count too.
-static __device__ __forceinline__ bool split(float value, int shift, unsigned short& high, unsigned short& low)
-{
-    const float scaled = value * power_of_two(shift);
-    high = ptx::to_half(scaled);
-    const float rest = scaled - ptx::from_half(high);
-    low = ptx::to_half(rest);
-    const bool inexact = fabsf(rest - ptx::from_half(low)) > 2 * EPSILON * fabsf(scaled);
-    return value != 0 && (inexact || fabsf(scaled) < SMALLEST_NORMAL_HALF);
-}
-
-// A line as the guard sees it, in scaled units.
-struct alignas(16) Risk {
-    float undo[2];      // the scaling's inverse, as two factors that are about equal
-    float peak[PARTS];  // NaN if the line holds Inf or NaN
-    float loss[PARTS];  // over 4 eps. A lost entry is off by 2^-25 at most
+// A scaling's inverse, as two factors that are about equal.
+struct alignas(8) Undo {
+    float first, second;
 };
 
-static __device__ __forceinline__ Risk risk_of(const unsigned* ranges, index_t line)
+static __device__ __forceinline__ Undo undo_of(int shift)
 {
-    const Range range = reinterpret_cast<const Range*>(ranges)[line];
-    const int shift = shift_of(range.peak);
-    Risk risk = { {power_of_two(-(shift >> 1)), power_of_two((shift >> 1) - shift)} };
+    return {power_of_two(-(shift >> 1)), power_of_two((shift >> 1) - shift)};
+}
+
+// Undoes two lines' scaling, in two steps the same way, so that neither leaves the range early.
+static __device__ __forceinline__ scalar unscale(scalar sum, Undo a, Undo b)
+{
+    const float first = a.first * b.first, second = a.second * b.second;
+    return sum * first * second;
+}
+
+// Splits eight entries of a line with this peak. For each that loses more than rounding allows,
+// it calls lose(i, loss), with a bound on the scaled loss in LOSS_UNITs.
+template <class Lose>
+static __device__ __forceinline__ void split(const float (&values)[8], unsigned peak, Chunk& high, Chunk& low, Lose lose)
+{
+    const int shift = shift_of(peak);
+    unsigned least = ~0u;
     #pragma unroll
-    for (int part = 0; part < PARTS; ++part) {
-        const unsigned bits = range.peak[part];
-        const float peak = fmaxf(__uint_as_float(bits) * power_of_two(shift), SMALLEST_NORMAL_HALF);
-        risk.peak[part] = bits == 0 ? 0 : bits < INFINITY_BITS ? peak : __uint_as_float(NAN_BITS);
-        risk.loss[part] = range.lost[part] * (0x1p-25f / (4 * EPSILON));
+    for (int i = 0; i < 8; ++i) {
+        const float scaled = values[i] * power_of_two(shift);
+        high.at[i] = ptx::to_half(scaled);
+        low.at[i] = ptx::to_half(scaled - ptx::from_half(high.at[i]));
+        least = min(least, rank_of(values[i]));
     }
-    return risk;
+    if (__builtin_expect(least >= rank_of(SMALLEST_WHOLE * power_of_two(-shift)) && peak < INFINITY_BITS, true)) return;
+
+    // Inf must meet one number only, which has the other entry's sign and is 0 only if that is. So it goes
+    // in the low half, which meets only highs, and no entry but 0 has a high of 0.
+    #pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        if (values[i] == 0) continue;
+        const float scaled = values[i] * power_of_two(shift), size = fabsf(scaled);
+        high.at[i] = ptx::to_half(copysignf(isinf(size) ? 1 : size < 0x1p-24f ? 0x1p-24f : size, scaled));
+        const float rest = scaled - ptx::from_half(high.at[i]);
+        low.at[i] = ptx::to_half(rest);
+        const float error = fabsf(rest - ptx::from_half(low.at[i]));
+        if (error > 2 * EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+    }
 }
 
-// Whether each part of a scaled sum is large enough to absorb all that its terms may have lost.
-static __device__ __forceinline__ bool trusted(scalar sum, const Risk& a, const Risk& b)
+// A line as the guard sees it. What its entries lost, times another line's entries, sums to at most
+// its `loss` times the other's `size`, over MARGIN.
+struct alignas(8 * PARTS) Risk {
+    float loss[PARTS], size[PARTS];
+};
+
+// Whether each part of a sum can absorb all that its terms may have lost, where the sum of their magnitudes is
+// at least that of `least`. NaN can: it shows that the result is NaN anyway.
+static __device__ __forceinline__ bool is_trusted(scalar least, const Risk& a, const Risk& b)
 {
-    const auto loss = [&](int i, int j) { return a.loss[i] * b.peak[j] + a.peak[i] * b.loss[j]; };
-    return loss(0, 0) <= fabsf(sum);
+    const auto loss = [&](int i, int j) { return a.loss[i] * b.size[j] + a.size[i] * b.loss[j]; };
+    return !(loss(0, 0) > fabsf(least));
 }
 
-// `packed` holds the tiles of B, as [tile][panel][part][line][128 bytes].
-// Those bytes are PANEL highs, then PANEL lows. Their 16-byte chunk j is stored at j ^ (line % 8),
-// the swizzle that the tensor cores expect, so one plain copy brings a panel to shared memory.
-constexpr int PANEL = 32;
-constexpr int LINE_HALVES = PARTS * 2 * PANEL;
+struct Backlog {
+    // How many tiles are listed, how many tasks the repair has handed out, each tile's marks, the progress of repacking
+    // each row and each column of tiles, and the list. A tile's marks have a bit for each consumer warp that has written
+    // its flags, and any others that it adds.
+    unsigned* words;
+    unsigned* flags;  // as [tile][consumer]
+    int tiles_down, tiles_across;
 
-struct alignas(16) Chunk {
-    unsigned short at[8];
-};
+    __device__ index_t cleared() const { return 2 + index_t(tiles_down) * tiles_across + 2ll * (tiles_down + tiles_across); }
+    __device__ unsigned& length() const { return words[0]; }
+    __device__ unsigned& handed_out() const { return words[1]; }
+    __device__ unsigned& marks(int tile) const { return words[2 + tile]; }
+    __device__ unsigned& listed(int place) const { return words[cleared() + place]; }
+    __device__ unsigned* progress_of_row(int down) const { return &marks(tiles_down * tiles_across) + 2ll * down; }
+    __device__ unsigned* progress_of_column(int across) const { return progress_of_row(tiles_down) + 2ll * across; }
+    __device__ auto& flags_of(int tile, int thread) const { return flags[index_t(tile) * 256 + thread]; }
 
-constexpr int STAGES = 4;
-constexpr int SEGMENT = 32;  // panels summed before the totals are set aside, which bounds their rounding
-
-// Each warpgroup sums 64 rows by GROUP_WIDTH columns of a tile, one above the other.
-constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
-constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
-
-// A position in the ring of stages. The parity flips on each lap.
-struct Ring {
-    int stage = 0, parity = 0;
-
-    __device__ void advance()
+    // Every thread of an earlier kernel calls it, in blocks of 256.
+    __device__ void clear() const
     {
-        stage = stage + 1 == STAGES ? 0 : stage + 1;
-        parity ^= stage == 0;
+        #pragma unroll 1
+        for (index_t at = blockIdx.x * 256ll + threadIdx.x; at < cleared(); at += gridDim.x * 256ll) words[at] = 0;
+    }
+
+    __device__ void mark(int tile, unsigned bits) const
+    {
+        if (atomicOr(&marks(tile), bits) == 0) listed(atomicAdd(&length(), 1)) = tile;
+    }
+
+    // A whole warp of consumers calls it.
+    __device__ void add(int tile, int thread, Mask flagged, unsigned other_marks = 0) const
+    {
+        if (!__any_sync(~0u, flagged != 0)) return;
+        flags_of(tile, thread) = flagged;
+        if (thread % 32 == 0) mark(tile, 1u << thread / 32 | other_marks);
+        __syncwarp();
     }
 };
 
-// One tile of C, over one slice of k.
-struct Task {
-    int down, across, slice;
-    int first, steps;  // in panels
+// A slab holds DEPTH steps along k of a tile's lines, in up to three pieces. A line of a piece has two halves,
+// of 16 steps each. Steps s and s + DEPTH / 2 share a word, and chunk j of four words is stored at j ^ (line / 2 % 4).
+constexpr int DEPTH = 32 / PARTS, SLABS = 3;
+
+template <int LINES>
+using Pieces = unsigned[3][LINES][16];
+
+struct Slab {
+    Pieces<HEIGHT> a;
+    Pieces<WIDTH> b;
 };
 
-// Blocks take the first `whole_tiles` in turn. Of the others' panels, in one row, each block takes `share`.
-// It goes through those backwards. So it first begins the tile that the next block ends, and hands its totals on,
-// and last ends the tile that the block before it began, which has by then long done so.
-struct Schedule {
-    int tile, whole_tiles, tiles_across, panels;
-    int low, high;
+static __device__ __forceinline__ int swizzled(unsigned line, unsigned word)
+{
+    return word ^ line / 2 % 4 * 4;
+}
 
-    __device__ Schedule(int tiles_down, int tiles_across, int panels, int whole_tiles, int share)
-        : tile(blockIdx.x), whole_tiles(whole_tiles), tiles_across(tiles_across), panels(panels),
-          low(blockIdx.x * share), high(min(low + share, (tiles_down * tiles_across - whole_tiles) * panels))
+// Three bfloat16 pieces hold a float32 number exactly, over nearly all of its range.
+// For them, each line is scaled to a peak under 2^48, so that no sum overflows.
+struct alignas(8) Extent {
+    int shift;
+    int finest;  // each scaled entry is a multiple of 2 to this power
+};
+
+// From bounds on the line's magnitudes, but for 0. NaN spreads through the pieces by itself, while Inf would turn into NaN.
+static __device__ __forceinline__ Extent extent_of(unsigned peak, unsigned least)
+{
+    const int shift = min(47 + 127 - int(peak >> 23), 100);
+    return {shift, peak > INFINITY_BITS ? 1000 : peak == INFINITY_BITS ? -1000 : max(int(least >> 23), 1) - 150 + shift};
+}
+
+// Whether every piece is a normal number, and underflow in the sums costs nothing, or under 2^-149 once unscaled.
+static __device__ __forceinline__ bool fits_bfloat16(Extent a, Extent b)
+{
+    return (a.finest >= -126) & (b.finest >= -126) & ((b.finest >= -149 - a.finest) | (b.shift >= 36 - a.shift));
+}
+
+// Each format cuts a pair of numbers into PIECES words, and gives add(i, sum) each result's a1 b1 + SIGN a2 b2 over a slab.
+// There a1 and a2 are the halves of A's lines, and b1 and b2 those of B's, or the other way round if CROSSED.
+// It also calls meanwhile(), where that costs least.
+struct Bfloat16 {
+    static constexpr int PIECES = 3;
+    static constexpr bool IS_SCALED = true;
+
+    static __device__ __forceinline__ void cut(unsigned (&words)[PIECES], float first, float second)
     {
-    }
-
-    __device__ bool has_more() const { return tile < whole_tiles || low < high; }
-
-    __device__ Task next()
-    {
-        unsigned own = tile;
-        int first = 0, steps = panels;
-        if (tile < whole_tiles) {
-            tile += gridDim.x;
-        } else {
-            const int shared = (high - 1) / panels, start = max(low, shared * panels);
-            own = whole_tiles + shared;
-            first = start - shared * panels;
-            steps = high - start;
-            high = start;
+        #pragma unroll
+        for (int piece = 0; piece < PIECES; ++piece) {
+            words[piece] = ptx::to_bfloat16s(first, second);
+            first -= __uint_as_float(words[piece] << 16);
+            second -= __uint_as_float(words[piece] & 0xffff0000);
         }
-        return {int(own / tiles_across), int(own % tiles_across), 0, first, steps};
+    }
+
+    // Six of the nine products, the smallest first as in start_sum. The other three come to half an eps.
+    template <int SIGN, bool CROSSED, class Add, class Meanwhile>
+    static __device__ __forceinline__ void multiply(
+        const Slab& slab, Consumer& consumer, unsigned long long (&turn)[2], Add add, Meanwhile meanwhile)
+    {
+        constexpr int B1 = CROSSED ? 2 : 0, B2 = 2 - B1;
+        const auto a = describe<64>(slab.a[0][consumer.group_row()]), b = describe<64>(slab.b[0][consumer.group_column()]);
+        float sum[RESULTS];
+        consumer.take_turn(turn, [&] {
+            ptx::mma_begin();
+            #pragma unroll
+            for (int order = 2; order >= 0; --order)
+                #pragma unroll
+                for (int i = 0; i <= order; ++i) {
+                    const auto a_piece = a + i * HEIGHT * 4, b_piece = b + (order - i) * WIDTH * 4;
+                    if (order == 2 && i == 0) ptx::mma_bf16<1, false>(sum, a_piece, b_piece + B1);
+                    else ptx::mma_bf16<1, true>(sum, a_piece, b_piece + B1);
+                    ptx::mma_bf16<SIGN, true>(sum, a_piece + 2, b_piece + B2);
+                }
+            ptx::mma_commit();
+        });
+        meanwhile();
+        ptx::mma_wait(sum);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) add(i, sum[i]);
     }
 };
 
-// Describes lines of 128 swizzled bytes, in groups of eight, to the tensor cores.
-// Adding 1 moves along the lines by 16 bytes.
-static __device__ __forceinline__ unsigned long long describe(const void* lines)
+// Any numbers at all, at half that speed.
+struct Float64 {
+    static constexpr int PIECES = 2;
+    static constexpr bool IS_SCALED = false;
+
+    static __device__ __forceinline__ void cut(unsigned (&words)[PIECES], float first, float second)
+    {
+        words[0] = __float_as_uint(first);
+        words[1] = __float_as_uint(second);
+    }
+
+    // A thread's four of the 16 numbers in half a line.
+    template <int LINES>
+    static __device__ __forceinline__ void read(double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
+    {
+        #pragma unroll
+        for (int piece = 0; piece < PIECES; ++piece) {
+            const float2 pair = reinterpret_cast<const float2&>(pieces[piece][line][swizzled(line, 8 * half + thread % 4 * 2)]);
+            numbers[2 * piece] = pair.x;
+            numbers[2 * piece + 1] = pair.y;
+        }
+    }
+
+    template <int SIGN, bool CROSSED, class Add, class Meanwhile>
+    static __device__ __forceinline__ void multiply(
+        const Slab& slab, const Consumer& consumer, unsigned long long (&)[2], Add add, Meanwhile meanwhile)
+    {
+        meanwhile();
+        double a[2][2][4];
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) read(a[i / 2][i % 2], slab.a, consumer.row() + 8 * (i % 2), i / 2, consumer.thread);
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) a[1][i / 4][i % 4] *= SIGN;
+
+        #pragma unroll
+        for (int first = 0; first < RESULTS; first += 4) {
+            const int column = consumer.group_column() + result_column(first) + consumer.thread % 32 / 4;
+            double sum[4] = {}, b[4];
+            #pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                read(b, slab.b, column, half ^ CROSSED, consumer.thread);
+                ptx::mma_f64(sum, a[half], b);
+            }
+            #pragma unroll
+            for (int i = 0; i < 4; ++i) add(first + i, sum[i]);
+        }
+    }
+};
+
+// Which way an operand's addresses run. A symmetric one is read both ways.
+enum class Run { ALONG_K, ACROSS_K, BOTH_WAYS };
+
+// A feed fetches a slab's worth of an operand's COUNT lines, and later stages it. All 256 threads call it.
+// In this one each thread reads and cuts a share. WAYS of them share a line, and a warp reads as the addresses run.
+template <class Format, class Operand, int COUNT>
+struct Cutting {
+    static constexpr bool IS_ACROSS = Operand::RUN == Run::ACROSS_K;
+    static constexpr int WAYS = Operand::RUN == Run::ALONG_K ? DEPTH / 2 : 4;
+
+    // A thread has UNITS lines that are SKIP apart, and WORDS words of each.
+    static constexpr int SKIP = 256 / WAYS, UNITS = COUNT / SKIP, WORDS = DEPTH / 2 / WAYS;
+
+    const Operand& operand;
+    int first_line, first_word;
+    scalar held[UNITS][WORDS][2];
+    float factors[UNITS];
+
+    __device__ Cutting(const Operand& operand, unsigned thread, const Extent* extents)
+        : operand(operand), first_line(IS_ACROSS ? thread % SKIP : thread / WAYS),
+          first_word((IS_ACROSS ? uniform(thread / SKIP) : thread % WAYS) * WORDS)
+    {
+        #pragma unroll
+        for (int unit = 0; unit < UNITS; ++unit) factors[unit] = power_of_two(extents[first_line + unit * SKIP].shift);
+    }
+
+    __device__ __forceinline__ void fetch(int first, int end)
+    {
+        const int step = first + first_word, lines_left = operand.lines - first_line, steps_left = end - step;
+        #pragma unroll
+        for (int i = 0; i < UNITS * WORDS * 2; ++i) {
+            const int unit = i / (2 * WORDS), word = i / 2 % WORDS, down = unit * SKIP, ahead = word + i % 2 * (DEPTH / 2);
+            held[unit][word][i % 2] = operand.stored_if((down < lines_left) & (ahead < steps_left), first_line, step, down, ahead);
+        }
+    }
+
+    __device__ __forceinline__ void stage(Pieces<COUNT>& pieces, unsigned long long&) const
+    {
+        struct alignas(4 * WORDS) Words {
+            unsigned at[WORDS];
+        };
+        #pragma unroll
+        for (int i = 0; i < UNITS * PARTS; ++i) {
+            const int unit = i / PARTS, part = i % PARTS;
+            const float factor = (Format::IS_SCALED ? factors[unit] : 1) * (part == 1 && Operand::IS_CONJUGATE ? -1 : 1);
+            Words runs[Format::PIECES];
+            #pragma unroll
+            for (int word = 0; word < WORDS; ++word) {
+                unsigned words[Format::PIECES];
+                Format::cut(words, part_of(held[unit][word][0], part) * factor, part_of(held[unit][word][1], part) * factor);
+                #pragma unroll
+                for (int piece = 0; piece < Format::PIECES; ++piece) runs[piece].at[word] = words[piece];
+            }
+            #pragma unroll
+            for (int piece = 0; piece < Format::PIECES; ++piece)
+                reinterpret_cast<Words&>(pieces[piece][first_line + unit * SKIP][swizzled(first_line, 8 * part + first_word)]) = runs[piece];
+        }
+    }
+};
+
+// In this one, a single thread copies bfloat16 pieces that are already cut.
+template <int COUNT>
+struct Copying {
+    const Pieces<COUNT>* slabs;
+    bool is_copier;
+    int slab;
+
+    __device__ void fetch(int first, int) { slab = first / DEPTH; }
+
+    __device__ __forceinline__ void stage(Pieces<COUNT>& pieces, unsigned long long& filled) const
+    {
+        if (!is_copier) return;
+        ptx::barrier_expect(filled, sizeof(pieces));
+        ptx::bulk_copy(pieces, slabs[slab], sizeof(pieces), filled);
+    }
+};
+
+// An operand whose lines many tiles need. Cutting them for each would halve the speed, so the blocks that need them
+// first cut them together into global memory, and then all copy them.
+template <class Operand, int COUNT>
+struct Repacked : Operand {
+    static constexpr bool IS_REPACKED = true;
+    static constexpr int COPIER = 128;  // in the group that is further ahead
+
+    Pieces<COUNT>* slabs;  // null if there is no room for them
+    unsigned* progress;    // how many slabs are claimed and how many are done, from 0
+    int k;
+
+    __device__ Repacked(Operand operand, void* slabs, unsigned* progress, int k)
+        : Operand(operand), slabs(static_cast<Pieces<COUNT>*>(slabs)), progress(progress), k(k)
+    {
+    }
+
+    __device__ int count() const { return (k + DEPTH - 1) / DEPTH; }
+
+    // Cuts slabs that no block has claimed, until none is left. It passes them through `buffers` to write whole lines.
+    __device__ __forceinline__ void contribute(const Extent* extents, Slab (&buffers)[SLABS], int& claim) const
+    {
+        auto* const buffered = reinterpret_cast<Pieces<COUNT>*>(buffers);
+        Cutting<Bfloat16, Operand, COUNT> feeds[SLABS] = {
+            {*this, threadIdx.x, extents}, {*this, threadIdx.x, extents}, {*this, threadIdx.x, extents}};
+        for (int done = 0;;) {
+            __syncthreads();
+            if (threadIdx.x == 0) claim = atomicAdd(&progress[0], SLABS);
+            __syncthreads();
+            const int first = uniform(claim), own = min(SLABS, count() - first);
+            if (own <= 0) {
+                if (done == 0) return;
+                __threadfence();
+                __syncthreads();
+                if (threadIdx.x == 0) atomicAdd(&progress[1], done);
+                return;
+            }
+
+            unsigned long long unused;
+            #pragma unroll
+            for (int i = 0; i < SLABS; ++i) feeds[i].fetch((first + i) * DEPTH, k);
+            #pragma unroll
+            for (int i = 0; i < SLABS; ++i) feeds[i].stage(buffered[i], unused);
+            __syncthreads();
+            for (int at = threadIdx.x; at < own * sizeof(Pieces<COUNT>) / 16; at += 256)
+                reinterpret_cast<uint4*>(slabs + first)[at] = reinterpret_cast<const uint4*>(buffered)[at];
+            done += own;
+        }
+    }
+
+    // The slabs that are not yet done are claimed by blocks that are running, so the wait ends.
+    __device__ __forceinline__ void await() const
+    {
+        while (uniform(static_cast<volatile unsigned*>(progress)[1]) < count()) {}
+        __threadfence();
+        ptx::fence_async_everywhere();
+    }
+};
+
+template <class Format, int COUNT, class Operand>
+static __device__ __forceinline__ auto feed_of(const Operand& operand, unsigned thread, const Extent* extents)
 {
-    return 1ull << 62 | (1024ull >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
+    if constexpr (Format::IS_SCALED && Operand::IS_REPACKED) return Copying<COUNT>{operand.slabs, thread == Operand::COPIER};
+    else return Cutting<Format, Operand, COUNT>(operand, thread, extents);
 }
 
-// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
-// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 8 eps at most.
-template <int SIGN>
-static __device__ __forceinline__ void start_sum(
-    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
+// All 256 threads of a block both fill the slabs and multiply them. They fill while the tensor cores work.
+struct SecondTier {
+    Slab (&slabs)[SLABS];
+    Barriers<SLABS>& barriers;
+    scalar* set_aside;
+    unsigned turns = 0;
+    Ring<SLABS> ring;
+
+    // Over the steps from `first` up to `end`. The extents are those of A's lines and then B's.
+    template <class Format, class A, class B>
+    __device__ __forceinline__ void multiply(scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
+    {
+        Consumer consumer(threadIdx.x);
+        consumer.turns = uniform(turns);
+        Ring<SLABS> reading = {uniform(ring.stage), uniform(ring.parity)}, filling = reading;
+        auto of_a = feed_of<Format, HEIGHT>(a, consumer.thread, extents);
+        auto of_b = feed_of<Format, WIDTH>(b, consumer.thread, extents + HEIGHT);
+        const auto wait_for_room = [&] { ptx::barrier_wait(barriers.drained[filling.stage], filling.parity ^ 1); };
+        const auto stage_a = [&] { of_a.stage(slabs[filling.stage].a, barriers.filled[filling.stage]); };
+        const auto stage_b = [&] {
+            of_b.stage(slabs[filling.stage].b, barriers.filled[filling.stage]);
+            ptx::fence_async();
+            ptx::barrier_arrive(barriers.filled[filling.stage]);
+            filling.advance();
+        };
+
+        // The second group's turns come later, so it keeps one more slab ahead. Then neither waits for the other.
+        int next = uniform(first);  // the first step of the slab to fill
+        end = uniform(end);
+        const int count = (end - next + DEPTH - 1) / DEPTH;
+        #pragma unroll 1
+        for (int at = 0;; ++at, next += DEPTH) {
+            of_a.fetch(next, end);
+            of_b.fetch(next, end);
+            if (at > consumer.group || next >= end) break;
+            wait_for_room();
+            stage_a();
+            stage_b();
+        }
+
+        constexpr int LIMIT = SEGMENT * 3;
+        scalar sums[RESULTS];
+        Totals<LIMIT> totals(sums, set_aside, consumer.thread);
+        const auto pass = [&] {
+            const Slab& slab = slabs[reading.stage];
+            const bool fills = next < end;
+            if (fills) wait_for_room();
+            ptx::barrier_wait(barriers.filled[reading.stage], reading.parity);
+            Format::template multiply<1, false>(slab, consumer, barriers.turn, [&](int i, float sum) { sums[i] += sum; }, [&] {
+                if (fills) {
+                    stage_a();
+                    stage_b();
+                }
+                of_a.fetch(next += DEPTH, end);
+                of_b.fetch(next, end);
+            });
+            ptx::barrier_arrive(barriers.drained[reading.stage]);
+            reading.advance();
+        };
+
+        // Setting totals aside waits for all loads, so it stays out of the inner loop.
+        for (int at = 0; at < count;) {
+            totals.before(at);
+            #pragma unroll 1
+            for (const int stop = min(at + LIMIT, count); at < stop; ++at) pass();
+        }
+        totals.after(count);
+        turns = consumer.turns;
+        ring = reading;
+
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) {
+            const Extent of_row = extents[consumer.row() + result_row(i)], of_column = extents[HEIGHT + consumer.column() + result_column(i)];
+            result[i] = Format::IS_SCALED ? unscale(sums[i], undo_of(of_row.shift), undo_of(of_column.shift)) : sums[i];
+        }
+    }
+};
+
+// The sum over the warp, in all of its threads.
+static __device__ __forceinline__ wide warp_sum(wide sum)
 {
-    constexpr int LOW = 4;  // the offset of the lows
-    ptx::mma_begin();
-    ptx::mma<1, false>(sum, a1 + LOW, b1);
-    ptx::mma<1, true>(sum, a1, b1 + LOW);
-    ptx::mma<SIGN, true>(sum, a2 + LOW, b2);
-    ptx::mma<SIGN, true>(sum, a2, b2 + LOW);
-    ptx::mma<1, true>(sum, a1, b1);
-    ptx::mma<SIGN, true>(sum, a2, b2);
-    ptx::mma_commit();
+    #pragma unroll
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+        sum += __shfl_xor_sync(~0u, sum, lanes);
+    return sum;
 }
 
-// A consumer warp has 16 rows of its group's results. These give where among them a thread's i-th lies.
-static __device__ __forceinline__ int result_row(int thread, int i)
+// One result in float64, for all threads of the warp that calls it.
+template <class A, class B>
+static __device__ __forceinline__ wide sum_by_warp(const A& a, const B& b, index_t row, index_t column, int first, int end)
 {
-    return thread % 32 / 4 + i / 2 % 2 * 8;
+    wide sum = 0;
+    #pragma unroll 16
+    for (int step = first + threadIdx.x % 32; step < end; step += 32) sum += widen(a(row, step)) * widen(b(column, step));
+    return warp_sum(sum);
 }
 
-static __device__ __forceinline__ int result_column(int thread, int i)
-{
-    return thread % 4 * 2 + i / 4 * 8 + i % 2;
-}
+// A result by itself takes a pass over k, so past FEW of them it is faster to redo the whole tile.
+constexpr int FEW = 16;
+
+struct RepairState {
+    Barriers<SLABS> barriers;
+    Extent extents[HEIGHT + WIDTH];
+    scalar sums[FEW];
+    int places[FEW];  // row + column * HEIGHT
+    int count, next_task, claim;
+};
+
+// A task is one listed tile, over one slice of k.
+struct Repair {
+    Backlog backlog;
+    RepairState& state;
+    SecondTier tier;
+    int length, tasks, task = blockIdx.x;
+    int tile, slice;
+    unsigned marks;
+    Mask flagged;  // of this thread's results
+
+    template <class Slabs, class Words>
+    __device__ Repair(Backlog backlog, int slices, Slabs& slabs, Words& words, scalar* set_aside)
+        : backlog(backlog), state(reinterpret_cast<RepairState&>(words)),
+          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside}, length(uniform(backlog.length())), tasks(length * slices)
+    {
+        static_assert(sizeof(RepairState) <= sizeof(Words) && sizeof(tier.slabs) == sizeof(Slabs));
+    }
+
+    __device__ bool has_task() const { return task < tasks; }
+
+    // Tasks differ in cost, so all but a block's first come from a counter.
+    __device__ void advance() { task = uniform(state.next_task); }
+
+    // Each task begins with this.
+    __device__ __forceinline__ void open()
+    {
+        tile = uniform(backlog.listed(task % length));
+        slice = task / length;
+        marks = backlog.marks(tile);
+        flagged = marks >> threadIdx.x / 32 & 1 ? backlog.flags_of(tile, threadIdx.x) : 0;
+
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            if (task == blockIdx.x) state.barriers.init(256, 256);
+            state.count = 0;
+            state.next_task = gridDim.x + atomicAdd(&backlog.handed_out(), 1);
+        }
+        __syncthreads();
+    }
+
+    // Sets the flagged ones of `sums`, over the steps from `first` up to `end`. B is Repacked, and A may be.
+    // The tile's lines are A's and then B's, and extent_of_line(line) describes one. It begins with a barrier.
+    template <class A, class B, class ExtentOfLine>
+    __device__ __forceinline__ void recompute(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
+    {
+        const Consumer consumer(threadIdx.x);
+        const int row = consumer.row(), column = consumer.column();
+        const int own = __popcll(flagged), slot = own > 0 ? atomicAdd(&state.count, own) : 0;
+        if (slot + own <= FEW) {
+            int at = slot;
+            each_result(flagged, [&](int i) { state.places[at++] = row + result_row(i) + (column + result_column(i)) * HEIGHT; });
+        }
+        if (!uniform(__syncthreads_or(slot + own > FEW))) return one_by_one(sums, a, b, first, end, slot);
+
+        Extent* const extents = state.extents;
+        for (int line = threadIdx.x; line < HEIGHT + WIDTH; line += 256) extents[line] = extent_of_line(line);
+        __syncthreads();
+        Mask unfit = 0;
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i)
+            if (!fits_bfloat16(extents[row + result_row(i)], extents[HEIGHT + column + result_column(i)])) unfit |= Mask(1) << i;
+        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs) return tier.multiply<Float64>(sums, a, b, first, end, extents);
+
+        if constexpr (A::IS_REPACKED) a.contribute(extents, tier.slabs, state.claim);
+        b.contribute(extents + HEIGHT, tier.slabs, state.claim);
+        if constexpr (A::IS_REPACKED) a.await();
+        b.await();
+        tier.multiply<Bfloat16>(sums, a, b, first, end, extents);
+    }
+
+    // The warps share the listed results. This thread's own lie together, from `slot`.
+    template <class A, class B>
+    __device__ __forceinline__ void one_by_one(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, int slot)
+    {
+        for (int at = threadIdx.x / 32; at < state.count; at += 8) {
+            const wide sum = sum_by_warp(a, b, state.places[at] % HEIGHT, state.places[at] / HEIGHT, first, end);
+            if (threadIdx.x % 32 == 0) state.sums[at] = narrow(sum);
+        }
+        __syncthreads();
+        each_result(flagged, [&](int i) { sums[i] = state.sums[slot++]; });
+    }
+};
+
+struct Filters {
+    static constexpr Run RUN = Run::ALONG_K;
+    static constexpr bool IS_CONJUGATE = false, IS_REPACKED = false;
+
+    const float* __restrict__ w;
+    index_t terms, lines;
+
+    __device__ __forceinline__ scalar operator()(index_t line, index_t step) const { return w[step + line * index_t(terms)]; }
+
+    __device__ __forceinline__ scalar stored_if(bool is_wanted, index_t line, index_t step, int down, int ahead) const
+    {
+        return ptx::read_if(is_wanted, &w[step + line * index_t(terms)], terms, down, ahead);
+    }
+};
 
 // The taps of a filter's row share one panel of A: each reads it DILATION_X lines further down than the last.
 // So a row of the image has `pitch` lines, some only for its halo, and the last HALO lines of a tile give no result.
-constexpr int SHIFTS = 3, HALO = (SHIFTS - 1) * DILATION_X;
+constexpr int SHIFTS = 3, SLIDE = DILATION_X, HALO = (SHIFTS - 1) * SLIDE;
 
 // A panel holds BUNDLES steps, each of BUNDLE channels at one tap. Taps change fastest, so that they meet in L1.
 // If the channels are not whole bundles, the last one reaches back, and has weights of 0 for those that it repeats.
@@ -394,8 +1050,15 @@ struct Window {
 
 struct Geometry {
     index_t image_step;
-    int row_step, stride_y, stride_x, pad_y, pad_x, maps, out_height, out_width;
+    int channel_step, row_step, in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y;
+    int group_channels, maps, group_maps, group_tiles, out_height, out_width;
     unsigned pitch, places;
+
+    // Of the tiles in one column: their group's first channel, as an offset in x, their first map, and the maps from there on.
+    __device__ index_t channels_of(int across) const { return index_t(across / group_tiles * group_channels) * channel_step; }
+    __device__ int first_map(int across) const { return across / group_tiles * group_maps + across % group_tiles * WIDTH; }
+    __device__ int maps_left(int across) const { return group_maps - across % group_tiles * WIDTH; }
+    __device__ int area() const { return out_height * out_width; }
 
     __device__ Window window_of(int down, int line) const
     {
@@ -413,26 +1076,122 @@ struct Geometry {
     }
 };
 
-// Each pixel's share of each panel has a scale of its own, so the image needs no pass to find its peak.
+// Reads one line's share of each panel, for the producers. A whole warp calls it.
+struct WindowReader {
+    const Geometry& geometry;
+    Window window;
+    const float* corner;
+
+    __device__ __forceinline__ void operator()(float (&values)[PANEL], int panel) const
+    {
+        // Where the step lies in a window. One past the end lies below every image.
+        const Step step = step_at(panel * BUNDLES, geometry.group_channels);
+        const int rows = step.tap / FILTER_WIDTH * geometry.dilation_y, across = step.tap % FILTER_WIDTH * DILATION_X;
+        const int offset = step.channel * geometry.channel_step + rows * geometry.row_step + across;
+        const int down = step.first_new < geometry.group_channels ? rows : FAR;
+
+        #pragma unroll
+        for (int at = 0; at < BUNDLES; ++at) {
+            const bool is_inside = is_within(window.top + down, geometry.in_height)
+                & is_within(window.left + across, geometry.in_width);
+            const float* const from = corner + offset;
+            #pragma unroll
+            for (int l = 0; l < BUNDLE; ++l) values[at * BUNDLE + l] = ptx::read_if(is_inside, from, is_inside ? geometry.channel_step : 0, l);
+        }
+    }
+};
+
+// A tile's lines of A for the repair, with k in the order of the filter's own memory.
+struct Windows {
+    static constexpr Run RUN = Run::ACROSS_K;
+    static constexpr bool IS_CONJUGATE = false, IS_REPACKED = false;
+    static constexpr int lines = HEIGHT;
+
+    const Geometry& geometry;
+    const Window* windows;
+    const float* first_channel;
+
+    __device__ __forceinline__ float stored_if(bool is_wanted, int line, unsigned step, int below = 0, int ahead = 0) const
+    {
+        const Window window = windows[line + below];
+        step += ahead;
+        const int down = step % TAPS / FILTER_WIDTH * geometry.dilation_y, across = step % FILTER_WIDTH * DILATION_X;
+        const int offset = step / TAPS * geometry.channel_step + down * geometry.row_step + across;
+        const bool is_inside = is_within(window.top + down, geometry.in_height) & is_within(window.left + across, geometry.in_width);
+        return ptx::read_if(is_wanted & is_inside, first_channel + window.offset, 0, 0, offset);
+    }
+
+    __device__ __forceinline__ float operator()(int line, unsigned step) const { return stored_if(true, line, step); }
+};
+
+constexpr int STAGES = 4, PRODUCERS = 2;
+
+// One tile of C, over one slice of k.
+struct Task {
+    int down, across, slice;
+    int first, steps;  // in panels
+};
+
+// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
+// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
+// a sum takes only 32 large terms, which can then lose 8 eps at most.
+template <int SIGN>
+static __device__ __forceinline__ void start_sum(
+    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
+{
+    constexpr int LOW = 4;  // the offset of the lows
+    ptx::mma_begin();
+    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
+    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
+    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
+    ptx::mma_f16<1, true>(sum, a1, b1);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2);
+    ptx::mma_commit();
+}
+
+// Runs a block. Producers call produce() once, and consumers call consume(consumer, ring, task) for each task.
+template <class Stages, class Schedule, class Produce, class Consume>
+static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedule schedule, Produce produce, Consume consume)
+{
+    if (threadIdx.x == 0) stages.barriers.init(Stages::FILLERS, Stages::DRAINERS);
+    __syncthreads();
+
+    if (uniform(threadIdx.x / 128) < PRODUCERS) {
+        ptx::release_registers<80>();
+        produce();
+    } else {
+        ptx::claim_registers<176>();
+        Consumer consumer(threadIdx.x - 128 * PRODUCERS);
+        Ring<STAGES> ring;
+        while (schedule.has_more()) {
+            consume(consumer, ring, schedule.next());
+            ring.stage = uniform(ring.stage);
+        }
+    }
+}
+
+// Each line's share of each panel has a scale of its own, so A needs no pass to find its peaks.
 // Sums leave the tensor cores after every panel anyway, and are then multiplied by `undo`.
 struct alignas(8) Scale {
     float undo;
     float loss;  // as in Risk, but not scaled
 };
 
-// Smaller scaled entries may lose bits, since their low halves are subnormal.
-constexpr float SMALLEST_WHOLE = 0x1p-3f;
+// A stage has SHIFTS panels of B. Each meets A's one panel SLIDE lines further down than the last.
+struct Stages {
+    static constexpr int FILLERS = 128 + 1, DRAINERS = 256;  // each thread that writes or reads it, and one copy
+
+    unsigned short (&a)[STAGES][(HEIGHT + HALO + 7) / 8 * 8][2 * PANEL];
+    unsigned short (&b)[STAGES][SHIFTS][WIDTH][2 * PANEL];
+    Scale (&scales)[STAGES][HEIGHT + HALO];
+    Barriers<STAGES>& barriers;
+};
 
 // The scale of tiny numbers stops where their products, once it is undone, would no longer be exact.
 constexpr int MAX_SHIFT = 100;
 
-// The bits of a magnitude, in their order, but with 0 above all others.
-static __device__ __forceinline__ unsigned rank_of(float value)
-{
-    return 2 * __float_as_uint(value) - 1;
-}
-
-// Splits a pixel's share of a panel into its line of shared memory.
+// Splits a line's share of a panel into shared memory.
 static __device__ __forceinline__ Scale split_line(const float (&values)[PANEL], uint4* chunks, int swizzle)
 {
     float peak = 0;
@@ -463,171 +1222,235 @@ static __device__ __forceinline__ Scale split_line(const float (&values)[PANEL],
         #pragma unroll
         for (int i = 0; i < PANEL; ++i) lost += values[i] != 0 && fabsf(values[i]) < SMALLEST_WHOLE * undo;
     }
-    return {peak > 0 ? undo : 0, lost * (0x1p-25f / (4 * EPSILON)) * undo};
+    return {peak > 0 ? undo : 0, lost * (MOST_LOST * MARGIN) * undo};
 }
 
-// A's rows for one tile, with k in the order of the filter's own memory.
-struct Image {
-    const float* first_channel;
-    const Window* windows;
-    int channel_step, row_step, height, width, dilation_y;
-
-    __device__ float operator()(int line, unsigned step) const
-    {
-        const Window window = windows[line];
-        const int down = step % TAPS / FILTER_WIDTH * dilation_y, across = step % FILTER_WIDTH * DILATION_X;
-        if (!is_within(window.top + down, height) || !is_within(window.left + across, width)) return 0;
-        return first_channel[window.offset + index_t(step / TAPS) * channel_step + index_t(down) * row_step + across];
-    }
-};
-
-using wide = double;
-
-// The sum over the block, in its first thread. A barrier must come before `warp_sums` is used again.
-template <int WARPS>
-static __device__ __forceinline__ wide block_sum(wide sum, wide (&warp_sums)[WARPS])
+// All that the producers do. Each thread has one line of A: open(task, line) gives a function that reads its
+// share of a panel, as (values, panel). B is `packed` as [tile][panel][shift][line][128 bytes].
+template <class Schedule, class Open>
+static __device__ __forceinline__ void gather_panels(const Stages& stages, Schedule schedule, const unsigned short* packed, Open open)
 {
-    #pragma unroll
-    for (int lanes = 16; lanes > 0; lanes /= 2)
-        sum += __shfl_xor_sync(~0u, sum, lanes);
-    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = sum;
-    __syncthreads();
-    if (threadIdx.x == 0)
-        for (int warp = 1; warp < WARPS; ++warp) sum += warp_sums[warp];
-    return sum;
-}
+    constexpr int HALVES = SHIFTS * WIDTH * LINE_HALVES;
+    const int line = threadIdx.x % 128;
+    int done = uniform(threadIdx.x / 128);
+    Ring<STAGES> ring;
+    for (int i = 0; i < done; ++i) ring.advance();
+    while (schedule.has_more()) {
+        const Task task = schedule.next();
+        const auto read = open(task, line);
+        #pragma unroll 1
+        for (; done < task.steps; done += PRODUCERS) {
+            const int panel = task.first + done;
+            float values[PANEL] = {};
+            read(values, panel);
 
-// Operands pass through shared memory in slabs of DEPTH along k by PATCH across, two of each, so
-// that one is filled while the other is read. Rows are padded against bank conflicts.
-constexpr int PATCH = 64;
-constexpr int DEPTH = 16;
-constexpr int VECTOR = 4;  // scalars in one read of shared memory
-using Row = scalar[PATCH + VECTOR];
-using Slab = Row[DEPTH];
-
-// SIDE x SIDE threads hold OWN x OWN results each.
-constexpr int OWN = 4;
-constexpr int SIDE = PATCH / OWN;
-constexpr int THREADS = SIDE * SIDE;
-
-// For each slab, a thread makes LOADS loads of LOAD_WIDTH scalars from global memory.
-constexpr int LOAD_WIDTH = 1;
-constexpr int LOADS = PATCH * DEPTH / (THREADS * LOAD_WIDTH);
-
-// Sums are banked after every RUN of k, so that rounding errors do not grow with k.
-constexpr int RUN = 128;
-
-template <int N>
-struct alignas(N * sizeof(scalar)) Pack {
-    scalar at[N];
-};
-
-// Loads this thread's share of IMAGE's next slab. Addresses run across k.
-static __device__ __forceinline__ void fetch_image(
-    Pack<LOAD_WIDTH> (&held)[LOADS], const Image& image,
-    index_t first, index_t k0, index_t lines, index_t k)
-{
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, line = at % PATCH, step = at / PATCH;
-        const bool inside = first + line < lines && k0 + step < k;
-        held[i].at[0] = inside ? image((first + line), (k0 + step)) : scalar(0);
-    }
-}
-
-static __device__ __forceinline__ void stage_image(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
-{
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, line = at % PATCH, step = at / PATCH;
-        #pragma unroll
-        for (int w = 0; w < LOAD_WIDTH; ++w)
-            slab[step][line + w] = held[i].at[w];
-    }
-}
-
-// Loads this thread's share of W's next slab. Addresses run along k.
-static __device__ __forceinline__ void fetch_w(
-    Pack<LOAD_WIDTH> (&held)[LOADS], const float* __restrict__ w, index_t terms,
-    index_t first, index_t k0, index_t lines, index_t k)
-{
-    // They lie SKIP lines apart, which saves most of the 64-bit arithmetic.
-    constexpr int SKIP = THREADS / DEPTH;
-    const int step = threadIdx.x % DEPTH, line = threadIdx.x / DEPTH;
-    const int room = step < k - k0 ? int(min(lines - first, index_t(LOADS * SKIP))) - line : 0;
-    const scalar* from = &w[(k0 + step) + (first + line) * index_t(terms)];
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i, from += SKIP * terms) held[i].at[0] = i * SKIP < room ? *from : scalar(0);
-}
-
-static __device__ __forceinline__ void stage_w(Slab& slab, const Pack<LOAD_WIDTH> (&held)[LOADS])
-{
-    #pragma unroll
-    for (int i = 0; i < LOADS; ++i) {
-        const int at = (threadIdx.x + i * THREADS) * LOAD_WIDTH, step = at % DEPTH, line = at / DEPTH;
-        #pragma unroll
-        for (int w = 0; w < LOAD_WIDTH; ++w)
-            slab[step + w][line] = held[i].at[w];
-    }
-}
-
-// Each four threads form a square. Shared memory serves wide reads twice as fast when they come in pairs.
-static __device__ __forceinline__ int thread_row() { return threadIdx.x % (2 * SIDE) / 4 * 2 + threadIdx.x % 2; }
-static __device__ __forceinline__ int thread_column() { return threadIdx.x / (2 * SIDE) * 2 + threadIdx.x / 2 % 2; }
-
-// Where in the patch the i-th of a thread's rows or columns lies. Neighbours read adjacent vectors.
-static __device__ __forceinline__ int place(int thread, int i)
-{
-    return (i / VECTOR * SIDE + thread) * VECTOR + i % VECTOR;
-}
-
-// Over DEPTH steps along k.
-static __device__ __forceinline__ void accumulate(scalar (&sum)[OWN][OWN], const Row* a, const Row* b)
-{
-    #pragma unroll
-    for (int step = 0; step < DEPTH; ++step) {
-        Pack<VECTOR> left[OWN / VECTOR], right[OWN / VECTOR];
-        #pragma unroll
-        for (int i = 0; i < OWN; i += VECTOR) {
-            left[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(a[step][place(thread_row(), i)]);
-            right[i / VECTOR] = reinterpret_cast<const Pack<VECTOR>&>(b[step][place(thread_column(), i)]);
-        }
-        #pragma unroll
-        for (int i = 0; i < OWN; ++i)
-            #pragma unroll
-            for (int turn = 0; turn < OWN; ++turn) {
-                const int j = i % 2 ? OWN - 1 - turn : turn;  // back and forth, which eases register bank conflicts
-                const scalar p = left[i / VECTOR].at[i % VECTOR], q = right[j / VECTOR].at[j % VECTOR];
-                sum[i][j] = fmaf(p, q, sum[i][j]);
+            auto& filled = stages.barriers.filled[ring.stage];
+            ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);
+            if (line == 0) {
+                ptx::barrier_arrive_expecting(filled, 2 * HALVES);
+                ptx::bulk_copy(stages.b[ring.stage], packed + (index_t(task.across) * schedule.panels + panel) * HALVES, 2 * HALVES, filled);
             }
+            stages.scales[ring.stage][line] = split_line(values, reinterpret_cast<uint4*>(stages.a[ring.stage][line]), line % 8);
+            ptx::fence_async();
+            ptx::barrier_arrive(filled);
+            #pragma unroll
+            for (int i = 0; i < PRODUCERS; ++i) ring.advance();
+        }
+        done -= task.steps;
     }
 }
 
-// Moves a sum into its total, and leaves behind what the total could not hold.
-static __device__ __forceinline__ void bank(float& total, float& sum)
+// Waits for the ring's stage, adds its products to the totals, and frees it.
+// `risks` gather the peak and the summed losses of each of the thread's two rows, not scaled.
+static __device__ __forceinline__ void add_panel(
+    float (&totals)[RESULTS], Risk (&risks)[2], Consumer& consumer, const Stages& stages, const Ring<STAGES>& ring)
 {
-    const float before = total, after = before + sum;
-    total = after;
-    sum = isfinite(after) ? sum - (after - before) : 0;
+    const auto a_lines = describe<128>(stages.a[ring.stage][consumer.group_row()]), b_lines = describe<128>(stages.b[ring.stage]);
+    auto& barriers = stages.barriers;
+    float sums[2][RESULTS];
+    const auto start = [&](int shift) {
+        const auto a = a_lines + shift * SLIDE * 8, b = b_lines + shift * WIDTH * 8;
+        start_sum<1>(sums[shift % 2], a, b, a + 2, b + 2);
+    };
+    ptx::barrier_wait(barriers.filled[ring.stage], ring.parity);
+    start(0);  // a group adds one sum while it multiplies the next
+    #pragma unroll
+    for (int shift = 0; shift < SHIFTS; ++shift) {
+        float weights[2];
+        #pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const Scale scale = stages.scales[ring.stage][consumer.thread / 32 * 16 + consumer.thread % 32 / 4 + 8 * half + shift * SLIDE];
+            weights[half] = scale.undo;
+            risks[half].size[0] = fmaxf(risks[half].size[0], scale.undo * 0x1p15f);
+            risks[half].loss[0] += scale.loss;
+        }
+
+        auto& sum = sums[shift % 2];
+        if (shift + 1 < SHIFTS) {
+            start(shift + 1);
+            ptx::mma_wait<1>(sum);
+        } else {
+            ptx::mma_wait(sum);
+        }
+        if (shift == SHIFTS - 1) ptx::barrier_arrive(barriers.drained[ring.stage]);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i] += weights[i / 2 % 2] * sum[i];
+    }
 }
 
-// A result takes a pass over k to mend, so past FEW of them the whole patch is redone.
-constexpr int FEW = 32;
+// Blocks take the first `whole_tiles` in turn. Of the others' panels, in one row, each block takes `share`.
+// It goes through those backwards. So it first begins the tile that the next block ends, and hands its totals on,
+// and last ends the tile that the block before it began, which has by then long done so.
+struct StreamK {
+    int tile, whole_tiles, tiles_across, panels;
+    int low, high;
 
-// All that a result needs of its map.
+    __device__ StreamK(int tiles_down, int tiles_across, int panels, int whole_tiles, int share)
+        : tile(blockIdx.x), whole_tiles(whole_tiles), tiles_across(tiles_across), panels(panels),
+          low(blockIdx.x * share), high(min(low + share, (tiles_down * tiles_across - whole_tiles) * panels))
+    {
+    }
+
+    __device__ bool has_more() const { return tile < whole_tiles || low < high; }
+
+    __device__ Task next()
+    {
+        unsigned own = tile;
+        int first = 0, steps = panels;
+        if (tile < whole_tiles) {
+            tile += gridDim.x;
+        } else {
+            const int shared = (high - 1) / panels, start = max(low, shared * panels);
+            own = whole_tiles + shared;
+            first = start - shared * panels;
+            steps = high - start;
+            high = start;
+        }
+        return {int(own / tiles_across), int(own % tiles_across), 0, first, steps};
+    }
+};
+
+// Takes over what the block before has summed of the task's tile. Then it returns true if the tile is complete,
+// or else hands it on. `ready` has a word for each consumer warp of each block, and starts as 0.
+static __device__ __forceinline__ bool complete(
+    float (&totals)[RESULTS], Risk (&risks)[2], const Task& task, int panels, int thread, float* handed, int* ready)
+{
+    constexpr int HANDED = (RESULTS + 4) * 256;
+    volatile int* const own_ready = ready + (blockIdx.x * 8 + thread / 32);
+    float* const own = handed + (blockIdx.x * HANDED + thread);
+    if (task.first > 0) {
+        while (own_ready[-8] == 0) {}
+        __syncwarp();
+        __threadfence();
+        const auto theirs = [&](int i) { return __ldcg(own - HANDED + i * 256); };
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i] += theirs(i);
+        #pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            risks[half].size[0] = fmaxf(risks[half].size[0], theirs(RESULTS + half));
+            risks[half].loss[0] += theirs(RESULTS + 2 + half);
+        }
+    }
+    if (task.first + task.steps >= panels) return true;
+
+    #pragma unroll
+    for (int i = 0; i < RESULTS; ++i) own[i * 256] = totals[i];
+    #pragma unroll
+    for (int half = 0; half < 2; ++half) {
+        own[(RESULTS + half) * 256] = risks[half].size[0];
+        own[(RESULTS + 2 + half) * 256] = risks[half].loss[0];
+    }
+    __threadfence();
+    __syncwarp();
+    if (thread % 32 == 0) *own_ready = 1;
+    return false;
+}
+
+// All that a result needs of its map. Its size is the scaled peak, and its loss is summed, as a pixel's are.
+// The loss of a map with Inf or NaN is that.
 struct alignas(16) Map {
     float undo, bias;
-    float peak, loss;  // as in Risk
+    Risk risk;
 };
+
+// Lines with no larger peak cannot overflow a total, and fit the second tier whatever their least entry is.
+constexpr float MODEST = 0x1p23f;
+constexpr unsigned HAS_LARGE_PIXELS = 1u << 8;  // among a tile's marks
+
+// A thread's results in y.
+struct Corner {
+    float* of_row[2];
+    int broad[2];  // how many maps are left
+    int area;
+
+    __device__ Corner(const Consumer& consumer, const Geometry& geometry, int down, int across, float* y) : area(geometry.area())
+    {
+        #pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const index_t result = geometry.result_of(down, consumer.row() + 8 * half);
+            of_row[half] = y + result + index_t(geometry.first_map(across) + consumer.column()) * area;
+            broad[half] = result < 0 ? 0 : geometry.maps_left(across) - consumer.column();
+        }
+    }
+
+    __device__ Mask inside() const
+    {
+        return results_within(8, min(broad[0], WIDTH)) | results_within(8, min(broad[1], WIDTH)) << 2;
+    }
+
+    __device__ __forceinline__ void store(int i, float result) const
+    {
+        const int half = result_row(i) / 8;
+        ptx::write_if(result_column(i) < broad[half], of_row[half], broad[half] > 0 ? area : 0, result_column(i), result);
+    }
+};
+
+// Stores all of a thread's results, and returns those that the repair must replace. `maps` begin with its first.
+static __device__ __forceinline__ Mask store_tile(
+    const float (&totals)[RESULTS], const Risk (&pixels)[2], const Map* maps, const Corner& corner)
+{
+    Mask flagged = 0;
+    #pragma unroll
+    for (int i = 0; i < RESULTS; ++i) {
+        const Map map = maps[result_column(i)];
+        corner.store(i, fmaf(totals[i], map.undo, map.bias));
+        if (!(is_trusted(totals[i], pixels[i / 2 % 2], map.risk) & isfinite(totals[i]))) flagged |= Mask(1) << i;
+    }
+    if (!__any_sync(~0u, flagged != 0)) return 0;
+
+    // A line with NaN has only NaN results. Without Inf and overflow, nothing else makes a total NaN.
+    #pragma unroll
+    for (int half = 0; half < 2; ++half)
+        if (isnan(totals[2 * half]) && pixels[half].size[0] <= MODEST && isfinite(maps[0].risk.loss[0])) flagged &= ~(ALL / 15 * 3 << 2 * half);
+    each_result(flagged, [&](int i) { flagged &= ~(Mask(isnan(maps[result_column(i)].risk.loss[0])) << i); });
+    return flagged & corner.inside();
+}
+
+// No kernel before the repair keeps a line's least entry, so it measures those lines for which that matters.
+template <class Operand>
+static __device__ __forceinline__ Extent extent_of(const Operand& operand, int line, int terms, bool is_modest)
+{
+    if (is_modest || line >= operand.lines) return extent_of(__float_as_uint(MODEST), 1);
+    unsigned peak = 0, least = ~0u;
+    #pragma unroll 8
+    for (int step = 0; step < terms; ++step) {
+        const float value = operand(line, step);
+        peak = max(peak, magnitude_of(value));
+        least = min(least, magnitude_of(value) - 1);
+    }
+    return extent_of(peak, min(least, peak));
+}
 
 extern "C" __global__ void __launch_bounds__(256)
 conv2d_float32_implicit_h3_w3_width64_bundle32_slide_pack(
     int group_channels, const float* __restrict__ w, const float* __restrict__ bias, int group_maps,
-    int group_tiles, int panels, int blocks, unsigned short* __restrict__ packed,
-    float* __restrict__ map_facts, int* __restrict__ ready)
+    int tiles_down, int group_tiles, int tiles_across, int panels, int blocks,
+    unsigned short* __restrict__ packed, float* __restrict__ map_facts, int* __restrict__ ready,
+    unsigned* __restrict__ backlog)
 {
-    __shared__ __align__(16) unsigned found[2];
+    __shared__ __align__(16) unsigned long long found[2];
 
+    Backlog{backlog, nullptr, tiles_down, tiles_across}.clear();
     if (blockIdx.x == 0)
         for (int at = threadIdx.x; at < 8 * blocks; at += 256) ready[at] = 0;
 
@@ -635,40 +1458,44 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_pack(
     const int tile = blockIdx.x / WIDTH, line = blockIdx.x % WIDTH, within = tile % group_tiles * WIDTH + line;
     const int map = tile / group_tiles * group_maps + within, own_channels = within < group_maps ? group_channels : 0;
     const float* const filter = w + index_t(map) * group_channels * TAPS;
-    Range& range = reinterpret_cast<Range&>(found);
-    if (threadIdx.x == 0) range = {};
+    unsigned& peak = reinterpret_cast<unsigned&>(found[0]);
+    unsigned long long& lost = found[1];  // in LOSS_UNITs
+    if (threadIdx.x < 2) found[threadIdx.x] = 0;
     __syncthreads();
 
-    unsigned peak = 0, lost = 0;
+    unsigned own_peak = 0;
     #pragma unroll 4
-    for (int at = threadIdx.x; at < own_channels * TAPS; at += 256) peak = max(peak, __float_as_uint(filter[at]) & NAN_BITS);
-    #pragma unroll
-    for (int lanes = 16; lanes > 0; lanes /= 2) peak = max(peak, __shfl_xor_sync(~0u, peak, lanes));
-    if (threadIdx.x % 32 == 0) atomicMax(range.peak, peak);
+    for (int at = threadIdx.x; at < own_channels * TAPS; at += 256) own_peak = max(own_peak, magnitude_of(filter[at]));
+    own_peak = __reduce_max_sync(~0u, own_peak);
+    if (threadIdx.x % 32 == 0) atomicMax(&peak, own_peak);
     __syncthreads();
 
-    const int shift = shift_of(range.peak);
+    unsigned long long own_lost = 0;
     for (int at = threadIdx.x; at < 4 * SHIFTS * panels; at += 256) {
-        Chunk high, low;
+        float values[8];
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
             const int place = at % 4 * 8 + i;
             const Step step = step_at(at / (4 * SHIFTS) * BUNDLES + place / BUNDLE, group_channels);
             const int channel = step.channel + place % BUNDLE;
             const bool counts = place < BUNDLES * BUNDLE && step.first_new <= channel && channel < own_channels;
-            lost += split(counts ? filter[channel * TAPS + step.tap + at / 4 % SHIFTS] : 0, shift, high.at[i], low.at[i]);
+            values[i] = counts ? filter[channel * TAPS + step.tap + at / 4 % SHIFTS] : 0;
         }
+        Chunk high, low;
+        split(values, peak, high, low, [&](int, float loss) { own_lost += __float2uint_ru(loss); });
         Chunk* const chunks = reinterpret_cast<Chunk*>(packed) + ((index_t(tile) * panels * SHIFTS + at / 4) * WIDTH + line) * 8;
-        chunks[at % 4 ^ line % 8] = high;
-        chunks[(at % 4 + 4) ^ line % 8] = low;
+        high.store(chunks + (at % 4 ^ line % 8));
+        low.store(chunks + ((at % 4 + 4) ^ line % 8));
     }
-    if (lost > 0) atomicAdd(range.lost, lost);
+    if (own_lost > 0) atomicAdd(&lost, own_lost);
     __syncthreads();
 
     if (threadIdx.x > 0) return;
-    const Risk risk = risk_of(found, 0);
-    const float offset = bias && within < group_maps ? bias[map] : 0;
-    reinterpret_cast<Map*>(map_facts)[blockIdx.x] = {risk.undo[0] * risk.undo[1], offset, risk.peak[0], risk.loss[0]};
+    const int shift = shift_of(peak);
+    Risk risk = {};
+    if (peak >= INFINITY_BITS) risk.loss[0] = __uint_as_float(peak);
+    else if (peak > 0) risk = { {lost * (LOSS_UNIT * MARGIN)}, {fmaxf(__uint_as_float(peak) * power_of_two(shift), 0x1p-14f)} };
+    reinterpret_cast<Map*>(map_facts)[blockIdx.x] = {power_of_two(-shift), bias && within < group_maps ? bias[map] : 0, risk};
 }
 
 extern "C" __global__ void __launch_bounds__(512, 1)
@@ -679,210 +1506,63 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
     int group_maps, int pitch, int places, int tiles_down, int tiles_across, int group_tiles,
     int panels, int whole_tiles, int share, unsigned short* __restrict__ packed,
     float* __restrict__ map_facts, int* __restrict__ ready, float* __restrict__ handed,
-    unsigned char* __restrict__ marks, float* __restrict__ set_aside)
+    unsigned* __restrict__ backlog, unsigned* __restrict__ flags, float* __restrict__ set_aside)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
-    auto& staged_a = *reinterpret_cast<unsigned short (*)[4][1][136][64]>(shared_memory + 0);
+    auto& staged_a = *reinterpret_cast<unsigned short (*)[4][136][64]>(shared_memory + 0);
     auto& staged_b = *reinterpret_cast<unsigned short (*)[4][3][64][64]>(shared_memory + 69632);
     auto& warp_maps = *reinterpret_cast<float (*)[8][64][4]>(shared_memory + 167936);
     auto& scales = *reinterpret_cast<float (*)[4][130][2]>(shared_memory + 176128);
-    auto& filled = *reinterpret_cast<unsigned long long (*)[4]>(shared_memory + 180288);
-    auto& drained = *reinterpret_cast<unsigned long long (*)[4]>(shared_memory + 180320);
-    auto& turn = *reinterpret_cast<unsigned long long (*)[2]>(shared_memory + 180352);
+    auto& barriers = *reinterpret_cast<unsigned long long (*)[10]>(shared_memory + 180288);
 
-    int held_across = -1;
     const Geometry geometry = {
-        image_step, row_step, stride_y, stride_x, pad_y, pad_x, maps, out_height, out_width, unsigned(pitch), unsigned(places)};
-    const int area = out_height * out_width;
+        image_step, channel_step, row_step, in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y,
+        group_channels, maps, group_maps, group_tiles, out_height, out_width, unsigned(pitch), unsigned(places)};
+    const Stages stages = {
+        staged_a, staged_b, reinterpret_cast<Scale (&)[STAGES][HEIGHT + HALO]>(scales), reinterpret_cast<Barriers<STAGES>&>(barriers)};
+    const StreamK schedule(tiles_down, tiles_across, panels, whole_tiles, share);
 
     // No producer fills the lines below a tile, which only rows without a result read.
     for (int at = threadIdx.x; at < STAGES * HALO * 2 * PANEL; at += blockDim.x) {
         const int stage = at / (HALO * 2 * PANEL), line = HEIGHT + at / (2 * PANEL) % HALO, half = at % (2 * PANEL);
-        staged_a[stage][0][line][half] = 0;
+        staged_a[stage][line][half] = 0;
         if (half < 2) scales[stage][line][half] = 0;
     }
     ptx::fence_async();
 
-    if (threadIdx.x == 0) {
-        for (int stage = 0; stage < STAGES; ++stage) {
-            // Threads write and read a stage themselves, so each one arrives.
-            ptx::barrier_init(filled[stage], 128 + 1);
-            ptx::barrier_init(drained[stage], 256);
-        }
-        // Every warp of a group hands the turn on, so that none can fall a phase behind.
-        ptx::barrier_init(turn[0], 4);
-        ptx::barrier_init(turn[1], 4);
-        for (int warp = 0; warp < 4; ++warp) ptx::barrier_arrive(turn[0]);
-        ptx::fence_async();
-    }
-    __syncthreads();
+    const auto open = [&](const Task& task, int line) {
+        const Window window = geometry.window_of(task.down, line);
+        return WindowReader{geometry, window, x + window.offset + geometry.channels_of(task.across)};
+    };
 
-    Ring ring;
-    if (threadIdx.x < 256) {
-        ptx::release_registers<80>();
-        constexpr int PRODUCERS = 2;
-        const int thread = threadIdx.x % 128;
-        int done = __shfl_sync(~0u, threadIdx.x / 128, 0);
-        for (int i = 0; i < done; ++i) ring.advance();
-        for (Schedule schedule(tiles_down, tiles_across, panels, whole_tiles, share); schedule.has_more();) {
-            const Task task = schedule.next();
-            const Window window = geometry.window_of(task.down, thread);
-            const float* const corner = x + window.offset + index_t(task.across / group_tiles * group_channels) * channel_step;
-            #pragma unroll 1
-            for (; done < task.steps; done += PRODUCERS) {
-                const int panel = task.first + done;
-                // Where the step lies in a window. One past the end lies below every image.
-                const Step step = step_at(panel * BUNDLES, group_channels);
-                const int rows = step.tap / FILTER_WIDTH * dilation_y, across = step.tap % FILTER_WIDTH * DILATION_X;
-                const int offset = step.channel * channel_step + rows * row_step + across;
-                const int down = step.first_new < group_channels ? rows : FAR;
-
-                float values[PANEL] = {};
-                #pragma unroll
-                for (int at = 0; at < BUNDLES; ++at) {
-                    const bool is_inside = is_within(window.top + down, in_height) & is_within(window.left + across, in_width);
-                    const float* const from = corner + offset;
-                    #pragma unroll
-                    for (int l = 0; l < BUNDLE; ++l) values[at * BUNDLE + l] = ptx::read_if(is_inside, from, is_inside ? channel_step : 0, l);
-                }
-
-                ptx::barrier_wait(drained[ring.stage], ring.parity ^ 1);
-                if (thread == 0) {
-                    constexpr int HALVES = SHIFTS * WIDTH * LINE_HALVES;
-                    ptx::barrier_arrive_expecting(filled[ring.stage], 2 * HALVES);
-                    ptx::bulk_copy(staged_b[ring.stage], packed + (index_t(task.across) * panels + panel) * HALVES, 2 * HALVES, filled[ring.stage]);
-                }
-                uint4* const chunks = reinterpret_cast<uint4*>(staged_a[ring.stage][0][thread]);
-                reinterpret_cast<Scale*>(scales[ring.stage])[thread] = split_line(values, chunks, thread % 8);
-                ptx::fence_async();
-                ptx::barrier_arrive(filled[ring.stage]);
-                #pragma unroll
-                for (int i = 0; i < PRODUCERS; ++i) ring.advance();
-            }
-            done -= task.steps;
-        }
-    } else {
-        ptx::claim_registers<176>();
-        const int thread = threadIdx.x - 256, group = __shfl_sync(~0u, thread / 128, 0);
-        const int group_row = group * 64, group_column = 0;
-        for (Schedule schedule(tiles_down, tiles_across, panels, whole_tiles, share); schedule.has_more();) {
-            const Task task = schedule.next();
-            const index_t first_row = index_t(task.down) * HEIGHT + group_row + thread / 32 % 4 * 16;  // of the warp
-            const index_t first_column = index_t(task.across) * WIDTH + group_column;
-            Risk risks[2] = {};  // of this thread's two pixels
-
-            // Each warp keeps its maps' facts at hand.
-            Map* const held_maps = reinterpret_cast<Map*>(warp_maps[thread / 32]);
-            if (task.across != held_across) {
-                held_across = task.across;
-                __syncwarp();
-                #pragma unroll
-                for (int at = thread % 32; at < WIDTH; at += 32) held_maps[at] = reinterpret_cast<const Map*>(map_facts)[first_column + at];
-                __syncwarp();
-            }
-
-            scalar totals[RESULTS] = {};
-            scalar* const aside = set_aside + (blockIdx.x * RESULTS * 256 + thread);
-            const auto take_back = [&] {
-                #pragma unroll
-                for (int i = 0; i < RESULTS; ++i) totals[i] += aside[i * 256];
-            };
-
-            for (int step = 0; step < task.steps; ++step, ring.advance()) {
-                if (step > 0 && step % SEGMENT == 0) {
-                    if (step > SEGMENT) take_back();
-                    #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) {
-                        aside[i * 256] = totals[i];
-                        totals[i] = 0;
-                    }
-                }
-
-                // Each short sum leaves the tensor cores for a total that is rounded properly.
-                // A group adds one while it multiplies the next.
-                const auto a_lines = describe(staged_a[ring.stage][0][group_row]), b_lines = describe(staged_b[ring.stage][0][group_column]);
-                float sums[2][RESULTS];
-                ptx::barrier_wait(filled[ring.stage], ring.parity);
-                const auto start = [&](int shift) {
-                    const auto a_at = a_lines + shift * DILATION_X * 8, b_at = b_lines + shift * WIDTH * 8;
-                    start_sum<1>(sums[shift % 2], a_at, b_at, a_at + 2, b_at + 2);
-                };
-                start(0);
-                #pragma unroll
-                for (int shift = 0; shift < SHIFTS; ++shift) {
-                    float weights[2];
-                    #pragma unroll
-                    for (int half = 0; half < 2; ++half) {
-                        const int line = thread / 32 * 16 + result_row(thread, 2 * half) + shift * DILATION_X;
-                        const Scale scale = reinterpret_cast<const Scale*>(scales[ring.stage])[line];
-                        weights[half] = scale.undo;
-                        risks[half].peak[0] = fmaxf(risks[half].peak[0], scale.undo * 0x1p15f);
-                        risks[half].loss[0] += scale.loss;
-                    }
-                    if (shift + 1 < SHIFTS) {
-                        start(shift + 1);
-                        ptx::mma_wait_for_older(sums[shift % 2]);
-                    } else {
-                        ptx::mma_wait(sums[shift % 2]);
-                        ptx::barrier_arrive(drained[ring.stage]);
-                    }
-                    #pragma unroll
-                    for (int i = 0; i < RESULTS; ++i) totals[i] += weights[i / 2 % 2] * sums[shift % 2][i];
-                }
-            }
-            if (task.steps > SEGMENT) take_back();
-
-            constexpr int HANDED = (RESULTS + 4) * 256;
-            volatile int* const own_ready = ready + (blockIdx.x * 8 + thread / 32);
-            float* const own_handed = handed + (blockIdx.x * HANDED + thread);
-            if (task.first > 0) {
-                while (own_ready[-8] == 0) {}
-                __syncwarp();
-                __threadfence();
-                #pragma unroll
-                for (int i = 0; i < RESULTS; ++i) totals[i] += __ldcg(own_handed - HANDED + i * 256);
-                risks[0].peak[0] = fmaxf(risks[0].peak[0], __ldcg(own_handed - HANDED + (RESULTS + 0) * 256));
-                risks[1].peak[0] = fmaxf(risks[1].peak[0], __ldcg(own_handed - HANDED + (RESULTS + 1) * 256));
-                risks[0].loss[0] += __ldcg(own_handed - HANDED + (RESULTS + 2) * 256);
-                risks[1].loss[0] += __ldcg(own_handed - HANDED + (RESULTS + 3) * 256);
-            }
-            if (task.first + task.steps < panels) {
-                #pragma unroll
-                for (int i = 0; i < RESULTS; ++i) own_handed[i * 256] = totals[i];
-                own_handed[(RESULTS + 0) * 256] = risks[0].peak[0];
-                own_handed[(RESULTS + 1) * 256] = risks[1].peak[0];
-                own_handed[(RESULTS + 2) * 256] = risks[0].loss[0];
-                own_handed[(RESULTS + 3) * 256] = risks[1].loss[0];
-                __threadfence();
-                __syncwarp();
-                if (thread % 32 == 0) *own_ready = 1;
-                continue;
-            }
-
-            const int within = task.across % group_tiles * WIDTH + result_column(thread, 0);
-            const int own_map = task.across / group_tiles * group_maps + within;
-            float* corners[2];
-            int broad[2];  // how many maps are left
+    int held_across = -1;
+    const auto consume = [&](Consumer& consumer, Ring<STAGES>& ring, const Task& task) {
+        // Each warp keeps its maps' facts at hand.
+        Map* const held_maps = reinterpret_cast<Map*>(warp_maps[consumer.thread / 32]);
+        if (task.across != held_across) {
+            held_across = task.across;
+            __syncwarp();
             #pragma unroll
-            for (int half = 0; half < 2; ++half) {
-                const index_t result = geometry.result_of(task.down, first_row % HEIGHT + result_row(thread, 2 * half));
-                corners[half] = y + result + index_t(own_map) * area;
-                broad[half] = result < 0 ? 0 : group_maps - within;
-            }
-
-            bool is_flagged[2] = {};
-            #pragma unroll
-            for (int i = 0; i < RESULTS; ++i) {
-                const Map map = held_maps[result_column(thread, i)];
-                const bool keep = trusted(totals[i], risks[i / 2 % 2], { {}, {map.peak}, {map.loss} }) & isfinite(totals[i]);
-                const float result = keep ? fmaf(totals[i], map.undo, map.bias) : __uint_as_float(NAN_BITS);
-                ptx::write_if(result_column(0, i) < broad[i / 2 % 2], corners[i / 2 % 2], broad[i / 2 % 2] > 0 ? area : 0, result_column(0, i), result);
-                is_flagged[i / 2 % 2] |= !keep;
-            }
-            const bool is_marked = __any_sync(~0u, (is_flagged[0] && broad[0] > 0) || (is_flagged[1] && broad[1] > 0));
-            if (thread % 32 == 0) marks[(index_t(task.across) * tiles_down + task.down) * 8 + thread / 32] = is_marked;
+            for (int at = consumer.thread % 32; at < WIDTH; at += 32)
+                held_maps[at] = reinterpret_cast<const Map*>(map_facts)[index_t(task.across) * WIDTH + at];
+            __syncwarp();
         }
-    }
+
+        Risk pixels[2] = {};
+        float sums[RESULTS];
+        Totals<> totals(sums, set_aside, consumer.thread);
+        for (int step = 0; step < task.steps; ++step, ring.advance()) {
+            totals.before(step);
+            add_panel(sums, pixels, consumer, stages, ring);
+        }
+        totals.after(task.steps);
+        if (!complete(sums, pixels, task, panels, consumer.thread, handed, ready)) return;
+
+        const Mask flagged = store_tile(sums, pixels, held_maps + consumer.column(), Corner(consumer, geometry, task.down, task.across, y));
+        const bool is_large = __any_sync(~0u, fmaxf(pixels[0].size[0], pixels[1].size[0]) > MODEST);
+        Backlog{backlog, flags, tiles_down, tiles_across}.add(task.down + task.across * tiles_down, consumer.thread, flagged, is_large ? HAS_LARGE_PIXELS : 0);
+    };
+    run_pipeline(stages, schedule, [&] { gather_panels(stages, schedule, packed, open); }, consume);
 }
 
 extern "C" __global__ void __launch_bounds__(256, 2)
@@ -890,116 +1570,41 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_repair(
     int in_height, int in_width, int stride_y, int stride_x, int pad_y, int pad_x, int dilation_y,
     int out_height, int out_width, const float* __restrict__ x, long long image_step,
     int channel_step, int row_step, int maps, int group_channels, const float* __restrict__ w,
-    const float* __restrict__ bias, float* __restrict__ y, int group_maps, int pitch, int places,
-    int tiles_down, int tiles_across, int group_tiles, unsigned char* __restrict__ marks)
+    float* __restrict__ y, int group_maps, int pitch, int places, int tiles_down, int tiles_across,
+    int group_tiles, int panels, unsigned short* __restrict__ packed, float* __restrict__ map_facts,
+    unsigned* __restrict__ backlog, unsigned* __restrict__ flags, float* __restrict__ set_aside)
 {
-    __shared__ __align__(16) float slab_a[2][16][68];
-    __shared__ __align__(16) float slab_b[2][16][68];
-    __shared__ __align__(16) long long tile_windows[128][2];
-    __shared__ __align__(16) long long tile_results[128];
-    __shared__ __align__(16) unsigned long long own_marks[256];
-    __shared__ __align__(16) int found[32];
-    __shared__ __align__(16) int count;
-    __shared__ __align__(16) double warp_sums[8];
+    extern __shared__ __align__(1024) unsigned char shared_memory[];
+    auto& slabs = *reinterpret_cast<unsigned (*)[27648]>(shared_memory + 0);
+    auto& repair_state = *reinterpret_cast<unsigned long long (*)[235]>(shared_memory + 110592);
+    auto& tile_windows = *reinterpret_cast<long long (*)[128][2]>(shared_memory + 112480);
 
     const Geometry geometry = {
-        image_step, row_step, stride_y, stride_x, pad_y, pad_x, maps, out_height, out_width, unsigned(pitch), unsigned(places)};
-    const int area = out_height * out_width;
-
-    const int tiles = tiles_down * tiles_across, terms = group_channels * TAPS, k = terms;
+        image_step, channel_step, row_step, in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y,
+        group_channels, maps, group_maps, group_tiles, out_height, out_width, unsigned(pitch), unsigned(places)};
     Window* const windows = reinterpret_cast<Window*>(tile_windows);
-    const auto is_flagged = [&](int line, int map, int end_map) {
-        return isnan(tile_results[line] >= 0 && map < end_map ? y[tile_results[line] + index_t(map) * area] : 0.0f);
-    };
-    const auto store = [&](int line, int map, double sum) {
-        y[tile_results[line] + index_t(map) * area] = sum + (bias ? bias[map] : 0);
-    };
+    const int terms = group_channels * TAPS;
 
-    // A tile's marks are a byte for each 16 lines. Each thread looks at one tile's, and most blocks find none.
-    for (index_t first = blockIdx.x; first < tiles; first += THREADS * gridDim.x) {
-        const index_t own = first + threadIdx.x * gridDim.x;
-        own_marks[threadIdx.x] = own < tiles ? reinterpret_cast<const unsigned long long*>(marks)[own] : 0;
-        if (!__syncthreads_or(own_marks[threadIdx.x] != 0)) continue;
-        for (int turn = 0; turn < THREADS && first + turn * gridDim.x < tiles; ++turn) {
-            if (own_marks[turn] == 0) continue;
-            const int tile = first + turn * gridDim.x;
-            const int down = tile % tiles_down, across = tile / tiles_down, group = across / group_tiles;
-            const int first_map = group * group_maps + across % group_tiles * WIDTH, end_map = min(first_map + WIDTH, (group + 1) * group_maps);
-            for (int line = threadIdx.x; line < HEIGHT; line += THREADS) {
-                windows[line] = geometry.window_of(down, line);
-                tile_results[line] = geometry.result_of(down, line);
-            }
-            const Image image = {x + index_t(group * group_channels) * channel_step, windows, channel_step, row_step, in_height, in_width, dilation_y};
+    for (Repair repair({backlog, flags, tiles_down, tiles_across}, 1, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
+        repair.open();
+        const int down = repair.tile % tiles_down, across = repair.tile / tiles_down;
+        const Map* const facts = reinterpret_cast<const Map*>(map_facts) + index_t(across) * WIDTH;
+        if (threadIdx.x < HEIGHT) windows[threadIdx.x] = geometry.window_of(down, threadIdx.x);
+        const Windows left = {geometry, windows, x + geometry.channels_of(across)};
+        const Repacked<Filters, WIDTH> right(
+            {w + index_t(geometry.first_map(across)) * terms, terms, geometry.maps_left(across)},
+            packed + index_t(across) * panels * (SHIFTS * WIDTH * 3 * PANEL), repair.backlog.progress_of_column(across), terms);
 
-            for (int patch = 0; patch < HEIGHT * WIDTH / (PATCH * PATCH); ++patch) {
-                const int first_row = patch % (HEIGHT / PATCH) * PATCH, first_column = first_map + patch / (HEIGHT / PATCH) * PATCH;
-                if ((own_marks[turn] >> first_row / 2 & ~0ull >> (64 - PATCH / 2)) == 0) continue;
-                if (threadIdx.x == 0) count = 0;
-                __syncthreads();
-                unsigned flagged = 0;
-                #pragma unroll
-                for (int i = 0; i < PATCH * PATCH / THREADS; ++i) {
-                    const int at = threadIdx.x + i * THREADS;
-                    flagged |= is_flagged(first_row + at % PATCH, first_column + at / PATCH, end_map) << i;
-                }
-                for (; flagged; flagged &= flagged - 1)
-                    if (const int place = atomicAdd(&count, 1); place < FEW) found[place] = threadIdx.x + (__ffs(flagged) - 1) * THREADS;
-                __syncthreads();
+        float sums[RESULTS];
+        repair.recompute(sums, left, right, 0, terms, [&](int line) {
+            if (line < HEIGHT) return extent_of(left, line, terms, (repair.marks & HAS_LARGE_PIXELS) == 0);
+            return extent_of(right, line - HEIGHT, terms, facts[line - HEIGHT].undo * 0x1p16f <= MODEST);
+        });
 
-                if (count > FEW) {
-                    scalar sum[OWN][OWN] = {};
-                    float total[OWN][OWN] = {};
-                    Pack<LOAD_WIDTH> held_image[LOADS], held_w[LOADS];
-                    if (k > 0) {
-                        fetch_image(held_image, image, first_row, 0, HEIGHT, k);
-                        fetch_w(held_w, w, terms, first_column, 0, end_map, k);
-                    }
-                    for (index_t k0 = 0; k0 < index_t(k);) {
-                        do {
-                            const int buffer = k0 / DEPTH % 2;
-                            stage_image(slab_a[buffer], held_image);
-                            stage_w(slab_b[buffer], held_w);
-                            k0 += DEPTH;
-                            if (k0 < index_t(k)) {  // ahead of the barrier, or the compiler sinks the loads below the products
-                                fetch_image(held_image, image, first_row, k0, HEIGHT, k);
-                                fetch_w(held_w, w, terms, first_column, k0, end_map, k);
-                            }
-                            __syncthreads();
-                            accumulate(sum, slab_a[buffer], slab_b[buffer]);
-                        } while (k0 % RUN != 0 && k0 < index_t(k));
-
-                        #pragma unroll
-                        for (int i = 0; i < OWN; ++i)
-                            #pragma unroll
-                            for (int j = 0; j < OWN; ++j) {
-                                bank(total[i][j], sum[i][j]);
-                            }
-                    }
-
-                    #pragma unroll
-                    for (int j = 0; j < OWN; ++j)
-                        #pragma unroll
-                        for (int i = 0; i < OWN; ++i) {
-                            const index_t row = first_row + place(thread_row(), i);
-                            const index_t column = first_column + place(thread_column(), j);
-                            if (row >= HEIGHT || column >= end_map) continue;
-                            if (is_flagged(row, column, end_map)) store(row, column, total[i][j]);
-                        }
-                } else {
-                    // The whole block sums each one, in float64.
-                    for (int place = 0; place < count; ++place) {
-                        const int row = first_row + found[place] % PATCH, column = first_column + found[place] / PATCH;
-                        double sum = 0;
-                        #pragma unroll 4
-                        for (int step = threadIdx.x; step < k; step += THREADS) sum += double(image(row, step)) * w[index_t(column) * terms + step];
-                        sum = block_sum(sum, warp_sums);
-                        if (threadIdx.x == 0) store(row, column, sum);
-                        __syncthreads();
-                    }
-                }
-                __syncthreads();
-            }
-        }
-        __syncthreads();
+        const Consumer consumer(threadIdx.x);
+        const Corner corner(consumer, geometry, down, across, y);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i)
+            if (repair.flagged >> i & 1) corner.store(i, sums[i] + facts[consumer.column() + result_column(i)].bias);
     }
 }

@@ -132,11 +132,28 @@ static __device__ __forceinline__ void bank(float& total, float& sum)
     sum = isfinite(after) ? sum - (after - before) : 0;
 }
 
-// alpha sum + beta old. The caller reads `old` only if beta is not 0.
-static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
-{
-    return alpha * sum + beta * old;
-}
+// Finishes the results. Each must be given to it exactly once.
+struct Epilogue {
+    scalar alpha, beta;
+    float* __restrict__ c;
+    index_t ldc;
+
+    // What C held, which is not read if beta is 0.
+    __device__ __forceinline__ scalar old(index_t row, index_t column) const
+    {
+        return beta == 0 ? scalar(0) : c[row + column * ldc];
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
+    {
+        c[row + column * ldc] = alpha * sum + beta * old;
+    }
+
+    __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const
+    {
+        (*this)(row, column, sum, old(row, column));
+    }
+};
 
 extern "C" __global__ void __launch_bounds__(256)
 ssymm_ru_tile64_hw_product(
@@ -188,7 +205,7 @@ ssymm_ru_tile64_hw_product(
             const index_t row = first_row + place(thread_row(), i);
             const index_t column = first_column + place(thread_column(), j);
             if (row >= m || column >= n) continue;
-            scalar& result = c[row + column * index_t(ldc)];
-            result = combine(alpha, total[i][j], beta, beta == 0 ? scalar(0) : result);
+            const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+            epilogue(row, column, total[i][j]);
         }
 }
