@@ -124,12 +124,16 @@ def cubes() -> Iterator[Row]:
 
 def epilogue() -> Iterator[Row]:
     """The dense example's bias and ReLU, beside the same product without them."""
+
+    def unfused(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+        return torch.addmm(bias, x, w.T).relu_()
+
     for size in 1024, 2048, 4096:
         x, w, bias = (torch.randn(shape, device="cuda") for shape in [(size, size), (size, size), size])
         calls = (
             partial(dense, x, w, bias),
             partial(kerngen.gemm, x, w.T),
-            lambda: torch.addmm(bias, x, w.T).relu_(),
+            partial(unfused, x, w, bias),
         )
         ms, plain_ms, peer_ms = (device_ms(call, 31) for call in calls)
         row = {"size": size, "ms": ms, "cost": ms / plain_ms - 1, "ratio": peer_ms / ms}

@@ -1,4 +1,4 @@
-"""Pairs of square matrices such as programs multiply, and pairs that are made to be hard. All are row-major."""
+"""Pairs of square matrices such as programs multiply, and pairs that are made to be hard."""
 
 import math
 from collections.abc import Callable

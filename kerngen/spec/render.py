@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kerngen.errors import MatrixError, suggest
-from kerngen.spec.declared import Epilogue
+from kerngen.spec.declared import ArrayDeclaration, Epilogue
 from kerngen.spec.diagnostics.traps import unmarked
 from kerngen.spec.document import Node, Place
 from kerngen.spec.dtypes import DTYPE_ATTRIBUTES, DTYPES, DType
@@ -82,6 +82,15 @@ class _Helpers:
 
     def type_of(self, name: str) -> str:
         return self._parameter(name, self.interface.parameters).c_type
+
+    def role_of(self, array: str) -> str:
+        return self._declaration(array).role
+
+    def strides_of(self, array: str) -> list[str | int]:
+        return [name or 1 for name in self._declaration(array).strides or ()]
+
+    def _declaration(self, array: str) -> ArrayDeclaration:
+        return self.interface.arrays[self._parameter(array, self.interface.arrays).name].declaration
 
     def _parameter(self, name: str, known: Mapping[str, object]) -> Parameter:
         if name not in known:
@@ -161,6 +170,7 @@ class Renderer:
 def _render(environment: "Environment", subject: Subject) -> str:
     helpers = _Helpers(subject.interface)
     functions = {"kernel": helpers.kernel, "load": helpers.load, "type_of": helpers.type_of}
+    functions |= {"role_of": helpers.role_of, "strides_of": helpers.strides_of}
     context = {**subject.scope, **functions, "variant": subject.name}
     block = Block()
     if subject.epilogue:

@@ -36,7 +36,7 @@ def unread_as_nan(
 
 
 def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
-    """Inputs for a sweep that trip the split's guard: in three rows at the top, and thrice in the last row."""
+    """Inputs for a sweep that trip the split's guard: in the first three rows, and thrice in the last."""
     rows, columns = a.T if trans_a else a, b if trans_b else b.T
     rows[:3, 0] *= 2.0**40
     columns[:, 0] = 0

@@ -38,7 +38,7 @@ let:
   spare_bytes: >
     dtype.size * (5 * (m + n) * k // 2 - lines * (panels * panel + 18)
                   - (min(tiles, device.multiprocessors) * height * width if panels > segment else 0))
-    - (tiles * (height * width + 64) - m * n) // 8 - 4096
+    - (tiles * (max(height * width, 8192) + 64) - m * n) // 8 - 4096
   # Enough slices to fill the GPU, while each repays the two further launches.
   # If one wave of blocks would leave much of it idle and k is long, they fill four.
   one_wave: max(device.multiprocessors // max(tiles, 1), 1)

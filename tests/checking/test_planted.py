@@ -10,7 +10,7 @@ import pytest
 import kerngen
 from tests.support import EXAMPLES, ROOT, edit, sweep
 
-TILED, BODY, BLAS = "templates/lib/tiled.cu.j2", "templates/gemm/tiled.cu.j2", "templates/lib/blas.cu.j2"
+TILED, BODY = "templates/lib/tiled.cu.j2", "templates/gemm/tiled.cu.j2"
 
 
 class Bug(NamedTuple):
@@ -86,9 +86,9 @@ BUGS = {
         "racecheck",
     ),
     "C read when beta is 0": Bug(
-        BLAS,
-        "beta == 0 ? scalar(0) : result",
-        '{{ "result" if dtype.is_complex else "beta == 0 ? scalar(0) : result" }}',
+        "templates/lib/epilogue.cu.j2",
+        "return beta == 0 ?",
+        'return {{ "false" if dtype.is_complex else "beta == 0" }} ?',
         "[sc]gemm_nn_tile16_hw",
         lambda dtype, **_: dtype == "complex64",
         r"(?s)beta=0.*nan",
@@ -125,7 +125,7 @@ BUGS = {
     "a producer that does not wait for its consumers": Bug(
         "templates/lib/copying.cu.j2",
         "     ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);",
-        "if (panel) ptx::barrier_wait(stages.barriers.filled[(panel - 1) % STAGES], (panel - 1) / STAGES % 2);",
+        "if (int i = panel; i--) ptx::barrier_wait(stages.barriers.filled[i % STAGES], i / STAGES % 2);",
         "cgemm_nn_split",
         lambda **_: True,
         "Shared-memory race|wait for each other",

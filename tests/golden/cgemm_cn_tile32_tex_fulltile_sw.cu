@@ -165,6 +165,13 @@ static __device__ __forceinline__ void bank(float& total, float& sum)
     sum = isfinite(after) ? sum - (after - before) : 0;
 }
 
+// alpha sum + beta old. The caller reads `old` only if beta is not 0.
+static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
+{
+    // A complex product with 1 is not exact: it turns Inf into NaN.
+    return (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
+}
+
 // Finishes the results. Each must be given to it exactly once.
 struct Epilogue {
     scalar alpha, beta;
@@ -179,8 +186,7 @@ struct Epilogue {
 
     __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
     {
-        // A complex product with 1 is not exact: it turns Inf into NaN.
-        c[row + column * ldc] = (alpha == 1 ? sum : alpha * sum) + (beta == 1 ? old : beta * old);
+        c[row + column * ldc] = combine(alpha, sum, beta, old);
     }
 
     __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const

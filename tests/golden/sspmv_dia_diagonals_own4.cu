@@ -14,12 +14,16 @@
 using scalar = float;
 using index_t = long long;
 
+// alpha sum + beta old. The caller reads `old` only if beta is not 0.
+static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
+{
+    return alpha * sum + beta * old;
+}
+
 // With alpha = 0, whatever A and x hold does not count.
 static __device__ __forceinline__ void store(scalar& result, scalar alpha, scalar sum, scalar beta)
 {
-    if (alpha == 0) sum = 0;
-    const scalar old = beta == 0 ? scalar(0) : result;
-    result = alpha * sum + beta * old;
+    result = combine(alpha, alpha == 0 ? scalar(0) : sum, beta, beta == 0 ? scalar(0) : result);
 }
 
 constexpr int THREADS = 256;

@@ -132,6 +132,12 @@ static __device__ __forceinline__ void bank(float& total, float& sum)
     sum = isfinite(after) ? sum - (after - before) : 0;
 }
 
+// alpha sum + beta old. The caller reads `old` only if beta is not 0.
+static __device__ __forceinline__ scalar combine(scalar alpha, scalar sum, scalar beta, scalar old)
+{
+    return alpha * sum + beta * old;
+}
+
 // Finishes the results. Each must be given to it exactly once.
 struct Epilogue {
     scalar alpha, beta;
@@ -146,7 +152,7 @@ struct Epilogue {
 
     __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum, scalar old) const
     {
-        c[row + column * ldc] = alpha * sum + beta * old;
+        c[row + column * ldc] = combine(alpha, sum, beta, old);
     }
 
     __device__ __forceinline__ void operator()(index_t row, index_t column, scalar sum) const

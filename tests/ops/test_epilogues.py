@@ -133,6 +133,20 @@ def test_gemm_keeps_the_callers_rows_and_columns(tmp_path):
         assert (kerngen.gemm(a, b, c, registry=registry) == a @ b + 100 * np.arange(5)[:, None]).all()
 
 
+def test_a_c_that_is_only_an_output_has_zeros_for_old_values(tmp_path):
+    keys = "args: {c: {out: dtype, shape: [m, n], strides: [1, ldc]}}\nepilogue: result += 1;"
+    a, c = whole(5, 5, dtype="float32"), np.full((5, 5), np.nan, "float32", "F")
+    kerngen.Registry(extension(tmp_path, keys)).call("mine", alpha=1, a=a, b=a, beta=2, c=c)
+    assert (c == a @ a + 1).all()
+
+
+def test_a_c_of_another_layout_is_refused(tmp_path):
+    keys = "args: {c: {inout: dtype, shape: [m, n], strides: [ldc, 1]}}\nepilogue: result += 1;"
+    a = whole(5, 5, dtype="float32")
+    with pytest.raises(kerngen.CompileError, match="C is column-major"):
+        kerngen.Registry(extension(tmp_path, keys)).call("mine", alpha=1, a=a, b=a, beta=0, c=a.copy())
+
+
 def test_gemm_refuses_a_family_that_stores_nothing(tmp_path):
     registry = kerngen.Registry(extension(tmp_path, POWER, name="gemm"))
     with pytest.raises(kerngen.ArgumentError, match="stores nothing in c"):

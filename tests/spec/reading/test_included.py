@@ -89,7 +89,7 @@ def test_only_the_files_of_the_family_in_use_are_read(read):
     assert read == {"variants.yaml", "spmv.yaml"}
     matrix.variants("gemm", dtype="float32")
     assert read == {
-        f"{name}.yaml" for name in ["variants", "spmv", "gemm", "tiles", "tiled", "sliced", "split"]
+        f"{name}.yaml" for name in ["variants", "spmv", "gemm", "tiles", "tiled", "sliced", "split", "repair"]
     }
 
 
