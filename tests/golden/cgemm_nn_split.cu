@@ -643,9 +643,10 @@ struct Backlog {
     }
 
     // A whole warp of consumers calls it.
-    __device__ void add(int tile, int thread, Mask flagged, unsigned other_marks = 0) const
+    __device__ void add(int down, int across, int thread, Mask flagged, unsigned other_marks = 0) const
     {
         if (!__any_sync(~0u, flagged != 0)) return;
+        const int tile = down + across * tiles_down;
         flags_of(tile, thread) = flagged;
         if (thread % 32 == 0) mark(tile, 1u << thread / 32 | other_marks);
         __syncwarp();
@@ -653,7 +654,8 @@ struct Backlog {
 };
 
 // A slab holds DEPTH steps along k of a tile's lines, in up to three pieces. A line of a piece has two halves,
-// the real and the imaginary parts. Steps s and s + DEPTH / 2 share a word, and chunk j of four words is stored at j ^ (line / 2 % 4).
+// the real and the imaginary parts. Steps s and s + DEPTH / 2 share a word,
+// and chunk j of four words is stored at j ^ (line / 2 % 4).
 constexpr int DEPTH = 32 / PARTS, SLABS = 3;
 
 template <int LINES>
@@ -747,7 +749,8 @@ struct Float64 {
 
     // A thread's four of the 16 numbers in half a line.
     template <int LINES>
-    static __device__ __forceinline__ void read(double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
+    static __device__ __forceinline__ void read(
+        double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
     {
         #pragma unroll
         for (int piece = 0; piece < PIECES; ++piece) {
@@ -815,7 +818,8 @@ struct Cutting {
         #pragma unroll
         for (int i = 0; i < UNITS * WORDS * 2; ++i) {
             const int unit = i / (2 * WORDS), word = i / 2 % WORDS, down = unit * SKIP, ahead = word + i % 2 * (DEPTH / 2);
-            held[unit][word][i % 2] = operand.stored_if((down < lines_left) & (ahead < steps_left), first_line, step, down, ahead);
+            const bool is_inside = (down < lines_left) & (ahead < steps_left);
+            held[unit][word][i % 2] = operand.stored_if(is_inside, first_line, step, down, ahead);
         }
     }
 
@@ -836,9 +840,9 @@ struct Cutting {
                 #pragma unroll
                 for (int piece = 0; piece < Format::PIECES; ++piece) runs[piece].at[word] = words[piece];
             }
+            const int line = first_line + unit * SKIP, word = swizzled(first_line, 8 * part + first_word);
             #pragma unroll
-            for (int piece = 0; piece < Format::PIECES; ++piece)
-                reinterpret_cast<Words&>(pieces[piece][first_line + unit * SKIP][swizzled(first_line, 8 * part + first_word)]) = runs[piece];
+            for (int piece = 0; piece < Format::PIECES; ++piece) reinterpret_cast<Words&>(pieces[piece][line][word]) = runs[piece];
         }
     }
 };
@@ -935,7 +939,8 @@ struct SecondTier {
 
     // Over the steps from `first` up to `end`. The extents are those of A's lines and then B's.
     template <class Format, class A, class B>
-    __device__ __forceinline__ void multiply(scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
+    __device__ __forceinline__ void multiply(
+        scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
     {
         Consumer consumer(threadIdx.x);
         consumer.turns = uniform(turns);
@@ -974,11 +979,13 @@ struct SecondTier {
             if (fills) wait_for_room();
             ptx::barrier_wait(barriers.filled[reading.stage], reading.parity);
             // Registers hold only one operand's share at a time.
-            Format::template multiply<-1, false>(slab, consumer, barriers.turn, [&](int i, float sum) { sums[i].x += sum; }, [&] {
+            const auto add_real = [&](int i, float sum) { sums[i].x += sum; };
+            const auto add_imaginary = [&](int i, float sum) { sums[i].y += sum; };
+            Format::template multiply<-1, false>(slab, consumer, barriers.turn, add_real, [&] {
                 if (fills) stage_a();
                 of_b.fetch(next, end);
             });
-            Format::template multiply<1, true>(slab, consumer, barriers.turn, [&](int i, float sum) { sums[i].y += sum; }, [&] {
+            Format::template multiply<1, true>(slab, consumer, barriers.turn, add_imaginary, [&] {
                 if (fills) stage_b();
                 of_a.fetch(next += DEPTH, end);
             });
@@ -998,7 +1005,8 @@ struct SecondTier {
 
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i) {
-            const Extent of_row = extents[consumer.row() + result_row(i)], of_column = extents[HEIGHT + consumer.column() + result_column(i)];
+            const Extent of_row = extents[consumer.row() + result_row(i)];
+            const Extent of_column = extents[HEIGHT + consumer.column() + result_column(i)];
             result[i] = Format::IS_SCALED ? unscale(sums[i], undo_of(of_row.shift), undo_of(of_column.shift)) : sums[i];
         }
     }
@@ -1040,14 +1048,15 @@ struct Repair {
     RepairState& state;
     SecondTier tier;
     int length, tasks, task = blockIdx.x;
-    int tile, slice;
+    int down, across, slice;
     unsigned marks;
     Mask flagged;  // of this thread's results
 
     template <class Slabs, class Words>
     __device__ Repair(Backlog backlog, int slices, Slabs& slabs, Words& words, scalar* set_aside)
         : backlog(backlog), state(reinterpret_cast<RepairState&>(words)),
-          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside}, length(uniform(backlog.length())), tasks(length * slices)
+          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside},
+          length(uniform(backlog.length())), tasks(length * slices)
     {
         static_assert(sizeof(RepairState) <= sizeof(Words) && sizeof(tier.slabs) == sizeof(Slabs));
     }
@@ -1060,7 +1069,9 @@ struct Repair {
     // Each task begins with this.
     __device__ __forceinline__ void open()
     {
-        tile = uniform(backlog.listed(task % length));
+        const int tile = uniform(backlog.listed(task % length));
+        down = tile % backlog.tiles_down;
+        across = tile / backlog.tiles_down;
         slice = task / length;
         marks = backlog.marks(tile);
         flagged = marks >> threadIdx.x / 32 & 1 ? backlog.flags_of(tile, threadIdx.x) : 0;
@@ -1077,7 +1088,8 @@ struct Repair {
     // Sets the flagged ones of `sums`, over the steps from `first` up to `end`. B is Repacked, and A may be.
     // The tile's lines are A's and then B's, and extent_of_line(line) describes one. It begins with a barrier.
     template <class A, class B, class ExtentOfLine>
-    __device__ __forceinline__ void recompute(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
+    __device__ __forceinline__ void recompute(
+        scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
     {
         const Consumer consumer(threadIdx.x);
         const int row = consumer.row(), column = consumer.column();
@@ -1095,7 +1107,8 @@ struct Repair {
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i)
             if (!fits_bfloat16(extents[row + result_row(i)], extents[HEIGHT + column + result_column(i)])) unfit |= Mask(1) << i;
-        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs) return tier.multiply<Float64>(sums, a, b, first, end, extents);
+        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs)
+            return tier.multiply<Float64>(sums, a, b, first, end, extents);
 
         if constexpr (A::IS_REPACKED) a.contribute(extents, tier.slabs, state.claim);
         b.contribute(extents + HEIGHT, tier.slabs, state.claim);
@@ -1306,7 +1319,10 @@ static __device__ __forceinline__ void find_peak(
         scalar entries[AT_ONCE][8];
         strip.read(entries, a, b, first);
         #pragma unroll
-        for (int i = 0; i < 32; ++i) peak[i % PARTS] = max(peak[i % PARTS], magnitude_of(part_of(entries[i / (8 * PARTS)][i / PARTS % 8], i % PARTS)));
+        for (int i = 0; i < AT_ONCE * 8; ++i)
+            #pragma unroll
+            for (int part = 0; part < PARTS; ++part)
+                peak[part] = max(peak[part], magnitude_of(part_of(entries[i / 8][i % 8], part)));
     }
     #pragma unroll
     for (int i = 0; i < 2 * PARTS; ++i) peak[i / 2] = max(peak[i / 2], __shfl_xor_sync(~0u, peak[i / 2], 1 + i % 2));
@@ -1323,7 +1339,8 @@ static __device__ __forceinline__ void find_peak(
 
 // Writes the strip to `packed`, and adds what it saw to the line's survey.
 static __device__ __forceinline__ void pack_strip(
-    unsigned short* packed, int panels, Survey& survey, const unsigned (&peak)[PARTS], const Left& a, const Right& b, const Strip& strip)
+    unsigned short* packed, int panels, Survey& survey, const unsigned (&peak)[PARTS],
+    const Left& a, const Right& b, const Strip& strip)
 {
     const bool is_row = strip.line < strip.rows;
     const PackedLine line(packed, strip.line, strip.rows, panels);
@@ -1336,7 +1353,9 @@ static __device__ __forceinline__ void pack_strip(
         scalar entries[1][8];
         strip.read(entries, a, b, panel);
         const auto widen_span = [&](Span& span, unsigned bits) {
-            if (bits != 0) span = {max(span.tail, strip.k - strip.step(panel, __ffs(bits) - 1)), max(span.end, strip.step(panel, 31 - __clz(bits)) + 1)};
+            if (bits == 0) return;
+            span.tail = max(span.tail, strip.k - strip.step(panel, __ffs(bits) - 1));
+            span.end = max(span.end, strip.step(panel, 31 - __clz(bits)) + 1);
         };
         unsigned bits = 0;
         #pragma unroll
@@ -1372,7 +1391,8 @@ static __device__ __forceinline__ void pack_strip(
     // The 1 is for the tiniest entries, which the tensor cores take for 2^-14.
     #pragma unroll
     for (int part = 0; part < PARTS; ++part) {
-        const float sum = scatter({squares[part] + 1, magnitudes[part] + 1, large[part], lost_squares[part]}, [](float x, float y) { return x + y; });
+        const float own[4] = {squares[part] + 1, magnitudes[part] + 1, large[part], lost_squares[part]};
+        const float sum = scatter(own, [](float x, float y) { return x + y; });
         atomicAdd(&survey.sums[part][strip.quarter], __float2ull_ru(sum));
         if (strip.leads() && strip.first == 0) survey.peak[part] = peak[part];
     }
@@ -1463,7 +1483,8 @@ struct Stages {
 };
 
 // All that the producers do. B's tiles follow the `rows` lines of A.
-static __device__ __forceinline__ void copy_panels(const Stages& stages, Bands schedule, const unsigned short* packed, index_t rows)
+static __device__ __forceinline__ void copy_panels(
+    const Stages& stages, Bands schedule, const unsigned short* packed, index_t rows)
 {
     constexpr int A_BYTES = HEIGHT * LINE_HALVES * 2, B_BYTES = WIDTH * LINE_HALVES * 2;
     if (threadIdx.x > 0) return;
@@ -1501,12 +1522,16 @@ static __device__ __forceinline__ void add_panel(
     ptx::barrier_wait(barriers.filled[ring.stage], ring.parity);
     #pragma unroll
     for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
-        consumer.take_turn(barriers.turn, [&] { start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at); });
+        consumer.take_turn(barriers.turn, [&] {
+            start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
+        });
         ptx::mma_wait(sum);
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i) totals[i].x += sum[i];
 
-        consumer.take_turn(barriers.turn, [&] { start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at); });
+        consumer.take_turn(barriers.turn, [&] {
+            start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
+        });
         ptx::mma_wait(sum);
         if (at > 0) release(barriers.drained[ring.stage], consumer.thread);
         #pragma unroll
@@ -1514,23 +1539,43 @@ static __device__ __forceinline__ void add_panel(
     }
 }
 
+// A and B, with the surveys of their lines.
+struct Operands {
+    Left a;
+    Right b;
+    int k;
+    const Survey *of_rows, *of_columns;
+
+    __device__ Operands(Left a, Right b, int k, const void* surveys, index_t rows)
+        : a(a), b(b), k(k), of_rows(static_cast<const Survey*>(surveys)), of_columns(of_rows + rows)
+    {
+    }
+
+    __device__ __forceinline__ bool is_covered(const Line& of_row, const Line& of_column, index_t row, index_t column) const
+    {
+        return ::is_covered(of_row, of_column, k, [&](int step) { return a(row, step); }, [&](int step) { return b(column, step); });
+    }
+};
+
 // The lines of a warpgroup: its 64 rows, then its columns.
 struct GroupLines {
     Line at[64 + GROUP_WIDTH];
 
-    __device__ const Line& row(const Consumer& consumer, int i) const { return at[consumer.row() % 64 + result_row(i)]; }
-    __device__ const Line& column(const Consumer& consumer, int i) const { return at[64 + consumer.thread % 4 * 2 + result_column(i)]; }
+    __device__ const Line& row(const Consumer& self, int i) const { return at[self.row() % 64 + result_row(i)]; }
+    __device__ const Line& column(const Consumer& self, int i) const { return at[64 + self.thread % 4 * 2 + result_column(i)]; }
 
     // The whole group calls it. It returns whether any of them has lost bits.
-    __device__ __forceinline__ bool load(const Consumer& consumer, const Survey* of_rows, const Survey* of_columns)
+    __device__ __forceinline__ bool load(const Consumer& consumer, const Operands& operands, const Task& task)
     {
+        const Survey* const of_rows = operands.of_rows + index_t(task.down) * HEIGHT + consumer.group_row();
+        const Survey* const of_columns = operands.of_columns + index_t(task.across) * WIDTH + consumer.group_column();
         constexpr int LOADS = (64 + GROUP_WIDTH + 127) / 128;
         Line lines[LOADS];
         bool has_lost = false;
         #pragma unroll
         for (int i = 0; i < LOADS; ++i) {
             const int line = min(consumer.thread % 128 + 128 * i, 63 + GROUP_WIDTH);
-            lines[i] = line_of(line < 64 ? of_rows[consumer.group_row() + line] : of_columns[consumer.group_column() + line - 64]);
+            lines[i] = line_of(line < 64 ? of_rows[line] : of_columns[line - 64]);
             has_lost |= lines[i].lost.end > 0;
         }
         ptx::group_any(consumer.group, false);  // the last tile is done with them
@@ -1554,7 +1599,8 @@ static __device__ __forceinline__ Mask sum_tile(
     Totals<> totals(sums, set_aside, consumer.thread);
     for (int step = 0; step < steps;) {
         totals.before(step);
-        for (const int end = min(step + LEG, steps); step < end; ++step, ring.advance()) add_panel(sums, consumer, stages, ring);
+        for (const int end = min(step + LEG, steps); step < end; ++step, ring.advance())
+            add_panel(sums, consumer, stages, ring);
         if (step == steps) totals.after(steps);
 
         // The two norms take turns, and both have the last look.
@@ -1563,39 +1609,10 @@ static __device__ __forceinline__ Mask sum_tile(
         for (int norm = first; norm <= last && __any_sync(~0u, doubted != 0); ++norm)
             #pragma unroll
             for (int i = 0; i < RESULTS; ++i)
-                if (is_trusted(sums[i], lines.row(consumer, i).risks[norm], lines.column(consumer, i).risks[norm])) doubted &= ~(Mask(1) << i);
+                if (is_trusted(sums[i], lines.row(consumer, i).risks[norm], lines.column(consumer, i).risks[norm]))
+                    doubted &= ~(Mask(1) << i);
     }
     return doubted;
-}
-
-static __device__ __forceinline__ bool is_covered(
-    const Line& of_row, const Line& of_column, int k, const Left& a, const Right& b, index_t row, index_t column)
-{
-    return is_covered(of_row, of_column, k, [&](int step) { return a(row, step); }, [&](int step) { return b(column, step); });
-}
-
-// About the sum of the magnitudes of two packed lines' products. Eight neighbouring threads of the probe call it,
-// and the 64 that share a line first bring it to L2.
-template <class Packed>
-static __device__ __forceinline__ scalar sum_magnitudes(const Packed& a, const Packed& b, int panels)
-{
-    for (int at = threadIdx.x % 64; at < panels * PARTS; at += 64) ptx::prefetch(b.chunk(at / PARTS, at % PARTS, 0));
-    for (int at = threadIdx.x % 8 + threadIdx.x / 64 * 8; at < panels * PARTS; at += 64) ptx::prefetch(a.chunk(at / PARTS, at % PARTS, 0));
-
-    float sums[PARTS] = {};
-    #pragma unroll 4
-    for (int panel = threadIdx.x / 4 % 2; panel < panels; panel += 2) {
-        #pragma unroll
-        for (int i = 0; i < PARTS * PARTS; ++i) {
-            const Chunk x = *reinterpret_cast<const Chunk*>(a.chunk(panel, i / PARTS, threadIdx.x % 4));
-            const Chunk y = *reinterpret_cast<const Chunk*>(b.chunk(panel, i % PARTS, threadIdx.x % 4));
-            #pragma unroll
-            for (int j = 0; j < 8; ++j) sums[i / PARTS ^ i % PARTS] += fabsf(ptx::from_half(x.at[j])) * fabsf(ptx::from_half(y.at[j]));
-        }
-    }
-    #pragma unroll
-    for (int i = 0; i < 3 * PARTS; ++i) sums[i / 3] += __shfl_xor_sync(~0u, sums[i / 3], 1 << i % 3);
-    return {sums[0], sums[1]};
 }
 
 // A thread's results in C.
@@ -1615,13 +1632,14 @@ struct Corner {
     {
         #pragma unroll UNROLL
         for (int first = 0; first < RESULTS; first += 8) {
+            const index_t left = column + result_column(first);
             scalar old[8];  // eight at a time, so that their loads overlap
             #pragma unroll
             for (int i = 0; i < 8; ++i)
-                old[i] = wanted >> (first + i) & 1 ? finish.old(row + result_row(i), column + 2 * first + result_column(i)) : scalar(0);
+                old[i] = wanted >> (first + i) & 1 ? finish.old(row + result_row(i), left + result_column(i)) : scalar(0);
             #pragma unroll
             for (int i = 0; i < 8; ++i)
-                if (wanted >> (first + i) & 1) finish(row + result_row(i), column + 2 * first + result_column(i), sums[first + i], old[i]);
+                if (wanted >> (first + i) & 1) finish(row + result_row(i), left + result_column(i), sums[first + i], old[i]);
         }
     }
 
@@ -1642,6 +1660,17 @@ struct Corner {
         }
     }
 };
+
+// Those of the doubted results that their lines do not vouch for either.
+static __device__ __forceinline__ Mask uncovered(
+    Mask doubted, const Consumer& consumer, const Corner& corner, const GroupLines& lines, const Operands& operands)
+{
+    each_result(doubted, [&](int i) {
+        const index_t row = corner.row + result_row(i), column = corner.column + result_column(i);
+        if (operands.is_covered(lines.row(consumer, i), lines.column(consumer, i), row, column)) doubted &= ~(Mask(1) << i);
+    });
+    return doubted;
+}
 
 // In place of the epilogue, for the sums of one slice of k.
 struct Partials {
@@ -1675,7 +1704,11 @@ struct TileOf {
     index_t first;
     int lines;
 
-    __device__ TileOf(Operand operand, index_t first) : operand(operand), first(first), lines(min(operand.lines - first, index_t(HEIGHT + WIDTH))) {}
+    __device__ TileOf(Operand operand, index_t first)
+        : operand(operand), first(first), lines(min(operand.lines - first, index_t(HEIGHT + WIDTH)))
+    {
+    }
+
     __device__ __forceinline__ scalar operator()(index_t line, index_t step) const { return operand(first + line, step); }
 
     __device__ __forceinline__ scalar stored_if(bool is_wanted, int line, int step, int down, int ahead) const
@@ -1683,6 +1716,46 @@ struct TileOf {
         return operand.stored_if(is_wanted, first + line, step, down, ahead);
     }
 };
+
+// About the sum of the magnitudes of two lines' products, from their high halves. Eight neighbouring threads call it.
+template <class Packed>
+static __device__ __forceinline__ scalar sum_magnitudes(const Packed& a, const Packed& b, int panels)
+{
+    float sums[PARTS] = {};
+    #pragma unroll 4
+    for (int panel = threadIdx.x / 4 % 2; panel < panels; panel += 2) {
+        #pragma unroll
+        for (int i = 0; i < PARTS * PARTS; ++i) {
+            const Chunk x = *reinterpret_cast<const Chunk*>(a.chunk(panel, i / PARTS, threadIdx.x % 4));
+            const Chunk y = *reinterpret_cast<const Chunk*>(b.chunk(panel, i % PARTS, threadIdx.x % 4));
+            #pragma unroll
+            for (int j = 0; j < 8; ++j)
+                sums[i / PARTS ^ i % PARTS] += fabsf(ptx::from_half(x.at[j])) * fabsf(ptx::from_half(y.at[j]));
+        }
+    }
+    #pragma unroll
+    for (int i = 0; i < 3 * PARTS; ++i) sums[i / 3] += __shfl_xor_sync(~0u, sums[i / 3], 1 << i % 3);
+    return {sums[0], sums[1]};
+}
+
+// Whether the guard would flag any of 8 x 8 results that are spread over a tile. All 512 threads of a block call it.
+static __device__ __forceinline__ bool is_tile_in_doubt(
+    const Operands& operands, const unsigned short* packed, int panels, int down, int across)
+{
+    const int way = threadIdx.x % 8, i = threadIdx.x / 8 % 8, j = threadIdx.x / 64;
+    const index_t row = index_t(down) * HEIGHT + i * (HEIGHT / 8), column = index_t(across) * WIDTH + j * (WIDTH / 8);
+    const Line of_row = line_of(operands.of_rows[row]), of_column = line_of(operands.of_columns[column]);
+    const bool is_covered = operands.is_covered(of_row, of_column, row, column);
+    if (__syncthreads_and(is_covered)) return false;
+
+    // The 64 threads that share a line first bring it to L2.
+    const index_t rows = operands.of_columns - operands.of_rows;
+    const PackedLine a(packed, row, rows, panels), b(packed, rows + column, rows, panels);
+    for (int at = way + 8 * j; at < panels * PARTS; at += 64) ptx::prefetch(a.chunk(at / PARTS, at % PARTS, 0));
+    for (int at = way + 8 * i; at < panels * PARTS; at += 64) ptx::prefetch(b.chunk(at / PARTS, at % PARTS, 0));
+    const scalar size = sum_magnitudes(a, b, panels);
+    return __syncthreads_or(!is_covered && !is_trusted(size, of_row, of_column));
+}
 
 extern "C" __global__ void __launch_bounds__(256, 4)
 cgemm_nn_split_measure(
@@ -1713,7 +1786,8 @@ cgemm_nn_split_pack(
 {
     __shared__ __align__(16) unsigned found[2][64];
 
-    Backlog{backlog, flags, tiles_down, tiles_across}.clear();
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+    pending.clear();
     const index_t thread = index_t(blockIdx.x) * 256 + threadIdx.x;
     #pragma unroll 1
     for (index_t at = thread; at < (slices > 1 ? tiles * 256ll : 0); at += gridDim.x * 256ll) flags[at] = 0;
@@ -1738,16 +1812,12 @@ cgemm_nn_split_probe(
     long long rows, int panels, unsigned long long* __restrict__ surveys, int* __restrict__ votes,
     unsigned short* __restrict__ packed)
 {
-    // A block takes one tile from a lattice, and 8 x 8 of its results, with eight threads to each.
-    const int down = (2 * blockIdx.x + 1ll) * tiles_down / (2 * gridDim.x), across = __umulhi((blockIdx.x + 1) * 0x9e3779b9, tiles_across);
-    const index_t row = index_t(down) * HEIGHT + threadIdx.x / 8 % 8 * (HEIGHT / 8), column = index_t(across) * WIDTH + threadIdx.x / 64 * (WIDTH / 8);
-    const Survey* const all = reinterpret_cast<const Survey*>(surveys);
-    const Line of_row = line_of(all[row]), of_column = line_of(all[rows + column]);
-    const bool is_sure = is_covered(of_row, of_column, k, Left{a, lda, m}, Right{b, ldb, n}, row, column);
-    if (__syncthreads_and(is_sure)) return;
+    const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
 
-    const scalar size = sum_magnitudes(PackedLine(packed, row, rows, panels), PackedLine(packed, rows + column, rows, panels), panels);
-    if (__syncthreads_or(!is_sure && !is_trusted(size, of_row, of_column)) && threadIdx.x == 0) atomicAdd(votes, 1);
+    // The blocks' tiles lie on a lattice, by the golden ratio.
+    const int down = (2 * blockIdx.x + 1ll) * tiles_down / (2 * gridDim.x);
+    const int across = __umulhi((blockIdx.x + 1) * 0x9e3779b9, tiles_across);
+    if (is_tile_in_doubt(operands, packed, panels, down, across) && threadIdx.x == 0) atomicAdd(votes, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(384, 1)
@@ -1771,35 +1841,31 @@ cgemm_nn_split_multiply(
         panels = 0;
     }
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
-    {
-        const bool is_skipped = probes > 0 && panels > 0 && 2 * *votes > probes;
-        const Stages stages = {staged_a, staged_b, reinterpret_cast<Barriers<STAGES>&>(barriers)};
-        const Bands schedule(tiles_down, tiles_across, slices, is_skipped ? 0 : panels, slice_panels);
+    const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+    const bool is_skipped = probes > 0 && panels > 0 && 2 * *votes > probes;
+    const Stages stages = {staged_a, staged_b, reinterpret_cast<Barriers<STAGES>&>(barriers)};
+    const Bands schedule(tiles_down, tiles_across, slices, is_skipped ? 0 : panels, slice_panels);
 
-        const auto consume = [&](Consumer& consumer, Ring<STAGES>& ring, const Task& task) {
-            const auto flag = [&](Mask flagged) { Backlog{backlog, flags, tiles_down, tiles_across}.add(task.down + task.across * tiles_down, consumer.thread, flagged); };
-            if (is_skipped) return flag(Corner(consumer, task.down, task.across, m, n).inside);
+    const auto consume = [&](Consumer& consumer, Ring<STAGES>& ring, const Task& task) {
+        const auto find_corner = [&] { return Corner(consumer, task.down, task.across, m, n); };
+        if (is_skipped) return pending.add(task.down, task.across, consumer.thread, find_corner().inside);
 
-            const Survey* const all = reinterpret_cast<const Survey*>(surveys);
-            GroupLines& lines = reinterpret_cast<GroupLines&>(group_lines[consumer.group]);
-            const bool has_lost = lines.load(consumer, all + index_t(task.down) * HEIGHT, all + rows + index_t(task.across) * WIDTH);
-            scalar sums[RESULTS];
-            Mask flagged = sum_tile(sums, has_lost && slices == 1 && panels > 0 ? ALL : 0, task.steps, consumer, ring, stages, lines, set_aside);
-            const Corner corner(consumer, task.down, task.across, m, n);
-            if (slices > 1) return corner.store(sums, corner.inside, Partials{partials + task.slice * m * n, m});
+        // With slices, the guard waits for the whole sums.
+        GroupLines& lines = reinterpret_cast<GroupLines&>(group_lines[consumer.group]);
+        const bool is_in_doubt = lines.load(consumer, operands, task) && slices == 1 && panels > 0;
+        scalar sums[RESULTS];
+        const Mask doubted = sum_tile(sums, is_in_doubt ? ALL : 0, task.steps, consumer, ring, stages, lines, set_aside);
+        const Corner corner = find_corner();
+        if (slices > 1) return corner.store(sums, corner.inside, Partials{partials + task.slice * m * n, m});
 
-            each_result(flagged, [&](int i) {
-                const index_t row = corner.row + result_row(i), column = corner.column + result_column(i);
-                if (is_covered(lines.row(consumer, i), lines.column(consumer, i), k, Left{a, lda, m}, Right{b, ldb, n}, row, column)) flagged &= ~(Mask(1) << i);
-            });
-            flag(flagged);
-
-            #pragma unroll
-            for (int i = 0; i < RESULTS; ++i) sums[i] = unscale(sums[i], lines.row(consumer, i).undo, lines.column(consumer, i).undo);
-            corner.store_kept(sums, corner.inside & ~flagged, epilogue);
-        };
-        run_pipeline(stages, schedule, [&] { copy_panels(stages, schedule, packed, rows); }, consume);
-    }
+        const Mask flagged = uncovered(doubted, consumer, corner, lines, operands);
+        pending.add(task.down, task.across, consumer.thread, flagged);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) sums[i] = unscale(sums[i], lines.row(consumer, i).undo, lines.column(consumer, i).undo);
+        corner.store_kept(sums, corner.inside & ~flagged, epilogue);
+    };
+    run_pipeline(stages, schedule, [&] { copy_panels(stages, schedule, packed, rows); }, consume);
 }
 
 extern "C" __global__ void __launch_bounds__(256)
@@ -1815,17 +1881,18 @@ cgemm_nn_split_gather(
 
     if (k == 0) alpha = 0;
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
-    gather(partials, m, n, slices, gather_ways, way_sums, [](index_t, index_t) { return true; },
-           [&](index_t row, index_t column, scalar sum, scalar size) {
-        const Survey* const all = reinterpret_cast<const Survey*>(surveys);
-        const Line of_row = line_of(all[row]), of_column = line_of(all[rows + column]);
-        if (alpha == 0 || is_trusted(size, of_row, of_column) || is_covered(of_row, of_column, k, Left{a, lda, m}, Right{b, ldb, n}, row, column))
+    const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+
+    const auto finish = [&](index_t row, index_t column, scalar sum, scalar size) {
+        const Line of_row = line_of(operands.of_rows[row]), of_column = line_of(operands.of_columns[column]);
+        if (alpha == 0 || is_trusted(size, of_row, of_column) || operands.is_covered(of_row, of_column, row, column))
             return epilogue(row, column, unscale(sum, of_row.undo, of_column.undo));
 
-        const Backlog pending = {backlog, flags, tiles_down, tiles_across};
         const Place place(row, column, tiles_down);
         if (atomicOr(&pending.flags_of(place.tile, place.thread), place.bit) == 0) pending.mark(place.tile, 1u << place.thread / 32);
-    });
+    };
+    gather(partials, m, n, slices, gather_ways, way_sums, [](index_t, index_t) { return true; }, finish);
 }
 
 extern "C" __global__ void __launch_bounds__(256, 1)
@@ -1843,20 +1910,24 @@ cgemm_nn_split_repair(
     auto& repair_state = *reinterpret_cast<unsigned long long (*)[437]>(shared_memory + 147456);
 
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
-    for (Repair repair({backlog, flags, tiles_down, tiles_across}, slices, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
+    const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+    const auto pieces_of = [&](index_t line) { return repacks ? packed + line * panels * (PARTS * 3 * PANEL) : nullptr; };
+
+    for (Repair repair(pending, slices, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
         repair.open();
-        const int down = repair.tile % tiles_down, across = repair.tile / tiles_down, first = repair.slice * slice_panels * PANEL;
-        const auto repacked = [&](index_t line) { return repacks ? packed + line * panels * (PARTS * 3 * PANEL) : nullptr; };
-        const Repacked<TileOf<Left>, HEIGHT> left(
-            {Left{a, lda, m}, index_t(down) * HEIGHT}, repacked(index_t(down) * HEIGHT), repair.backlog.progress_of_row(down), k);
-        const Repacked<TileOf<Right>, WIDTH> right(
-            {Right{b, ldb, n}, index_t(across) * WIDTH}, repacked(rows + index_t(across) * WIDTH), repair.backlog.progress_of_column(across), k);
+        const index_t top = index_t(repair.down) * HEIGHT, left = index_t(repair.across) * WIDTH;
+        const Repacked<TileOf<Left>, HEIGHT> of_a({operands.a, top}, pieces_of(top), pending.progress_of_row(repair.down), k);
+        const Repacked<TileOf<Right>, WIDTH> of_b(
+            {operands.b, left}, pieces_of(rows + left), pending.progress_of_column(repair.across), k);
+
+        const int first = repair.slice * slice_panels * PANEL, end = min(operands.k, first + slice_panels * PANEL);
         scalar sums[RESULTS];
-        repair.recompute(sums, left, right, first, min(int(k), first + slice_panels * PANEL), [&](int line) {
-            return extent_of(reinterpret_cast<const Survey*>(surveys)[line < HEIGHT ? left.first + line : rows + right.first + line - HEIGHT]);
+        repair.recompute(sums, of_a, of_b, first, end, [&](int line) {
+            return extent_of(line < HEIGHT ? operands.of_rows[top + line] : operands.of_columns[left + line - HEIGHT]);
         });
 
-        const Corner corner(Consumer(threadIdx.x), down, across, m, n);
+        const Corner corner(Consumer(threadIdx.x), repair.down, repair.across, m, n);
         if (slices > 1) corner.store<1>(sums, repair.flagged, Partials{partials + repair.slice * m * n, m});
         else corner.store<1>(sums, repair.flagged, epilogue);
     }
@@ -1872,9 +1943,13 @@ cgemm_nn_split_regather(
     __shared__ __align__(16) complex128 way_sums[256];
 
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
-    if (Backlog{backlog, flags, tiles_down, tiles_across}.length() == 0) return;
-    gather(partials, m, n, slices, gather_ways, way_sums, [&](index_t row, index_t column) {
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
+    if (pending.length() == 0) return;
+
+    const auto is_flagged = [&](index_t row, index_t column) {
         const Place place(row, column, tiles_down);
-        return (Backlog{backlog, flags, tiles_down, tiles_across}.flags_of(place.tile, place.thread) & place.bit) != 0;
-    }, [&](index_t row, index_t column, scalar sum, scalar) { epilogue(row, column, sum); });
+        return (pending.flags_of(place.tile, place.thread) & place.bit) != 0;
+    };
+    const auto finish = [&](index_t row, index_t column, scalar sum, scalar) { epilogue(row, column, sum); };
+    gather(partials, m, n, slices, gather_ways, way_sums, is_flagged, finish);
 }

@@ -533,9 +533,10 @@ struct Backlog {
     }
 
     // A whole warp of consumers calls it.
-    __device__ void add(int tile, int thread, Mask flagged, unsigned other_marks = 0) const
+    __device__ void add(int down, int across, int thread, Mask flagged, unsigned other_marks = 0) const
     {
         if (!__any_sync(~0u, flagged != 0)) return;
+        const int tile = down + across * tiles_down;
         flags_of(tile, thread) = flagged;
         if (thread % 32 == 0) mark(tile, 1u << thread / 32 | other_marks);
         __syncwarp();
@@ -543,7 +544,8 @@ struct Backlog {
 };
 
 // A slab holds DEPTH steps along k of a tile's lines, in up to three pieces. A line of a piece has two halves,
-// of 16 steps each. Steps s and s + DEPTH / 2 share a word, and chunk j of four words is stored at j ^ (line / 2 % 4).
+// of 16 steps each. Steps s and s + DEPTH / 2 share a word,
+// and chunk j of four words is stored at j ^ (line / 2 % 4).
 constexpr int DEPTH = 32 / PARTS, SLABS = 3;
 
 template <int LINES>
@@ -637,7 +639,8 @@ struct Float64 {
 
     // A thread's four of the 16 numbers in half a line.
     template <int LINES>
-    static __device__ __forceinline__ void read(double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
+    static __device__ __forceinline__ void read(
+        double (&numbers)[4], const Pieces<LINES>& pieces, int line, int half, unsigned thread)
     {
         #pragma unroll
         for (int piece = 0; piece < PIECES; ++piece) {
@@ -705,7 +708,8 @@ struct Cutting {
         #pragma unroll
         for (int i = 0; i < UNITS * WORDS * 2; ++i) {
             const int unit = i / (2 * WORDS), word = i / 2 % WORDS, down = unit * SKIP, ahead = word + i % 2 * (DEPTH / 2);
-            held[unit][word][i % 2] = operand.stored_if((down < lines_left) & (ahead < steps_left), first_line, step, down, ahead);
+            const bool is_inside = (down < lines_left) & (ahead < steps_left);
+            held[unit][word][i % 2] = operand.stored_if(is_inside, first_line, step, down, ahead);
         }
     }
 
@@ -726,9 +730,9 @@ struct Cutting {
                 #pragma unroll
                 for (int piece = 0; piece < Format::PIECES; ++piece) runs[piece].at[word] = words[piece];
             }
+            const int line = first_line + unit * SKIP, word = swizzled(first_line, 8 * part + first_word);
             #pragma unroll
-            for (int piece = 0; piece < Format::PIECES; ++piece)
-                reinterpret_cast<Words&>(pieces[piece][first_line + unit * SKIP][swizzled(first_line, 8 * part + first_word)]) = runs[piece];
+            for (int piece = 0; piece < Format::PIECES; ++piece) reinterpret_cast<Words&>(pieces[piece][line][word]) = runs[piece];
         }
     }
 };
@@ -825,7 +829,8 @@ struct SecondTier {
 
     // Over the steps from `first` up to `end`. The extents are those of A's lines and then B's.
     template <class Format, class A, class B>
-    __device__ __forceinline__ void multiply(scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
+    __device__ __forceinline__ void multiply(
+        scalar (&result)[RESULTS], const A& a, const B& b, int first, int end, const Extent* extents)
     {
         Consumer consumer(threadIdx.x);
         consumer.turns = uniform(turns);
@@ -887,7 +892,8 @@ struct SecondTier {
 
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i) {
-            const Extent of_row = extents[consumer.row() + result_row(i)], of_column = extents[HEIGHT + consumer.column() + result_column(i)];
+            const Extent of_row = extents[consumer.row() + result_row(i)];
+            const Extent of_column = extents[HEIGHT + consumer.column() + result_column(i)];
             result[i] = Format::IS_SCALED ? unscale(sums[i], undo_of(of_row.shift), undo_of(of_column.shift)) : sums[i];
         }
     }
@@ -929,14 +935,15 @@ struct Repair {
     RepairState& state;
     SecondTier tier;
     int length, tasks, task = blockIdx.x;
-    int tile, slice;
+    int down, across, slice;
     unsigned marks;
     Mask flagged;  // of this thread's results
 
     template <class Slabs, class Words>
     __device__ Repair(Backlog backlog, int slices, Slabs& slabs, Words& words, scalar* set_aside)
         : backlog(backlog), state(reinterpret_cast<RepairState&>(words)),
-          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside}, length(uniform(backlog.length())), tasks(length * slices)
+          tier{reinterpret_cast<Slab (&)[SLABS]>(slabs), state.barriers, set_aside},
+          length(uniform(backlog.length())), tasks(length * slices)
     {
         static_assert(sizeof(RepairState) <= sizeof(Words) && sizeof(tier.slabs) == sizeof(Slabs));
     }
@@ -949,7 +956,9 @@ struct Repair {
     // Each task begins with this.
     __device__ __forceinline__ void open()
     {
-        tile = uniform(backlog.listed(task % length));
+        const int tile = uniform(backlog.listed(task % length));
+        down = tile % backlog.tiles_down;
+        across = tile / backlog.tiles_down;
         slice = task / length;
         marks = backlog.marks(tile);
         flagged = marks >> threadIdx.x / 32 & 1 ? backlog.flags_of(tile, threadIdx.x) : 0;
@@ -966,7 +975,8 @@ struct Repair {
     // Sets the flagged ones of `sums`, over the steps from `first` up to `end`. B is Repacked, and A may be.
     // The tile's lines are A's and then B's, and extent_of_line(line) describes one. It begins with a barrier.
     template <class A, class B, class ExtentOfLine>
-    __device__ __forceinline__ void recompute(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
+    __device__ __forceinline__ void recompute(
+        scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, ExtentOfLine extent_of_line)
     {
         const Consumer consumer(threadIdx.x);
         const int row = consumer.row(), column = consumer.column();
@@ -984,7 +994,8 @@ struct Repair {
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i)
             if (!fits_bfloat16(extents[row + result_row(i)], extents[HEIGHT + column + result_column(i)])) unfit |= Mask(1) << i;
-        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs) return tier.multiply<Float64>(sums, a, b, first, end, extents);
+        if (uniform(__syncthreads_or((unfit & flagged) != 0)) || !b.slabs)
+            return tier.multiply<Float64>(sums, a, b, first, end, extents);
 
         if constexpr (A::IS_REPACKED) a.contribute(extents, tier.slabs, state.claim);
         b.contribute(extents + HEIGHT, tier.slabs, state.claim);
@@ -1096,7 +1107,8 @@ struct WindowReader {
                 & is_within(window.left + across, geometry.in_width);
             const float* const from = corner + offset;
             #pragma unroll
-            for (int l = 0; l < BUNDLE; ++l) values[at * BUNDLE + l] = ptx::read_if(is_inside, from, is_inside ? geometry.channel_step : 0, l);
+            for (int l = 0; l < BUNDLE; ++l)
+                values[at * BUNDLE + l] = ptx::read_if(is_inside, from, is_inside ? geometry.channel_step : 0, l);
         }
     }
 };
@@ -1117,7 +1129,8 @@ struct Windows {
         step += ahead;
         const int down = step % TAPS / FILTER_WIDTH * geometry.dilation_y, across = step % FILTER_WIDTH * DILATION_X;
         const int offset = step / TAPS * geometry.channel_step + down * geometry.row_step + across;
-        const bool is_inside = is_within(window.top + down, geometry.in_height) & is_within(window.left + across, geometry.in_width);
+        const bool is_inside = is_within(window.top + down, geometry.in_height)
+            & is_within(window.left + across, geometry.in_width);
         return ptx::read_if(is_wanted & is_inside, first_channel + window.offset, 0, 0, offset);
     }
 
@@ -1228,7 +1241,8 @@ static __device__ __forceinline__ Scale split_line(const float (&values)[PANEL],
 // All that the producers do. Each thread has one line of A: open(task, line) gives a function that reads its
 // share of a panel, as (values, panel). B is `packed` as [tile][panel][shift][line][128 bytes].
 template <class Schedule, class Open>
-static __device__ __forceinline__ void gather_panels(const Stages& stages, Schedule schedule, const unsigned short* packed, Open open)
+static __device__ __forceinline__ void gather_panels(
+    const Stages& stages, Schedule schedule, const unsigned short* packed, Open open)
 {
     constexpr int HALVES = SHIFTS * WIDTH * LINE_HALVES;
     const int line = threadIdx.x % 128;
@@ -1248,9 +1262,11 @@ static __device__ __forceinline__ void gather_panels(const Stages& stages, Sched
             ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);
             if (line == 0) {
                 ptx::barrier_arrive_expecting(filled, 2 * HALVES);
-                ptx::bulk_copy(stages.b[ring.stage], packed + (index_t(task.across) * schedule.panels + panel) * HALVES, 2 * HALVES, filled);
+                const auto* const from = packed + (index_t(task.across) * schedule.panels + panel) * HALVES;
+                ptx::bulk_copy(stages.b[ring.stage], from, 2 * HALVES, filled);
             }
-            stages.scales[ring.stage][line] = split_line(values, reinterpret_cast<uint4*>(stages.a[ring.stage][line]), line % 8);
+            uint4* const chunks = reinterpret_cast<uint4*>(stages.a[ring.stage][line]);
+            stages.scales[ring.stage][line] = split_line(values, chunks, line % 8);
             ptx::fence_async();
             ptx::barrier_arrive(filled);
             #pragma unroll
@@ -1265,7 +1281,8 @@ static __device__ __forceinline__ void gather_panels(const Stages& stages, Sched
 static __device__ __forceinline__ void add_panel(
     float (&totals)[RESULTS], Risk (&risks)[2], Consumer& consumer, const Stages& stages, const Ring<STAGES>& ring)
 {
-    const auto a_lines = describe<128>(stages.a[ring.stage][consumer.group_row()]), b_lines = describe<128>(stages.b[ring.stage]);
+    const auto a_lines = describe<128>(stages.a[ring.stage][consumer.group_row()]);
+    const auto b_lines = describe<128>(stages.b[ring.stage]);
     auto& barriers = stages.barriers;
     float sums[2][RESULTS];
     const auto start = [&](int shift) {
@@ -1279,7 +1296,8 @@ static __device__ __forceinline__ void add_panel(
         float weights[2];
         #pragma unroll
         for (int half = 0; half < 2; ++half) {
-            const Scale scale = stages.scales[ring.stage][consumer.thread / 32 * 16 + consumer.thread % 32 / 4 + 8 * half + shift * SLIDE];
+            const int line = consumer.thread / 32 * 16 + consumer.thread % 32 / 4 + 8 * half + shift * SLIDE;
+            const Scale scale = stages.scales[ring.stage][line];
             weights[half] = scale.undo;
             risks[half].size[0] = fmaxf(risks[half].size[0], scale.undo * 0x1p15f);
             risks[half].loss[0] += scale.loss;
@@ -1383,7 +1401,8 @@ struct Corner {
     int broad[2];  // how many maps are left
     int area;
 
-    __device__ Corner(const Consumer& consumer, const Geometry& geometry, int down, int across, float* y) : area(geometry.area())
+    __device__ Corner(const Consumer& consumer, const Geometry& geometry, int down, int across, float* y)
+        : area(geometry.area())
     {
         #pragma unroll
         for (int half = 0; half < 2; ++half) {
@@ -1421,7 +1440,8 @@ static __device__ __forceinline__ Mask store_tile(
     // A line with NaN has only NaN results. Without Inf and overflow, nothing else makes a total NaN.
     #pragma unroll
     for (int half = 0; half < 2; ++half)
-        if (isnan(totals[2 * half]) && pixels[half].size[0] <= MODEST && isfinite(maps[0].risk.loss[0])) flagged &= ~(ALL / 15 * 3 << 2 * half);
+        if (isnan(totals[2 * half]) && pixels[half].size[0] <= MODEST && isfinite(maps[0].risk.loss[0]))
+            flagged &= ~(results_within(8, WIDTH) << 2 * half);
     each_result(flagged, [&](int i) { flagged &= ~(Mask(isnan(maps[result_column(i)].risk.loss[0])) << i); });
     return flagged & corner.inside();
 }
@@ -1519,7 +1539,9 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
         image_step, channel_step, row_step, in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y,
         group_channels, maps, group_maps, group_tiles, out_height, out_width, unsigned(pitch), unsigned(places)};
     const Stages stages = {
-        staged_a, staged_b, reinterpret_cast<Scale (&)[STAGES][HEIGHT + HALO]>(scales), reinterpret_cast<Barriers<STAGES>&>(barriers)};
+        staged_a, staged_b, reinterpret_cast<Scale (&)[STAGES][HEIGHT + HALO]>(scales),
+        reinterpret_cast<Barriers<STAGES>&>(barriers)};
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
     const StreamK schedule(tiles_down, tiles_across, panels, whole_tiles, share);
 
     // No producer fills the lines below a tile, which only rows without a result read.
@@ -1558,9 +1580,10 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_multiply(
         totals.after(task.steps);
         if (!complete(sums, pixels, task, panels, consumer.thread, handed, ready)) return;
 
-        const Mask flagged = store_tile(sums, pixels, held_maps + consumer.column(), Corner(consumer, geometry, task.down, task.across, y));
+        const Corner corner(consumer, geometry, task.down, task.across, y);
+        const Mask flagged = store_tile(sums, pixels, held_maps + consumer.column(), corner);
         const bool is_large = __any_sync(~0u, fmaxf(pixels[0].size[0], pixels[1].size[0]) > MODEST);
-        Backlog{backlog, flags, tiles_down, tiles_across}.add(task.down + task.across * tiles_down, consumer.thread, flagged, is_large ? HAS_LARGE_PIXELS : 0);
+        pending.add(task.down, task.across, consumer.thread, flagged, is_large ? HAS_LARGE_PIXELS : 0);
     };
     run_pipeline(stages, schedule, [&] { gather_panels(stages, schedule, packed, open); }, consume);
 }
@@ -1584,16 +1607,17 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_repair(
         group_channels, maps, group_maps, group_tiles, out_height, out_width, unsigned(pitch), unsigned(places)};
     Window* const windows = reinterpret_cast<Window*>(tile_windows);
     const int terms = group_channels * TAPS;
+    const Backlog pending = {backlog, flags, tiles_down, tiles_across};
 
-    for (Repair repair({backlog, flags, tiles_down, tiles_across}, 1, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
+    for (Repair repair(pending, 1, slabs, repair_state, set_aside); repair.has_task(); repair.advance()) {
         repair.open();
-        const int down = repair.tile % tiles_down, across = repair.tile / tiles_down;
+        const int down = repair.down, across = repair.across;
         const Map* const facts = reinterpret_cast<const Map*>(map_facts) + index_t(across) * WIDTH;
         if (threadIdx.x < HEIGHT) windows[threadIdx.x] = geometry.window_of(down, threadIdx.x);
         const Windows left = {geometry, windows, x + geometry.channels_of(across)};
         const Repacked<Filters, WIDTH> right(
             {w + index_t(geometry.first_map(across)) * terms, terms, geometry.maps_left(across)},
-            packed + index_t(across) * panels * (SHIFTS * WIDTH * 3 * PANEL), repair.backlog.progress_of_column(across), terms);
+            packed + index_t(across) * panels * (SHIFTS * WIDTH * 3 * PANEL), pending.progress_of_column(across), terms);
 
         float sums[RESULTS];
         repair.recompute(sums, left, right, 0, terms, [&](int line) {
