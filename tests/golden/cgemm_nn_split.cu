@@ -512,7 +512,7 @@ constexpr unsigned INFINITY_BITS = 0x7f800000;
 constexpr float EPSILON = 0x1p-23f;
 
 // Smaller scaled entries may lose bits, since their low halves are subnormal.
-constexpr float SMALLEST_WHOLE = 0x1p-3f;
+constexpr float SMALLEST_WHOLE = 0x1p-2f;
 
 // Tensor cores align a sum by exponent fields, which overstate a subnormal. This covers what that can cost.
 constexpr float LOSS_UNIT = 0x1p-32f;
@@ -520,8 +520,8 @@ constexpr float LOSS_UNIT = 0x1p-32f;
 // With half the least float16, that is the most that a scaled entry can lose.
 constexpr float MOST_LOST = 0x1p-25f + LOSS_UNIT;
 
-// A result must be so many times what its terms may have lost: 1 / (4 eps), and 1% for rounding in the guard itself.
-constexpr float MARGIN = 1.01f / (4 * EPSILON);
+// A result must be so many times what its terms may have lost: 1 / (2 eps), and 1% for rounding in the guard itself.
+constexpr float MARGIN = 1.01f / (2 * EPSILON);
 
 static __device__ __forceinline__ float part_of(scalar value, int part)
 {
@@ -595,7 +595,7 @@ static __device__ __forceinline__ void split(const float (&values)[8], unsigned 
         const float rest = scaled - ptx::from_half(high.at[i]);
         low.at[i] = ptx::to_half(rest);
         const float error = fabsf(rest - ptx::from_half(low.at[i]));
-        if (error > 2 * EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+        if (error > EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
     }
 }
 
@@ -606,7 +606,7 @@ struct alignas(8 * PARTS) Risk {
 };
 
 // Whether each part of a sum can absorb all that its terms may have lost, where the sum of their magnitudes is
-// at least that of `least`. NaN can: it shows that the result is NaN anyway.
+// at least that of `least`. A sum that is NaN passes, since its result is NaN anyway. Sizes must be finite.
 static __device__ __forceinline__ bool is_trusted(scalar least, const Risk& a, const Risk& b)
 {
     const auto loss = [&](int i, int j) { return a.loss[i] * b.size[j] + a.size[i] * b.loss[j]; };
@@ -1191,6 +1191,16 @@ struct alignas(16) Line {
     Undo undo;
     int large[PARTS];
     Span present, lost;
+
+    // Without any, the second risk is at least half the first.
+    __device__ bool has_peaks(int k) const
+    {
+        const auto of_part = [&](int part) {
+            const float two_norm = risks[0].size[part], one_norm = risks[1].size[part];
+            return 4 * one_norm * one_norm < k * two_norm * two_norm;
+        };
+        return of_part(0) | of_part(1);
+    }
 };
 
 // A line with Inf or NaN is at no risk, since the tensor cores make each of its results Inf or NaN as IEEE arithmetic would.
@@ -1411,7 +1421,7 @@ struct Task {
 
 // Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
 // Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 8 eps at most.
+// a sum takes only 32 large terms, which can then lose 8 eps, and 1.5 more as it is cut to float32.
 template <int SIGN>
 static __device__ __forceinline__ void start_sum(
     float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
@@ -1564,25 +1574,27 @@ struct GroupLines {
     __device__ const Line& row(const Consumer& self, int i) const { return at[self.row() % 64 + result_row(i)]; }
     __device__ const Line& column(const Consumer& self, int i) const { return at[64 + self.thread % 4 * 2 + result_column(i)]; }
 
-    // The whole group calls it. It returns whether any of them has lost bits.
-    __device__ __forceinline__ bool load(const Consumer& consumer, const Operands& operands, const Task& task)
+    // The whole group calls it. It returns how many of the risks are of use: none if no line has lost bits,
+    // and the second only if a line has peaks.
+    __device__ __forceinline__ int load(const Consumer& consumer, const Operands& operands, const Task& task)
     {
         const Survey* const of_rows = operands.of_rows + index_t(task.down) * HEIGHT + consumer.group_row();
         const Survey* const of_columns = operands.of_columns + index_t(task.across) * WIDTH + consumer.group_column();
         constexpr int LOADS = (64 + GROUP_WIDTH + 127) / 128;
         Line lines[LOADS];
-        bool has_lost = false;
+        bool has_lost = false, has_peaks = false;
         #pragma unroll
         for (int i = 0; i < LOADS; ++i) {
             const int line = min(consumer.thread % 128 + 128 * i, 63 + GROUP_WIDTH);
             lines[i] = line_of(line < 64 ? of_rows[line] : of_columns[line - 64]);
             has_lost |= lines[i].lost.end > 0;
+            has_peaks |= lines[i].has_peaks(operands.k);
         }
-        ptx::group_any(consumer.group, false);  // the last tile is done with them
+        const int norms = 1 + ptx::group_any(consumer.group, has_peaks);  // after this, the last tile is done with them
         #pragma unroll
         for (int i = 0; i < LOADS; ++i)
             if (const int line = consumer.thread % 128 + 128 * i; line < 64 + GROUP_WIDTH) at[line] = lines[i];
-        return ptx::group_any(consumer.group, has_lost);
+        return uniform(ptx::group_any(consumer.group, has_lost) ? norms : 0);
     }
 };
 
@@ -1591,11 +1603,12 @@ struct GroupLines {
 constexpr int LEG = 16;
 static_assert(SEGMENT % LEG == 0);
 
-// Sums a task, and returns which of the `doubted` results it has not found large enough.
+// Sums a task, and returns the results that it has not found large enough by any of the first `norms` risks.
 static __device__ __forceinline__ Mask sum_tile(
-    scalar (&sums)[RESULTS], Mask doubted, int steps, Consumer& consumer, Ring<STAGES>& ring, const Stages& stages,
+    scalar (&sums)[RESULTS], int norms, int steps, Consumer& consumer, Ring<STAGES>& ring, const Stages& stages,
     const GroupLines& lines, scalar* set_aside)
 {
+    Mask doubted = norms > 0 ? ALL : 0;
     Totals<> totals(sums, set_aside, consumer.thread);
     for (int step = 0; step < steps;) {
         totals.before(step);
@@ -1603,10 +1616,8 @@ static __device__ __forceinline__ Mask sum_tile(
             add_panel(sums, consumer, stages, ring);
         if (step == steps) totals.after(steps);
 
-        // The two norms take turns, and both have the last look.
-        const int first = step < steps ? (step / LEG + 1) % 2 : 0, last = step < steps ? first : 1;
         #pragma unroll 1
-        for (int norm = first; norm <= last && __any_sync(~0u, doubted != 0); ++norm)
+        for (int norm = 0; norm < norms && __any_sync(~0u, doubted != 0); ++norm)
             #pragma unroll
             for (int i = 0; i < RESULTS; ++i)
                 if (is_trusted(sums[i], lines.row(consumer, i).risks[norm], lines.column(consumer, i).risks[norm]))
@@ -1851,11 +1862,11 @@ cgemm_nn_split_multiply(
         const auto find_corner = [&] { return Corner(consumer, task.down, task.across, m, n); };
         if (is_skipped) return pending.add(task.down, task.across, consumer.thread, find_corner().inside);
 
-        // With slices, the guard waits for the whole sums.
         GroupLines& lines = reinterpret_cast<GroupLines&>(group_lines[consumer.group]);
-        const bool is_in_doubt = lines.load(consumer, operands, task) && slices == 1 && panels > 0;
+        const int norms = lines.load(consumer, operands, task);
+        const bool is_guarded = slices == 1 && panels > 0;  // with slices, the guard waits for the whole sums
         scalar sums[RESULTS];
-        const Mask doubted = sum_tile(sums, is_in_doubt ? ALL : 0, task.steps, consumer, ring, stages, lines, set_aside);
+        const Mask doubted = sum_tile(sums, is_guarded ? norms : 0, task.steps, consumer, ring, stages, lines, set_aside);
         const Corner corner = find_corner();
         if (slices > 1) return corner.store(sums, corner.inside, Partials{partials + task.slice * m * n, m});
 

@@ -402,7 +402,7 @@ constexpr unsigned INFINITY_BITS = 0x7f800000;
 constexpr float EPSILON = 0x1p-23f;
 
 // Smaller scaled entries may lose bits, since their low halves are subnormal.
-constexpr float SMALLEST_WHOLE = 0x1p-3f;
+constexpr float SMALLEST_WHOLE = 0x1p-2f;
 
 // Tensor cores align a sum by exponent fields, which overstate a subnormal. This covers what that can cost.
 constexpr float LOSS_UNIT = 0x1p-32f;
@@ -410,8 +410,8 @@ constexpr float LOSS_UNIT = 0x1p-32f;
 // With half the least float16, that is the most that a scaled entry can lose.
 constexpr float MOST_LOST = 0x1p-25f + LOSS_UNIT;
 
-// A result must be so many times what its terms may have lost: 1 / (4 eps), and 1% for rounding in the guard itself.
-constexpr float MARGIN = 1.01f / (4 * EPSILON);
+// A result must be so many times what its terms may have lost: 1 / (2 eps), and 1% for rounding in the guard itself.
+constexpr float MARGIN = 1.01f / (2 * EPSILON);
 
 static __device__ __forceinline__ float part_of(scalar value, int)
 {
@@ -485,7 +485,7 @@ static __device__ __forceinline__ void split(const float (&values)[8], unsigned 
         const float rest = scaled - ptx::from_half(high.at[i]);
         low.at[i] = ptx::to_half(rest);
         const float error = fabsf(rest - ptx::from_half(low.at[i]));
-        if (error > 2 * EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+        if (error > EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
     }
 }
 
@@ -496,7 +496,7 @@ struct alignas(8 * PARTS) Risk {
 };
 
 // Whether each part of a sum can absorb all that its terms may have lost, where the sum of their magnitudes is
-// at least that of `least`. NaN can: it shows that the result is NaN anyway.
+// at least that of `least`. A sum that is NaN passes, since its result is NaN anyway. Sizes must be finite.
 static __device__ __forceinline__ bool is_trusted(scalar least, const Risk& a, const Risk& b)
 {
     const auto loss = [&](int i, int j) { return a.loss[i] * b.size[j] + a.size[i] * b.loss[j]; };
@@ -1147,7 +1147,7 @@ struct Task {
 
 // Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
 // Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 8 eps at most.
+// a sum takes only 32 large terms, which can then lose 8 eps, and 1.5 more as it is cut to float32.
 template <int SIGN>
 static __device__ __forceinline__ void start_sum(
     float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
@@ -1426,8 +1426,9 @@ struct Corner {
 
 // Stores all of a thread's results, and returns those that the repair must replace. `maps` begin with its first.
 static __device__ __forceinline__ Mask store_tile(
-    const float (&totals)[RESULTS], const Risk (&pixels)[2], const Map* maps, const Corner& corner)
+    const float (&totals)[RESULTS], Risk (&pixels)[2], const Map* maps, const Corner& corner)
 {
+    for (Risk& pixel : pixels) pixel.size[0] = fminf(pixel.size[0], 0x1.fffffep127f);  // a bound of 2^128 is Inf
     Mask flagged = 0;
     #pragma unroll
     for (int i = 0; i < RESULTS; ++i) {

@@ -10,6 +10,9 @@ from tests.ops.contract import EPSILON
 
 PEAK, LARGE, MOST_LOST, PANEL = 2.0**15, 2.0**7, 2.0**-25, 32
 
+# The loss that the guard allows, in eps.
+ALLOWED = 2
+
 # The guard looks at the running totals after so many terms.
 LEG = 512
 
@@ -48,7 +51,7 @@ def _anchored(rng, m, n, losses, count, k, signs):
     steps = PANEL + 1 + np.arange(count)
     a[:, PANEL], a[:, steps], b[steps] = PEAK, lost, partners
     peaks = np.float16(PEAK * rng.uniform(1, 1.1, m))
-    anchors = np.float16(lost[0] @ partners / (4 * EPSILON * PEAK * len(signs)) * _around_one(rng, n))
+    anchors = np.float16(lost[0] @ partners / (ALLOWED * EPSILON * PEAK * len(signs)) * _around_one(rng, n))
     for step, sign in signs.items():
         a[:, step], b[step] = peaks, sign * anchors
     return a, b
@@ -77,7 +80,7 @@ def large_entries(rng, m, n, losses):
     a, b = np.zeros((m, k)), np.full((k, n), LARGE)
     a[:, 0], b[0] = PEAK, 0
     a[:, 1:count], b[1:count] = lost, partners
-    needed = np.mean(lost[0] @ partners) / (4 * EPSILON * LARGE**2)
+    needed = np.mean(lost[0] @ partners) / (ALLOWED * EPSILON * LARGE**2)
     pairs = np.ceil(needed / 2 * _around_one(rng, m, 1))
     steps = np.arange(k - count)
     a[:, count:] = np.where(steps // 2 < pairs, LARGE * (-1) ** steps, 0)
@@ -110,13 +113,13 @@ def spans(rng, m, n):
 def worst_rounding(rng, m, n, has_losses):
     """One panel in which every rounding goes down, and perhaps a loss that the guard only just allows.
 
-    The first term loses 2 eps to the split of a, 1 to that of b and 2 to low x low. Each of the other 31
+    The first term loses 1 eps to the split of a, 1 to that of b and 2 to low x low. Each of the other 31
     is just under a multiple of eps/4, and two of them vary so that each cut to float32 is at its worst too.
     """
     a, b = np.zeros((m, 4 * PANEL)), np.zeros((4 * PANEL, n))
-    a[:, 0] = 2.0**-3 * (1 + 2.0**-11 - EPSILON * (6 + 8 * rng.integers(4, size=m)))
+    a[:, 0] = 2.0**-2 * (1 + 2.0**-11 - EPSILON * (3 + 4 * rng.integers(4, size=m)))
     b[0] = 2.0**12 * (1 + 2.0**-11 - EPSILON * (3 + 4 * rng.integers(4, size=n)))
-    a[:, 1:PANEL], b[1:PANEL] = 2.0**-9, 2.0**-5 * (1 - 2.0**-11)
+    a[:, 1:PANEL], b[1:PANEL] = 2.0**-8, 2.0**-5 * (1 - 2.0**-11)
     # Packing puts steps 1 and 2 in different instructions.
     b[[1, 2]] = 2.0**-5 * (rng.integers(1, 5, (2, n)) / 4 - 2.0**-11)
     a[:, -1], b[PANEL] = PEAK, PEAK

@@ -104,9 +104,10 @@ def _log_normal(k):
 @pytest.mark.parametrize("make", [_dft, _softmax, _cancelling, _triangular, _interleaved, _log_normal])
 def test_real_data_stays_in_the_first_tier(hopper, make):
     a, b = (np.asfortranarray(x) for x in make(1024))
-    # More tiles than multiprocessors, or k would be cut into slices on a GPU.
-    copies = 1 if hopper.device.emulated else hopper.device.multiprocessors
-    assert max(product(hopper, np.tile(a, (copies, 1)), b).flags) <= 2
+    copies = hopper.device.multiprocessors // 2 + 1  # with fewer tiles, k would be cut into slices
+    found = product(hopper, np.tile(a, (copies, 1)), b)
+    assert max(found.flags) < 128 * 128 / 1000
+    assert not found.in_bfloat16
 
 
 @single_precision

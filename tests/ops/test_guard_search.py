@@ -16,8 +16,9 @@ from tests.ops.test_guard import repaired, single_precision
 
 CONTRACT = 16
 
-# The guard allows 4 eps. Data with no other error can still round by one more in the totals.
-GUARDED = 5
+# Data with no other error than its loss can still round by one more eps in the totals.
+GUARDED = bounds.ALLOWED + 1
+TIGHT = 0.75 * bounds.ALLOWED
 
 
 def searches(registry, seeds=12, emulated=(0, 1)):
@@ -69,7 +70,7 @@ def test_losses_at_each_bound(hopper, make, losses, dtype):
     for rng, m, n, swap in searches(hopper, seeds=16, emulated=[int(make is bounds.final_total)]):
         a, b = bounds.disguise(rng, *swapped(*make(rng, m, n, losses), swap), dtype)
         found = judged(multiply, hopper, a, b)
-        assert 3 < found.ratio <= GUARDED
+        assert TIGHT < found.ratio <= GUARDED
         assert 0.5 < found.flagged < 0.95
     if make is not bounds.large_entries:
         assert is_sliced(hopper, a, b) == (make is bounds.slice_totals)
@@ -84,7 +85,7 @@ def test_losses_at_the_bound_of_a_running_total(hopper, losses, dtype):
         a, b = bounds.disguise(rng, *swapped(*bounds.running_total(rng, side, side, losses), swap), dtype)
         assert not is_sliced(hopper, a, b)
         found = judged(multiply, hopper, a, b)
-        assert 1.5 < found.ratio <= GUARDED / 2
+        assert TIGHT / 2 < found.ratio <= GUARDED / 2
         assert 0.5 < found.flagged < 0.95
 
 
@@ -101,7 +102,7 @@ def test_losses_at_the_bound_of_the_convolution(hopper):
     for rng, m, n, swap in searches(hopper, seeds=40):
         a, b = swapped(*bounds.one_lossy_panel(rng, m, n, scale=1 if swap else 2), swap)
         found = judged(convolve, hopper, *bounds.disguise(rng, a, b, "float32"))
-        assert 3 < found.ratio <= GUARDED
+        assert TIGHT < found.ratio <= GUARDED
         assert 0.5 < found.flagged < 0.95
 
 
@@ -113,19 +114,14 @@ def worst_rounding(registry, has_losses):
 
 def test_the_worst_rounding_of_one_panel(hopper):
     for found in worst_rounding(hopper, has_losses=False):
-        assert 14 < found.ratio <= CONTRACT
+        assert 13 < found.ratio <= 13.25
         assert found.flagged == 0
 
 
-def test_the_worst_rounding_and_the_most_loss_do_no_more_than_add_up(hopper):
-    for found in worst_rounding(hopper, has_losses=True):
-        assert 14 < found.ratio <= 14.25 + 4
-        assert found.flagged > 0
-
-
-@pytest.mark.xfail(strict=True, reason="14.2 eps of rounding leave the guard less than its 4")
 def test_the_worst_rounding_and_the_most_loss_keep_the_contract(hopper):
-    assert max(found.ratio for found in worst_rounding(hopper, has_losses=True)) <= CONTRACT
+    for found in worst_rounding(hopper, has_losses=True):
+        assert 14 < found.ratio <= CONTRACT
+        assert found.flagged > 0
 
 
 @single_precision
@@ -158,10 +154,7 @@ def test_subnormal_entries_under_peaks_around_modest(hopper, peak):
         assert (found.flagged, found.in_bfloat16) == (1, peak <= 24)
 
 
-@pytest.mark.parametrize(
-    "peak",
-    [126, pytest.param(127, marks=pytest.mark.xfail(strict=True, reason="a pixel's size overflows to Inf"))],
-)
+@pytest.mark.parametrize("peak", [126, 127])
 def test_a_pixel_near_overflow_that_meets_a_zero_weight(hopper, peak):
     a, b = np.ones((8, 32), "float32"), np.ones((32, 8), "float32")
     a[:, 0], b[0] = 2.0**peak, 0
