@@ -86,7 +86,7 @@ kernels:
     grid: repairers * blocks
     shared:
       slabs: {type: uint32, shape: [slab_words], align: 1024}
-      repair_state: {type: uint64, shape: [state_words]}
+      repair_state: {type: uint64, shape: [state_words], align: 16}
       tile_windows: {type: int64, shape: [height, 2]}
 check:
   edges: [batch]

@@ -107,7 +107,7 @@ kernels:
     grid: blocks
     shared:
       slabs: {type: uint32, shape: [slab_words], align: 1024}
-      repair_state: {type: uint64, shape: [state_words]}
+      repair_state: {type: uint64, shape: [state_words], align: 16}
   regather: *gather
 check:
   problems:

@@ -5,4 +5,4 @@ derived:
   parts: 1
   few: (height + width) * parts * parts // 12
   slab_words: 3 * 3 * (height + width) * 16
-  state_words: 11 + height + width + 2 * few
+  state_words: 12 + height + width + 3 * max(few, 8)

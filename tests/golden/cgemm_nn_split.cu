@@ -1037,7 +1037,7 @@ constexpr int FEW = 85;
 struct RepairState {
     Barriers<SLABS> barriers;
     Extent extents[HEIGHT + WIDTH];
-    scalar sums[FEW];
+    wide sums[FEW < 8 ? 8 : FEW];
     int places[FEW];  // row + column * HEIGHT
     int count, next_task, claim;
 };
@@ -1117,16 +1117,23 @@ struct Repair {
         tier.multiply<Bfloat16>(sums, a, b, first, end, extents);
     }
 
-    // The warps share the listed results. This thread's own lie together, from `slot`.
+    // The warps share the listed results, and `ways` of them each result's terms. This thread's own lie together, from `slot`.
     template <class A, class B>
     __device__ __forceinline__ void one_by_one(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, int slot)
     {
-        for (int at = threadIdx.x / 32; at < state.count; at += 8) {
-            const wide sum = sum_by_warp(a, b, state.places[at] % HEIGHT, state.places[at] / HEIGHT, first, end);
-            if (threadIdx.x % 32 == 0) state.sums[at] = narrow(sum);
+        const int ways = max(8 / state.count, 1), share = (end - first + ways - 1) / ways;
+        for (int at = threadIdx.x / 32; at < state.count * ways; at += 8) {
+            const int place = state.places[at / ways], from = first + at % ways * share;
+            const wide sum = sum_by_warp(a, b, place % HEIGHT, place / HEIGHT, from, min(from + share, end));
+            if (threadIdx.x % 32 == 0) state.sums[at] = sum;
         }
         __syncthreads();
-        each_result(flagged, [&](int i) { sums[i] = state.sums[slot++]; });
+        each_result(flagged, [&](int i) {
+            wide sum = 0;
+            for (int way = 0; way < ways; ++way) sum += state.sums[slot * ways + way];
+            sums[i] = narrow(sum);
+            ++slot;
+        });
     }
 };
 
@@ -1653,23 +1660,6 @@ struct Corner {
                 if (wanted >> (first + i) & 1) finish(row + result_row(i), left + result_column(i), sums[first + i], old[i]);
         }
     }
-
-    // The same from registers. Most warps keep all their results, so they get two copies of the code without guards.
-    // In the first, the compiler knows that beta is 0 and drops the loads.
-    template <class Finish>
-    __device__ __forceinline__ void store_kept(const scalar (&sums)[RESULTS], Mask kept, const Finish& finish) const
-    {
-        if (!__all_sync(~0u, kept == ALL)) {
-            scalar in_memory[RESULTS];
-            #pragma unroll
-            for (int i = 0; i < RESULTS; ++i) in_memory[i] = sums[i];
-            store<1>(in_memory, kept, finish);
-        } else if (finish.beta == 0) {
-            store(sums, ALL, finish);
-        } else {
-            store(sums, ALL, finish);
-        }
-    }
 };
 
 // Those of the doubted results that their lines do not vouch for either.
@@ -1874,7 +1864,12 @@ cgemm_nn_split_multiply(
         pending.add(task.down, task.across, consumer.thread, flagged);
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i) sums[i] = unscale(sums[i], lines.row(consumer, i).undo, lines.column(consumer, i).undo);
-        corner.store_kept(sums, corner.inside & ~flagged, epilogue);
+
+        // Most warps keep all their results, and get a copy of the code without guards. One is for beta = 0.
+        const Mask kept = corner.inside & ~flagged;
+        if (!__all_sync(~0u, kept == ALL)) corner.store(sums, kept, epilogue);
+        else if (epilogue.beta == 0) corner.store(sums, ALL, epilogue);
+        else corner.store(sums, ALL, epilogue);
     };
     run_pipeline(stages, schedule, [&] { copy_panels(stages, schedule, packed, rows); }, consume);
 }
@@ -1918,7 +1913,7 @@ cgemm_nn_split_repair(
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& slabs = *reinterpret_cast<unsigned (*)[36864]>(shared_memory + 0);
-    auto& repair_state = *reinterpret_cast<unsigned long long (*)[437]>(shared_memory + 147456);
+    auto& repair_state = *reinterpret_cast<unsigned long long (*)[523]>(shared_memory + 147456);
 
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);

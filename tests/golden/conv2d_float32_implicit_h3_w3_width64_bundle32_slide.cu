@@ -924,7 +924,7 @@ constexpr int FEW = 16;
 struct RepairState {
     Barriers<SLABS> barriers;
     Extent extents[HEIGHT + WIDTH];
-    scalar sums[FEW];
+    wide sums[FEW < 8 ? 8 : FEW];
     int places[FEW];  // row + column * HEIGHT
     int count, next_task, claim;
 };
@@ -1004,16 +1004,23 @@ struct Repair {
         tier.multiply<Bfloat16>(sums, a, b, first, end, extents);
     }
 
-    // The warps share the listed results. This thread's own lie together, from `slot`.
+    // The warps share the listed results, and `ways` of them each result's terms. This thread's own lie together, from `slot`.
     template <class A, class B>
     __device__ __forceinline__ void one_by_one(scalar (&sums)[RESULTS], const A& a, const B& b, int first, int end, int slot)
     {
-        for (int at = threadIdx.x / 32; at < state.count; at += 8) {
-            const wide sum = sum_by_warp(a, b, state.places[at] % HEIGHT, state.places[at] / HEIGHT, first, end);
-            if (threadIdx.x % 32 == 0) state.sums[at] = narrow(sum);
+        const int ways = max(8 / state.count, 1), share = (end - first + ways - 1) / ways;
+        for (int at = threadIdx.x / 32; at < state.count * ways; at += 8) {
+            const int place = state.places[at / ways], from = first + at % ways * share;
+            const wide sum = sum_by_warp(a, b, place % HEIGHT, place / HEIGHT, from, min(from + share, end));
+            if (threadIdx.x % 32 == 0) state.sums[at] = sum;
         }
         __syncthreads();
-        each_result(flagged, [&](int i) { sums[i] = state.sums[slot++]; });
+        each_result(flagged, [&](int i) {
+            wide sum = 0;
+            for (int way = 0; way < ways; ++way) sum += state.sums[slot * ways + way];
+            sums[i] = narrow(sum);
+            ++slot;
+        });
     }
 };
 
@@ -1214,7 +1221,7 @@ static __device__ __forceinline__ Scale split_line(const float (&values)[PANEL],
         peak = fmaxf(peak, fabsf(values[i]));
         least = min(least, rank_of(values[i]));
     }
-    const int shift = min(14 + 127 - int(__float_as_uint(peak) >> 23), MAX_SHIFT);
+    const int shift = min(shift_of(__float_as_uint(peak)), MAX_SHIFT);
     const float factor = power_of_two(shift), undo = power_of_two(-shift);
 
     #pragma unroll
@@ -1299,7 +1306,7 @@ static __device__ __forceinline__ void add_panel(
             const int line = consumer.thread / 32 * 16 + consumer.thread % 32 / 4 + 8 * half + shift * SLIDE;
             const Scale scale = stages.scales[ring.stage][line];
             weights[half] = scale.undo;
-            risks[half].size[0] = fmaxf(risks[half].size[0], scale.undo * 0x1p15f);
+            risks[half].size[0] = fmaxf(risks[half].size[0], scale.undo * 0x1p16f);
             risks[half].loss[0] += scale.loss;
         }
 
@@ -1600,8 +1607,8 @@ conv2d_float32_implicit_h3_w3_width64_bundle32_slide_repair(
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& slabs = *reinterpret_cast<unsigned (*)[27648]>(shared_memory + 0);
-    auto& repair_state = *reinterpret_cast<unsigned long long (*)[235]>(shared_memory + 110592);
-    auto& tile_windows = *reinterpret_cast<long long (*)[128][2]>(shared_memory + 112480);
+    auto& repair_state = *reinterpret_cast<unsigned long long (*)[252]>(shared_memory + 110592);
+    auto& tile_windows = *reinterpret_cast<long long (*)[128][2]>(shared_memory + 112608);
 
     const Geometry geometry = {
         image_step, channel_step, row_step, in_height, in_width, stride_y, stride_x, pad_y, pad_x, dilation_y,

@@ -87,12 +87,9 @@ def large_entries(rng, m, n, losses):
     return a, b
 
 
-def one_lossy_panel(rng, m, n, scale):
-    """For the convolution. `scale` is 2 if a holds the pixels, which are scaled to half of a map's peak."""
-    a, b = _anchored(rng, m, n, flat, PANEL - 1, 2 * PANEL, {0: 1})
-    a[:, PANEL + 1 :] *= scale
-    b[0] *= scale
-    return a, b
+def one_lossy_panel(rng, m, n):
+    """For the convolution, which scales each panel of a pixel by itself."""
+    return _anchored(rng, m, n, flat, PANEL - 1, 2 * PANEL, {0: 1})
 
 
 def spans(rng, m, n):

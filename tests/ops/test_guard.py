@@ -186,3 +186,20 @@ def test_the_convolution_shares_the_repair(hopper, data, flags):
     found = repaired(hopper["conv2d_float32_implicit_h1_w1_width128_bundle32"], (1, 1), x=x, w=w, y=y)
     assert (found.flags, found.in_bfloat16) == ([flags], flags > 0)
     np.testing.assert_allclose(y, convolved(x, w), rtol=0, atol=1e-5, equal_nan=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cgemm_nn_split",
+        "sgemm_nn_split_height64_width256_stages4",
+        "conv2d_float32_implicit_h3_w3_width128_bundle32_slide",
+    ],
+)
+def test_the_first_tier_keeps_its_totals_in_registers(name):
+    """One run-time index into them would make it ten times slower."""
+    registry = kerngen.Registry()
+    if registry.device.capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    assert registry[name].functions["multiply"].local_size_bytes == 0

@@ -100,7 +100,7 @@ def test_lost_entries_at_the_ends_of_spans(hopper, dtype):
 
 def test_losses_at_the_bound_of_the_convolution(hopper):
     for rng, m, n, swap in searches(hopper, seeds=40):
-        a, b = swapped(*bounds.one_lossy_panel(rng, m, n, scale=1 if swap else 2), swap)
+        a, b = swapped(*bounds.one_lossy_panel(rng, m, n), swap)
         found = judged(convolve, hopper, *bounds.disguise(rng, a, b, "float32"))
         assert TIGHT < found.ratio <= GUARDED
         assert 0.5 < found.flagged < 0.95
