@@ -59,7 +59,7 @@ let:
   stretches: max(ceil_div(panels, stretch), 1)
   strips: lines // 64 * pack_ways * stretches
   # Samples show whether the float16 products are worth making.
-  probes: min(tiles, 128) if slices == 1 and m * n * k * parts * parts >= probed_from else 0
+  probed_tiles: min(tiles, 128) if slices == 1 and m * n * k * parts * parts >= probed_from else 0
 accepts:
   counts of tiles and of terms are 32-bit: max(tiles, k) < 2**30
 scratch:
@@ -67,7 +67,7 @@ scratch:
   surveys: {type: uint64, shape: [lines, 4 + 4 * parts]}
   backlog: {type: uint32, shape: [2 + 2 * (tiles + tiles_down + tiles_across)]}
   flags: {type: uint64 if tile == 128 else uint32, shape: [tiles, 256]}
-  votes: {type: int32, shape: []}
+  probe_votes: {type: int32, shape: []}
   packed: {type: uint16, shape: [lines, panels, parts, (2 + repacks) * panel]}
   set_aside: {type: dtype, shape: [blocks if slice_panels > segment else 0, height, width]}
   partials: {type: dtype, shape: [slices if slices > 1 else 0, n, m]}
@@ -81,7 +81,7 @@ kernels:
     shared:
       found: {type: uint32, shape: [parts, 64]}
   pack: {<<: *measure, when: true, min_blocks: 5 - parts}
-  probe: {args: *counts, block: 512, grid: probes}
+  probe: {args: *counts, block: 512, grid: probed_tiles}
   multiply:
     args: *counts
     block: 384

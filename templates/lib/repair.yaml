@@ -3,6 +3,6 @@ derived:
   height: 128
   width: 128
   parts: 1
-  few: (height + width) * parts * parts // 12
+  most_one_by_one: (height + width) * parts * parts // 12
   slab_words: 3 * 3 * (height + width) * 16
-  state_words: 12 + height + width + 3 * max(few, 8)
+  state_words: 12 + height + width + 3 * max(most_one_by_one, 8)

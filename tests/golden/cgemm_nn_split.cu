@@ -1428,7 +1428,7 @@ struct Task {
 
 // Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
 // Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 8 eps, and 1.5 more as it is cut to float32.
+// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
 template <int SIGN>
 static __device__ __forceinline__ void start_sum(
     float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
@@ -1782,8 +1782,8 @@ cgemm_nn_split_pack(
     const complex64* __restrict__ b, long long ldb, int tiles_down, int tiles_across, int tiles,
     long long rows, int panels, int slices, int pack_ways, int stretch, int stretches,
     unsigned* __restrict__ peaks, unsigned long long* __restrict__ surveys,
-    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags, int* __restrict__ votes,
-    unsigned short* __restrict__ packed)
+    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
+    int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
 {
     __shared__ __align__(16) unsigned found[2][64];
 
@@ -1792,7 +1792,7 @@ cgemm_nn_split_pack(
     const index_t thread = index_t(blockIdx.x) * 256 + threadIdx.x;
     #pragma unroll 1
     for (index_t at = thread; at < (slices > 1 ? tiles * 256ll : 0); at += gridDim.x * 256ll) flags[at] = 0;
-    if (thread == 0) *votes = 0;
+    if (thread == 0) *probe_votes = 0;
 
     const Strip strip(blockIdx.x, rows, k, pack_ways, stretches, stretch, panels);
     Survey& survey = reinterpret_cast<Survey*>(surveys)[strip.line];
@@ -1810,15 +1810,15 @@ extern "C" __global__ void __launch_bounds__(512)
 cgemm_nn_split_probe(
     long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
     const complex64* __restrict__ b, long long ldb, int tiles_down, int tiles_across,
-    long long rows, int panels, unsigned long long* __restrict__ surveys, int* __restrict__ votes,
-    unsigned short* __restrict__ packed)
+    long long rows, int panels, unsigned long long* __restrict__ surveys,
+    int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
 {
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
 
     // The blocks' tiles lie on a lattice, by the golden ratio.
     const int down = (2 * blockIdx.x + 1ll) * tiles_down / (2 * gridDim.x);
     const int across = __umulhi((blockIdx.x + 1) * 0x9e3779b9, tiles_across);
-    if (is_tile_in_doubt(operands, packed, panels, down, across) && threadIdx.x == 0) atomicAdd(votes, 1);
+    if (is_tile_in_doubt(operands, packed, panels, down, across) && threadIdx.x == 0) atomicAdd(probe_votes, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(384, 1)
@@ -1826,8 +1826,9 @@ cgemm_nn_split_multiply(
     long long m, long long n, long long k, complex64 alpha, const complex64* __restrict__ a,
     long long lda, const complex64* __restrict__ b, long long ldb, complex64 beta,
     complex64* __restrict__ c, long long ldc, int tiles_down, int tiles_across, long long rows,
-    int panels, int slice_panels, int slices, int probes, unsigned long long* __restrict__ surveys,
-    unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags, int* __restrict__ votes,
+    int panels, int slice_panels, int slices, int probed_tiles,
+    unsigned long long* __restrict__ surveys, unsigned* __restrict__ backlog,
+    unsigned long long* __restrict__ flags, int* __restrict__ probe_votes,
     unsigned short* __restrict__ packed, complex64* __restrict__ set_aside,
     complex64* __restrict__ partials)
 {
@@ -1844,7 +1845,7 @@ cgemm_nn_split_multiply(
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};
-    const bool is_skipped = probes > 0 && panels > 0 && 2 * *votes > probes;
+    const bool is_skipped = probed_tiles > 0 && panels > 0 && 2 * *probe_votes > probed_tiles;
     const Stages stages = {staged_a, staged_b, reinterpret_cast<Barriers<STAGES>&>(barriers)};
     const Bands schedule(tiles_down, tiles_across, slices, is_skipped ? 0 : panels, slice_panels);
 
@@ -1865,7 +1866,8 @@ cgemm_nn_split_multiply(
         #pragma unroll
         for (int i = 0; i < RESULTS; ++i) sums[i] = unscale(sums[i], lines.row(consumer, i).undo, lines.column(consumer, i).undo);
 
-        // Most warps keep all their results, and get a copy of the code without guards. One is for beta = 0.
+        // Most warps keep all their results, and get a copy of the code without guards.
+        // There are two, since the compiler drops the loads of C where it knows that beta is 0.
         const Mask kept = corner.inside & ~flagged;
         if (!__all_sync(~0u, kept == ALL)) corner.store(sums, kept, epilogue);
         else if (epilogue.beta == 0) corner.store(sums, ALL, epilogue);

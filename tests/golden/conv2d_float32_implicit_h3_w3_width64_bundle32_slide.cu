@@ -1154,7 +1154,7 @@ struct Task {
 
 // Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
 // Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 8 eps, and 1.5 more as it is cut to float32.
+// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
 template <int SIGN>
 static __device__ __forceinline__ void start_sum(
     float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)

@@ -147,6 +147,27 @@ def test_a_c_of_another_layout_is_refused(tmp_path):
         kerngen.Registry(extension(tmp_path, keys)).call("mine", alpha=1, a=a, b=a, beta=0, c=a.copy())
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (">\n  #define SHIFT 3\n  result += SHIFT;", "YAML joins these lines"),
+        ("c[row + column * ldc] = fmaxf(result, 0);", "Assign to it"),
+        ("float result = fmaxf(result, 0);", "declares its own 'result'"),
+        ("result = result > 0 ? result : 0;", "Write 'epilogue: \\|'"),
+    ],
+)
+def test_lines_that_would_be_lost_are_refused(tmp_path, text, advice):
+    with pytest.raises(kerngen.MatrixError, match=advice):
+        assert kerngen.load(extension(tmp_path, f"epilogue: {text}"))["sgemm_nn_tile16_hw"].source
+
+
+@pytest.mark.parametrize(
+    "text", ["c[row + column * ldc] = -result; return;", "result = c[row] == 0 ? result:-result;"]
+)
+def test_lines_may_read_c_or_store_it_themselves(tmp_path, text):
+    assert text in kerngen.load(extension(tmp_path, f"epilogue: {text}"))["sgemm_nn_tile16_hw"].source
+
+
 def test_gemm_refuses_a_family_that_stores_nothing(tmp_path):
     registry = kerngen.Registry(extension(tmp_path, POWER, name="gemm"))
     with pytest.raises(kerngen.ArgumentError, match="stores nothing in c"):

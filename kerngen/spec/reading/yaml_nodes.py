@@ -14,6 +14,7 @@ from kerngen.spec.document import MAX_CHARACTERS, MAX_DEPTH, MAX_VALUES, THOUSAN
 
 _SYNTAX_ADVICE = {
     r"^ *```": "Remove the Markdown fence.",
+    r"^ *epilogue: +\S": "Write 'epilogue: |', with the C on the lines below it.",
     r"^[^'\"]*: +!": "To negate a condition, write 'not'.",
     r"^[^'\"?]*: [^'\"?]+\?[^?]*: ": "Write 'a if condition else b' for 'condition ? a : b'.",
     r"^ *\w+(:\w| *=(?!=))": "Write 'key: value', with a space after the colon.",

@@ -34,6 +34,7 @@ def epilogue_block(lines: str, epilogue: Epilogue, interface: Interface, scope: 
     plain = ORIGIN_MARK.sub("", lines)
     _check(plain, epilogue.text.place, is_folded=not epilogue.text.text_line)
     used = free_names(plain)
+    _check_store(without_text(plain), used, epilogue.text.place, interface)
     aliases = [_alias(name, interface, scope) for name in epilogue.names if name in used]
     # A missing semicolon is reported at the closing brace.
     ends = [mark[0] for mark in ORIGIN_MARK.finditer(lines.rstrip("\n").rpartition("\n")[2])]
@@ -54,8 +55,8 @@ def _check(lines: str, place: Place, is_folded: bool) -> None:
     lines = re.sub(r"[ \t]+$", "", lines, flags=re.M)
     comments = [each[0] for each in re.finditer(COMMENT_OR_LITERAL, lines, re.S) if each[0].startswith("//")]
     code = without_text(lines)
-    if comments and is_folded:
-        raise place.error("YAML joins these lines, so a // comment would swallow code. Write 'epilogue: |'.")
+    if is_folded and (comments or "#" in code):
+        raise place.error("YAML joins these lines, so // or # would swallow code. Write 'epilogue: |'.")
     if lines.rstrip().endswith("\\") or any("\n" in each for each in comments):
         raise place.error(
             "a backslash ends a // comment or the last line, and would take the next. Remove it."
@@ -64,3 +65,12 @@ def _check(lines: str, place: Place, is_folded: bool) -> None:
         raise place.error("a /* comment in the epilogue has no end.")
     if code.count("{") != code.count("}") and not re.search(r"#\s*el", code):
         raise place.error(f"the epilogue has {code.count('{')} of '{{', but {code.count('}')} of '}}'.")
+
+
+def _check_store(code: str, used: set[str], place: Place, interface: Interface) -> None:
+    """For lines that compile, but whose work the store after them would undo."""
+    if re.search(r"(?<![.\w])result\b", code) and "result" not in used:
+        raise place.error("the epilogue declares its own 'result', which hides the one that is stored.")
+    assigns_to_c = "c" in used and re.search(r"(?<![.\w])c\s*\[[^;=]*\](\.\w)?\s*[-+*/]?=(?!=)", code)
+    if assigns_to_c and "c" in interface.arrays and not re.search(r"\breturn\b", code):
+        raise place.error("'result' is stored in c after the epilogue. Assign to it, or end with 'return;'.")

@@ -33,14 +33,14 @@ def test_it_runs(copied, backend):
 
 
 def test_its_tensor_core_algorithms_are_migrated_and_keep_their_edits(copied):
-    edit(copied / "variants.yaml", "segment: 128 # panels", "segment: 64")
+    edit(copied / "variants.yaml", "segment: 128 # panels", "segment: 100")
     registry, builtins = kerngen.Registry(copied, backend="emulator"), kerngen.load()
     implicit = "conv2d_float32_implicit_h3_w3_width16_bundle32_slide"
     for name in "cgemm_nn_split", "ssymm_ru_split_height64", implicit:
         stored, current = registry.matrix[name], builtins[name]
         assert stored.algorithm.arrays.keys() == current.algorithm.arrays.keys()
         assert stored.interface.entries.keys() == current.interface.entries.keys()
-        assert ("SEGMENT = 64;" in stored.source) == (name != implicit)
+        assert ("SEGMENT = 100;" in stored.source) == (name != implicit)
 
     a, b = whole(50, 70, dtype="float32"), whole(70, 9, dtype="float32")
     a[:, 0], b[0] = 2.0**60, 0
