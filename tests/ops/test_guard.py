@@ -163,10 +163,10 @@ def test_the_probe_skips_the_first_tier_where_most_tiles_would_fail(
     assert sum(found.flags) == (256 * 250 if is_skipped else 0)
 
 
-@pytest.mark.parametrize("name", ["cgemm_cr_split", "cgemm_rc_split"])
+@pytest.mark.parametrize("name", ["cgemm_cr_split_height64_width64", "cgemm_rc_split_height64_width64"])
 @pytest.mark.parametrize(("rows", "peak"), [(1, 2.0**60), (40, 2.0**60), (40, 2.0**127)])
 def test_each_way_of_repair_honours_transposes_and_conjugates(hopper, name, rows, peak):
-    a, b = make_data("normal", 120, 80 if rows == 1 else 120, 100)
+    a, b = make_data("normal", 60, 40 if rows == 1 else 60, 250)
     a[:, 1] *= 2.0**-40
     a[:rows, 0], b[0] = peak, 0
     assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, registry=hopper, variant=name)) <= 16
