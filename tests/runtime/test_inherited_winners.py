@@ -10,10 +10,17 @@ from kerngen.device import Device
 from kerngen.runtime.bundles.bundle import Bundle
 from kerngen.runtime.selection.candidates import dense_problem
 from kerngen.runtime.selection.explanation import explain
+from kerngen.runtime.selection.winners import shipped_records
+from kerngen.spec.variant import describe
 from tests.support import invoke
 
 H200 = Device("NVIDIA H200", 90, 132, 232448, 2**27)
-SIZES = {"m": 768, "n": 768, "k": 2048}
+# A problem that has a shipped winner, whichever those are.
+SIZES = next(
+    record.sizes
+    for record in shipped_records(kerngen.load(), "gemm")
+    if record.axes["dtype"] == "complex64" and "height" in record.ranking[0].tunables
+)
 
 
 def written(folder, families, name="variants.yaml"):
@@ -57,8 +64,9 @@ def test_they_serve_every_value_of_an_added_axis_with_the_first_of_an_added_tuna
 
 
 def test_a_winner_that_the_family_has_dropped_is_passed_over(tmp_path, ours):
-    _, tunables = choice(written(tmp_path, "mine: {extends: gemm, tunables: {height: [64]}}"), "mine")
-    assert (ours[1]["height"], tunables["height"]) == (128, 64)
+    other = 64 if ours[1]["height"] == 128 else 128
+    file = written(tmp_path, f"mine: {{extends: gemm, tunables: {{height: [{other}]}}}}")
+    assert choice(file, "mine")[1]["height"] == other
 
 
 @pytest.mark.parametrize("family", ["mine", "heir"])
@@ -82,7 +90,7 @@ def test_an_explanation_knows_the_winner_under_its_added_flags(tmp_path):
     text = str(
         explain(selector, selector.query(sample.definition, sample.axes, dense_problem(sample, SIZES, H200)))
     )
-    assert "m=768 n=768 k=2048" in text
+    assert describe(SIZES) in text
     assert "no longer has" not in text and "passed over" not in text
 
 
