@@ -54,7 +54,7 @@ class Call(NamedTuple):
 
 def split_pins(family: Family, keywords: Mapping[str, Any]) -> tuple[dict[str, Value], dict[str, Any]]:
     """The flags among a call's keywords, and the arguments."""
-    flags = family.flags
+    flags = family.flags.keys() | family.fitted.keys()
     pins = family.read_flags({name: value for name, value in keywords.items() if name in flags})
     return pins, {name: value for name, value in keywords.items() if name not in flags}
 

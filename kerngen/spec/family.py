@@ -12,6 +12,7 @@ from kerngen.spec.document import Node, Place
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.flags import Flag, Value, distinct, read_size, spell
 from kerngen.spec.specialise import Specialisation
+from kerngen.symbolic import pinned
 
 
 class ArrayFacts(NamedTuple):
@@ -156,8 +157,23 @@ class Family:
 
     @cached_property
     def specialised(self) -> tuple[str, ...]:
-        """The sizes that any of its algorithms fixes."""
-        return tuple(dict.fromkeys(name for each in self.algorithms for name in each.specialisation.sizes))
+        """The arguments that any of its algorithms fixes."""
+        names = (name for each in self.algorithms for name in each.specialisation.arguments)
+        return tuple(dict.fromkeys(names))
+
+    @cached_property
+    def fitted(self) -> dict[str, Expression]:
+        """The other sizes that they fix, each with its value for a problem."""
+        sizes = (size for each in self.algorithms for size in each.specialisation.sizes.values())
+        return {size.name: size.fit for size in sizes if size.fit}
+
+    def fixed_sizes(self, scalars: Mapping[str, Any]) -> dict[str, int]:
+        """The specialised and the fitted sizes, as far as these scalars give them."""
+        sizes = {name: scalars[name] for name in (*self.specialised, *self.fitted) if name in scalars}
+        for name, fit in self.fitted.items():
+            if name not in sizes and fit.names <= scalars.keys():
+                sizes[name] = pinned(fit.integer(scalars))
+        return sizes
 
     @property
     def has_epilogue(self) -> bool:
@@ -195,7 +211,7 @@ class Family:
     @cached_property
     def planning_names(self) -> frozenset[str]:
         """The names on which a selection or a launch's geometry can depend."""
-        expressions = [*(rule.when for rule in self.prefers), *self.defaults.values()]
+        expressions = [*(rule.when for rule in self.prefers), *self.defaults.values(), *self.fitted.values()]
         names = {*self.specialised, *self.defaults, *(self.classes.by.names if self.classes.by else ())}
         names.update(*(algorithm.planning_names for algorithm in self.algorithms))
         return frozenset(names).union(*(expression.names for expression in expressions))
@@ -226,8 +242,7 @@ class Family:
     def read_flags(self, given: Mapping[str, Any]) -> dict[str, Value]:
         """A caller's flags and specialised sizes, as the values that they mean."""
         for name in given:
-            if name not in self.flags and name not in self.specialised:
-                known = [*self.flags, *self.specialised]
+            if name not in self.flags and name not in (known := [*self.flags, *self.specialised, *self.fitted]):
                 raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, known)}")
         return {
             name: self.flags[name].require(value) if name in self.flags else read_size(name, value)

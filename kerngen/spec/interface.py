@@ -152,7 +152,7 @@ def resolve_interface(
     for key in algorithm.epilogue.hidden if algorithm.epilogue else ():
         parameters[key] = replace(parameters[key], is_hidden=True)
 
-    fixed = {} if is_existing else {parameters[key]: scope[key] for key in algorithm.specialisation.sizes}
+    fixed = {} if is_existing else {parameters[key]: scope[key] for key in algorithm.specialisation.arguments}
     dropped = {key for key, array in arrays.items() if array.constant} | {size.name for size in fixed}
     resolver = Resolver(parameters, scalars, frozenset(dropped), scope)
     entries = {

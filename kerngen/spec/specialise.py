@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from kerngen.spec.expression import Expression
+
 Sizes = tuple[int, ...]
 
 MAX_SIZE = 2**63 - 1
@@ -17,6 +19,7 @@ class Size:
     values: Sizes  # to list and sweep
     default: int | None = None
     label: str | None = None
+    fit: Expression | None = None  # gives its value for a problem, if it is no argument
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Specialisation:
     @cached_property
     def sizes(self) -> dict[str, Size]:
         return {size.name: size for group in self.groups for size in group}
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """The sizes that are not fitted, and that a problem must therefore have exactly."""
+        return tuple(name for name, size in self.sizes.items() if not size.fit)
 
     def choices(self, wanted: Mapping[str, object]) -> list[tuple[Sizes, ...]]:
         """Each group's listed rows that have the wanted values. Where none has, those replace its own."""

@@ -60,15 +60,23 @@ class Variant:
         pairs = list(zip((*self.definition.axes, *self.algorithm.tunables), self.values, strict=True))
         named = [("algorithm", self.algorithm.name)] if self.algorithm.name else []
         axes = len(self.definition.axes)
-        return dict([*pairs[:axes], *named, *self.specialised.items(), *pairs[axes:]])
+        return dict([*pairs[:axes], *named, *self._fixed.items(), *pairs[axes:]])
 
     @property
     def specialised(self) -> dict[str, int]:
+        """The arguments that it fixes."""
+        if not (names := self.algorithm.specialisation.arguments):
+            return {}
+        return {name: size for name, size in self._fixed.items() if name in names}
+
+    @property
+    def _fixed(self) -> dict[str, int]:
+        """With the fitted sizes."""
         return dict(zip(self.algorithm.specialisation.sizes, self.sizes, strict=True))
 
     def at(self, sizes: Mapping[str, Any]) -> "Variant":
         """The same flags, specialised on any of these sizes that it fixes."""
-        own = tuple(int(sizes.get(name, value)) for name, value in self.specialised.items())
+        own = tuple(int(sizes.get(name, value)) for name, value in self._fixed.items())
         return self if own == self.sizes else replace(self, sizes=own)
 
     @property
@@ -78,7 +86,7 @@ class Variant:
     @property
     def tunables(self) -> dict[str, Value]:
         """With the algorithm, if the family has several."""
-        others = {*self.definition.axes, *self.specialised}
+        others = {*self.definition.axes, *self._fixed}
         return {name: value for name, value in self.params.items() if name not in others}
 
     @cached_property

@@ -32,10 +32,7 @@ class Walk:
         for name in family.specialised:
             if sizes and name in sizes.keys() & pins.keys() and sizes[name] != pins[name]:
                 raise VariantError(f"{name} is given as both {pins[name]} and {sizes[name]}. Give one.")
-        self.wanted = {
-            **pins,
-            **{name: sizes[name] for name in family.specialised if sizes and name in sizes},
-        }
+        self.wanted = {**family.fixed_sizes(sizes or {}), **pins}
         self._renderer, self._preferred = renderer, preferred or {}
         self.pattern = pattern
         self._current: Space | None = None

@@ -55,9 +55,7 @@ class Query:
 
     @property
     def wanted(self) -> Wanted:
-        return tuple(self.pins.items()), tuple(
-            [(name, self.scalars[name]) for name in self.family.specialised]
-        )
+        return tuple(self.pins.items()), tuple(self.family.fixed_sizes(self.scalars).items())
 
     def walk(self, matrix: Matrix, preferred: Preferred | None = None) -> Walk:
         return matrix.walk(self.family, self.pins, preferred or self.preferred, self.scalars)
@@ -81,7 +79,9 @@ class Query:
         if "algorithm" in self.pins or algorithm.is_reserved:
             return "algorithm" in self.pins
         tunables = self.pins.keys() - self.family.axes.keys()
-        fitting = [each for each in self.family.algorithms if tunables <= each.tunables.keys()]
+        fitting = [
+            each for each in self.family.algorithms if tunables <= {*each.tunables, *each.specialisation.sizes}
+        ]
         return bool(tunables) and fitting == [algorithm]
 
 

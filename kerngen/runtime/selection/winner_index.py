@@ -84,7 +84,7 @@ class WinnerIndex:
             return None
         if self._is_shipped and not query:
             axes = {**{name: axis.values[0] for name, axis in family.axes.items()}, **axes}
-        fixed = tuple((name, int(sizes[name])) for name in family.specialised if name in sizes)
+        fixed = tuple((name, int(size)) for name, size in family.fixed_sizes(sizes).items())
         return self._variant(family, tuple({**axes, **finisher.tunables}.items()), fixed)
 
     def _find_staleness(self, record: WinnerRecord, device: Device, by_compiler: bool = True) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from kerngen.errors import suggest
 from kerngen.spec.document import Node
 from kerngen.spec.dtypes import DTYPES, NARROW_FLOATS, suggest_name
+from kerngen.spec.expression import Names, parse_expression
 from kerngen.spec.flags import Flag, Value, spell
 from kerngen.spec.specialise import MAX_SIZE, Size, Specialisation
 
@@ -43,10 +44,14 @@ def size_groups(section: Node) -> list[dict[str, Node]]:
     return [{name: node} for name, node in section.entries().items()]
 
 
-def parse_specialisation(groups: Iterable[Mapping[str, Node]]) -> Specialisation:
+def is_fitted(size: Node) -> bool:
+    return size.get("fit").value is not None
+
+
+def parse_specialisation(groups: Iterable[Mapping[str, Node]], scalars: Names) -> Specialisation:
     parsed, seen = [], set()
     for group in groups:
-        sizes = tuple(_size(name, node) for name, node in group.items())
+        sizes = tuple(_size(name, node, scalars) for name, node in group.items())
         for size in sizes:
             place = group[size.name].place
             if size.name in seen:
@@ -62,12 +67,13 @@ def listed_values(node: Node) -> list[Node]:
     return (node.get("values") if isinstance(node.value, dict) else node).elements()
 
 
-def _size(name: str, node: Node) -> Size:
+def _size(name: str, node: Node, scalars: Names) -> Size:
     for item in *listed_values(node), *node.get("default").elements():
         if type(item.value) is not int or abs(item.value) > MAX_SIZE:
             raise item.place.error(f"'{name}' is a size, so it takes whole numbers, not {item.value!r}.")
     values = tuple(item.value for item in listed_values(node))
-    return Size(name, values, node.get("default").value, node.get("label").value)
+    fit = parse_expression(node.get("fit"), scalars) if is_fitted(node) else None
+    return Size(name, values, node.get("default").value, node.get("label").value, fit)
 
 
 def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:

@@ -31,7 +31,7 @@ from kerngen.spec.family import (
 from kerngen.spec.flags import Flag, Value
 from kerngen.spec.reading.arrays import check_in_place, parse_array, parse_scratch
 from kerngen.spec.reading.epilogues import BASE_REFERENCE, NO_PLACE, TAKES, parse_epilogue
-from kerngen.spec.reading.flags import parse_flags, parse_specialisation, size_groups, value_of
+from kerngen.spec.reading.flags import is_fitted, parse_flags, parse_specialisation, size_groups, value_of
 from kerngen.spec.reading.kernel_args import Surroundings
 from kerngen.spec.reading.launches import parse_kernel
 from kerngen.spec.reading.limits import limit_combinations
@@ -79,6 +79,10 @@ class _Keys:
     def elements(self, key: str) -> tuple[Node, ...]:
         return (*self.family.get(key).elements(), *self.own.get(key).elements())
 
+    @property
+    def size_groups(self) -> list[dict[str, Node]]:
+        return [group for each in (self.family, self.own) for group in size_groups(each.get("specialise"))]
+
     def code(self) -> tuple[str, Node]:
         """Its `template` or its `source`, and which of them it is."""
         for holder in self.own, self.family:
@@ -103,14 +107,17 @@ class _Keys:
 def _arguments(family: Node) -> dict[str, Node]:
     """With the specialised sizes, which need not be listed."""
     args = family.get("args").entries()
-    for holder in family, *family.get("algorithms").entries().values():
-        for group in size_groups(holder.get("specialise")):
-            for name, node in group.items():
-                kind = args.setdefault(name, Node("int64", node.place)).value
-                if not (isinstance(kind, str) and kind in DTYPES and DTYPES[kind].is_integer):
-                    raise node.place.error(
-                        f"only a size can be specialised, so '{name}' needs an integer type."
-                    )
+    holders = family, *family.get("algorithms").entries().values()
+    groups = [group for holder in holders for group in size_groups(holder.get("specialise"))]
+    fits: dict[str, object] = {}
+    for name, node in (item for group in groups for item in group.items()):
+        if fits.setdefault(name, node.get("fit").value) != node.get("fit").value:
+            raise node.place.error(f"'{name}' has another 'fit' elsewhere in this family. Rename one.")
+        if is_fitted(node):
+            continue
+        kind = args.setdefault(name, Node("int64", node.place)).value
+        if not (isinstance(kind, str) and kind in DTYPES and DTYPES[kind].is_integer):
+            raise node.place.error(f"only a size can be specialised, so '{name}' needs an integer type.")
     return args
 
 
@@ -139,8 +146,8 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     if (text := keys.family.get("epilogue")).value and not epilogue:
         constraints = {NO_PLACE: Node(False, text.place)} | constraints
     tunables = parse_flags(keys.entries("tunables"))
-    groups = [group for holder in (keys.family, keys.own) for group in size_groups(holder.get("specialise"))]
-    specialisation = parse_specialisation(groups)
+    given = Names({}, [*declared, "device"]).plus(key for key, arg in args.items() if isinstance(arg.value, str))
+    specialisation = parse_specialisation(keys.size_groups, given)
 
     # Known when compiling.
     fixed = Names({}, [*declared, "device"], _values({**axes, **tunables}))
@@ -208,6 +215,7 @@ def _declared_names(keys: _Keys) -> list[str]:
     """Flags, values, arguments and strides share one name space."""
     sections = ("axes", "tunables", "derived", "args", "let", "scratch")
     named = [entry for section in sections for entry in keys.entries(section).items()]
+    named += [entry for group in keys.size_groups for entry in group.items() if is_fitted(entry[1])]
     for arg in keys.entries("args").values():
         named += [(stride.value, stride) for stride in arg.get("strides").elements() if stride.value != 1]
 

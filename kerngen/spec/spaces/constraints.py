@@ -84,7 +84,7 @@ def as_constraints(
 
 
 def _size_limits(family: Family, algorithm: Algorithm) -> Iterator[tuple[str, Expression]]:
-    for name in algorithm.specialisation.sizes:
+    for name in algorithm.specialisation.arguments:
         kind = DTYPES[algorithm.scalars[name].text]
         text = f"{kind.range[0]} <= {name} <= {kind.range[-1]}"
         tree = ast.parse(text, mode="eval").body
