@@ -29,7 +29,10 @@ families:
             (dtype == complex64 and tile == 32) or (stepper == 'sw') == (index_bits == 64)
       sliced: gemm/sliced.yaml
       split: gemm/split.yaml
+      thin: gemm/thin.yaml
+      warp_mma: gemm/warp_mma.yaml
 
+  gemm_batched: gemm_batched/gemm_batched.yaml
   symm: symm/symm.yaml
   dot: dot/dot.yaml
   scan: scan/scan.yaml

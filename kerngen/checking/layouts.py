@@ -79,7 +79,7 @@ def _layout(
     item, named = array.dtype.size, array.declaration.strides
     alignment = MAX_ARRAY_ALIGNMENT if style == "dense" else array.align
     alignment = TEXTURE_ALIGNMENT if array.starts_texture else alignment
-    strides = (0,) * len(shape)
+    strides = (item,) * len(shape)
 
     def is_usable(layout: Layout) -> bool:
         return temporary_for(array, layout, problem, aliased=False) is None

@@ -6,10 +6,13 @@ from typing import Any
 from kerngen import ArgumentError, ArrayPart, Recorder
 
 
-def require_matrices(beta: complex, c: ArrayPart | None, **others: ArrayPart) -> None:
+def require_c(beta: complex, c: ArrayPart | None) -> None:
     if c is None and beta:
         raise ArgumentError(f"beta={beta!r} needs a c to scale. Pass c, or leave beta at 0.")
-    for name, array in (*others.items(), ("c", c)):
+
+
+def require_matrices(**arrays: ArrayPart | None) -> None:
+    for name, array in arrays.items():
         if array is not None and array.ndim != 2:
             raise ArgumentError(f"{name} must be a matrix, but has shape {array.shape}.")
 

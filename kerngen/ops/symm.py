@@ -2,7 +2,7 @@
 
 from kerngen import ArgumentError, ArrayPart, Recorder, operation
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
-from kerngen.ops.matrices import is_row_major, may_transpose, read_letter, require_matrices
+from kerngen.ops.matrices import is_row_major, may_transpose, read_letter, require_c, require_matrices
 
 _OPPOSITE = {"left": "right", "right": "left", "upper": "lower", "lower": "upper"}
 
@@ -29,7 +29,8 @@ def symm(
     uplo = read_letter("uplo", uplo, {"U": "upper", "L": "lower"})
     fixed = {} if may_transpose(recorder, "symm") else {"side": side}
     pins = read_pins(recorder, "symm", variant, **fixed)
-    require_matrices(beta, c, a=a, b=b)
+    require_c(beta, c)
+    require_matrices(a=a, b=b, c=c)
     require_one_dtype(recorder, "symm", a=a, b=b, c=c)
     _check_shapes(a, b, c, side)
 

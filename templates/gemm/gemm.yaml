@@ -3,6 +3,7 @@ extends: gemm/tiles.yaml
 flops: (8 if dtype.is_complex else 2) * m * n * k
 derived:
   routine: "'gemm'"
+  matrices: 1
 args:
   m: int64
   n: int64
@@ -33,6 +34,13 @@ classes:
   across: [trans_a, trans_b, conj_a, conj_b]
 
 prefers:
+  # With few multiply-adds for each element that is moved, memory sets the pace. Small calls do not repay a compile.
+  - when: m * n * k <= 8 * (m * n + (m + n) * k) and m * n + (m + n) * k >= 2**18
+    use: {algorithm: thin}
+  # Where tensor cores are the faster units and `split` does not serve.
+  - when: >
+      m * n * k >= 2**23 and device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90))
+    use: {algorithm: warp_mma}
   # Packing pays once there is enough work to cover three launches, and each entry is used often enough.
   - when: >
       device.capability == 90 and (

@@ -18,11 +18,11 @@ def reference(
     c: NDArray[Any] | None = None,
     **_: Any,
 ) -> dict[str, NDArray[Any]]:
-    """What the gemm family computes, in double precision."""
+    """What the gemm families compute, in double precision. The axes of a batch come last."""
 
     def operand(stored: NDArray[Any], trans: bool, conj: bool) -> NDArray[Any]:
         values = stored.conj() if conj else stored
-        return values.T if trans else values
+        return values.swapaxes(0, 1) if trans else values
 
     return _scaled_product(alpha, operand(a, trans_a, conj_a), operand(b, trans_b, conj_b), beta, c)
 
@@ -37,7 +37,7 @@ def unread_as_nan(
 
 def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep that trip the split's guard: in the first three rows, and thrice in the last."""
-    rows, columns = a.T if trans_a else a, b if trans_b else b.T
+    rows, columns = _lines(a, b, trans_a, trans_b)
     rows[:3, 0] *= 2.0**40
     columns[:, 0] = 0
     rows[-1, -1] *= 2.0**40
@@ -47,7 +47,7 @@ def with_outliers(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool
 
 def with_extremes(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> dict[str, NDArray[Any]]:
     """Inputs for a sweep whose first rows span more than bfloat16 can hold."""
-    rows, columns = a.T if trans_a else a, b if trans_b else b.T
+    rows, columns = _lines(a, b, trans_a, trans_b)
     rows[:3, 0] *= 2.0**120
     rows[:3, 1] *= 2.0**-100
     columns[:, 0] = 0
@@ -86,6 +86,11 @@ def symm_with_outliers(a: NDArray[Any], b: NDArray[Any], side: str, uplo: str) -
     return {"a": a, "b": b}
 
 
+def _lines(a: NDArray[Any], b: NDArray[Any], trans_a: bool, trans_b: bool) -> tuple[NDArray[Any], ...]:
+    """Views of the rows of op(a) and the columns of op(b)."""
+    return a.swapaxes(0, 1) if trans_a else a, b if trans_b else b.swapaxes(0, 1)
+
+
 def _triangle(a: NDArray[Any], uplo: str) -> NDArray[np.bool_]:
     lower = np.tri(len(a), dtype=bool)
     return lower if uplo == "lower" else lower.T
@@ -99,9 +104,8 @@ def _scaled_product(
     A family with an epilogue may have no c to read.
     """
     wide = np.result_type(a, np.float64)
-    result = (
-        np.zeros((len(a), b.shape[1]), wide) if beta == 0 or c is None else np.multiply(c, beta, dtype=wide)
-    )
+    shape = len(a), *b.shape[1:]
+    result = np.zeros(shape, wide) if beta == 0 or c is None else np.multiply(c, beta, dtype=wide)
     if alpha != 0 and a.size:
-        result += np.multiply(a, alpha, dtype=wide) @ b.astype(wide)
+        result += np.matmul(np.multiply(a, alpha, dtype=wide), b.astype(wide), axes=[(0, 1)] * 3)
     return {"c": result}

@@ -8,6 +8,7 @@ axes:
   uplo: {values: [upper, lower], default: upper}
 derived:
   routine: "'symm'"
+  matrices: 1
 args:
   m: int64
   n: int64
@@ -25,6 +26,10 @@ classes:
 
 # As for gemm. The rules of tiles.yaml come after these.
 prefers:
+  - when: >
+      m * n * (m if side == 'left' else n) >= 2**23
+      and device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90))
+    use: {algorithm: warp_mma}
   - when: >
       device.capability == 90 and dtype.real == float32
       and min(m, n) >= (48 if dtype.is_complex else 160)
@@ -56,16 +61,7 @@ algorithms:
       outside float32, the sw stepper and 64-bit indices go together: >
         dtype == float32 or (stepper == 'sw') == (index_bits == 64)
     kernels:
-      product:
-        args: [m, n, k, alpha, a, b, beta, c]
-        block: threads
-        min_blocks: 2 if per_thread ** 2 * dtype.size == 128 else 0
-        grid: >
-          [tiles_down, tiles_across] if stepper == 'hw'
-          else min(tiles_down * tiles_across, 2048 // threads * device.multiprocessors)
-        shared:
-          slab_a: {type: dtype, shape: slab}
-          slab_b: {type: dtype, shape: slab}
+      product: {args: [m, n, k, alpha, a, b, beta, c]}
     check:
       problems:
         - {m: 2 * tile + 3, n: 2 * tile - 1}
@@ -88,6 +84,14 @@ algorithms:
           m: 2100 if side == 'left' else 70
           n: 2100 if side == 'right' else 70
           inputs: gemm/reference.py:symm_with_outliers
+  warp_mma:
+    extends: gemm.warp_mma
+    label: mma
+    check:
+      problems:
+        - {m: tile + 3, n: 2 * tile - 1}
+        - {m: 530 if side == 'left' else 3, n: 530 if side == 'right' else 3}
+        - {when: dtype.real == float32, m: tile + 5, n: 40, inputs: gemm/reference.py:symm_with_outliers}
 
 check:
   reference: gemm/reference.py:symm_reference

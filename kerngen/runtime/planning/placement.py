@@ -123,6 +123,8 @@ def _temporary(array: Array, layout: Layout) -> Layout:
     if (named := array.declaration.strides) is not None:
         axes.sort(key=lambda axis: (bool(named[axis]), abs(layout.strides[axis])))
         pitch = array.align
+        if array.declaration.role == "in":  # an axis that is broadcast stays so
+            axes = [at for at in axes if not named[at] or layout.strides[at] or layout.shape[at] == 1]
     strides = dense_strides(layout.shape, layout.item_size, axes, pitch)
     strides = pitched_strides(array, layout) if array.sampling else strides
     return Layout(layout.dtype, layout.item_size, layout.shape, strides, MAX_ARRAY_ALIGNMENT, on_host=False)

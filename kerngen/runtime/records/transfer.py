@@ -33,7 +33,9 @@ def transfer(
 
     The host uploads only to a new array. None of them is empty.
     """
-    old, new, dense = layouts
+    pairs = zip(layouts[1].shape, layouts[1].strides, strict=True)
+    shape = tuple(extent if stride else 1 for extent, stride in pairs)  # a temporary may be broadcast
+    old, new, dense = (each._replace(shape=shape) for each in layouts)
     if old.on_host or new.on_host:
         return _HostCopy(source, old, target, new)
 

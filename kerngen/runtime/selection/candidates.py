@@ -80,7 +80,9 @@ class Query:
             return "algorithm" in self.pins
         tunables = self.pins.keys() - self.family.axes.keys()
         fitting = [
-            each for each in self.family.algorithms if tunables <= {*each.tunables, *each.specialisation.sizes}
+            each
+            for each in self.family.algorithms
+            if tunables <= {*each.tunables, *each.specialisation.sizes}
         ]
         return bool(tunables) and fitting == [algorithm]
 

@@ -9,6 +9,7 @@ from typing import Any
 from kerngen.spec.document import MAX_VALUES, Node
 from kerngen.spec.reading.epilogues import without_claim, without_reference
 from kerngen.spec.reading.flags import listed_values, size_groups
+from kerngen.spec.reading.launches import GEOMETRY
 from kerngen.spec.reading.sources import define_entries
 
 Overrides = Mapping[str, Sequence[Any]]
@@ -16,7 +17,7 @@ Overrides = Mapping[str, Sequence[Any]]
 _APPENDED = ("options", "include_dirs", "problems")
 _MERGED = (
     *("derived", "constraints", "args", "defaults", "let", "scratch"),
-    *("accepts", "requires", "kernels", "allow", "exclude"),
+    *("accepts", "requires", "allow", "exclude"),
 )
 
 
@@ -83,6 +84,9 @@ def _merge(base: Node, child: Node) -> Node:
             node = replace(node, value=[*old.elements(), *node.elements()])
         elif key in _MERGED:
             node = replace(node, value=old.entries() | node.entries())
+        elif key == "kernels":
+            kernels = {name: _kernel(old.get(name), kernel) for name, kernel in node.entries().items()}
+            node = replace(node, value=old.entries() | kernels)
         elif key == "defines":
             node = replace(node, value=define_entries(old) | define_entries(node))
         elif key in ("axes", "tunables"):
@@ -97,6 +101,11 @@ def _merge(base: Node, child: Node) -> Node:
             node = _merge(old, node)
         entries[key] = node
     return replace(child, value=entries)
+
+
+def _kernel(old: Node, new: Node) -> Node:
+    """One that could not stand alone changes only the keys that it has."""
+    return new if new.entries().keys() >= {*GEOMETRY} else replace(new, value=old.entries() | new.entries())
 
 
 def flags_of(family: Node) -> Iterator[tuple[str, Node]]:

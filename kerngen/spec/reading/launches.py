@@ -5,6 +5,8 @@ from kerngen.spec.document import Node
 from kerngen.spec.expression import parse_expression, parse_optional
 from kerngen.spec.reading.kernel_args import KernelArgs, Surroundings
 
+GEOMETRY = "block", "grid"
+
 _ONLY_IN_A_TEMPLATE = {
     "shared": "An existing file declares its own, and 'dynamic_shared' sizes an extern array.",
     "min_blocks": "An existing file has its own launch bounds.",
@@ -13,6 +15,8 @@ _ONLY_IN_A_TEMPLATE = {
 
 
 def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclaration:
+    if missing := [key for key in GEOMETRY if key not in node.value]:
+        raise node.place.error(f"'{name}' needs the key '{missing[0]}'.")
     for key, advice in _ONLY_IN_A_TEMPLATE.items():
         if around.is_existing and key in node.value:
             raise node.get(key).place.error(f"'{key}' applies only to a template. {advice}")

@@ -146,7 +146,9 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     if (text := keys.family.get("epilogue")).value and not epilogue:
         constraints = {NO_PLACE: Node(False, text.place)} | constraints
     tunables = parse_flags(keys.entries("tunables"))
-    given = Names({}, [*declared, "device"]).plus(key for key, arg in args.items() if isinstance(arg.value, str))
+    given = Names({}, [*declared, "device"]).plus(
+        key for key, arg in args.items() if isinstance(arg.value, str)
+    )
     specialisation = parse_specialisation(keys.size_groups, given)
 
     # Known when compiling.

@@ -1,0 +1,45 @@
+# The launches of staged.cu.j2. An algorithm extends this, and derives the values that it uses:
+#   height, width, depth             a job's tile, and the steps along k in one slab
+#   threads, block_jobs, k_ways      in a block, and the threads that share one sum
+#   stages, slabs_ahead              the slabs in shared memory, and those that are on their way
+#   pitch_m, pitch_n, pitch_k        from one row of a panel to the next, where rows run along m, n or k
+#   panel_a, panel_b                 the elements of a job's two panels
+#   pitch_c, tile_size               the same for a tile of sums
+#   kept_size                        the elements of shared memory before the slabs, for several jobs or for `multiply`
+#   resident_blocks                  on one multiprocessor, roughly
+#   shortest_slice, longest_slice    of k, as powers of two
+derived:
+  texture: false
+  full_tile: false
+  load_width: 1
+  index_bits: 64
+let:
+  tiles_down: ceil_div(m, height)
+  tiles_across: ceil_div(n, width)
+  tiles: tiles_down * tiles_across * matrices
+  # Enough to fill the GPU and to keep sums short, while scratch stays within twice the operands.
+  wanted_slices: >
+    min(max(min(device.multiprocessors * resident_blocks * block_jobs // max(tiles, 1), k >> shortest_slice),
+            ((k - 1) >> longest_slice) + 1),
+        2 * (min(a.size, a.span) + min(b.size, b.span)) // max(m * n * matrices, 1))
+  slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
+  slices: max(ceil_div(k, slice_depth), 1)
+  gather_ways: 1 if slices <= 8 else 8 if slices <= 128 else 64
+accepts:
+  a slice is short enough for its sums and its counts: slice_depth <= 4 << longest_slice
+scratch:
+  partials: {type: dtype, shape: [slices if slices > 1 else 0, matrices, n, m]}
+kernels:
+  product:
+    args: auto
+    block: threads
+    grid: ceil_div(tiles * slices, block_jobs)
+    shared:
+      staged: {type: dtype, shape: "kept_size + block_jobs * max(stages * (panel_a + panel_b), k_ways * tile_size)"}
+  gather:
+    when: slices > 1
+    args: auto
+    block: 256
+    grid: ceil_div(m * n * matrices * gather_ways, 256)
+    shared:
+      way_sums: {type: complex128 if dtype.is_complex else float64, shape: [256]}

@@ -1,0 +1,98 @@
+extends: gemm/tiles.yaml
+summary: C = alpha op(A) op(B) + beta C for each matrix of a batch, column-major
+stem: dtype.blas + 'gemm_batched_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]
+flops: (8 if dtype.is_complex else 2) * m * n * k * batch0 * batch1 * batch2 * batch3
+axes:
+  dtype: [complex64, float32, float64, complex128]
+  trans_a: &optional {values: [false, true], default: false}
+  trans_b: *optional
+  conj_a: *optional
+  conj_b: *optional
+constraints:
+  only complex numbers have a conjugate: dtype.is_complex or not (conj_a or conj_b)
+derived:
+  routine: "'gemm_batched'"
+# The batch has four axes, which is enough for any broadcast. An operand that is broadcast has a stride of 0.
+args:
+  m: int64
+  n: int64
+  k: int64
+  batch0: int64
+  batch1: int64
+  batch2: int64
+  batch3: int64
+  alpha: dtype
+  a:
+    in: dtype
+    shape: "[k, m, batch0, batch1, batch2, batch3] if trans_a else [m, k, batch0, batch1, batch2, batch3]"
+    strides: [1, lda, stride_a0, stride_a1, stride_a2, stride_a3]
+  b:
+    in: dtype
+    shape: "[n, k, batch0, batch1, batch2, batch3] if trans_b else [k, n, batch0, batch1, batch2, batch3]"
+    strides: [1, ldb, stride_b0, stride_b1, stride_b2, stride_b3]
+  beta: dtype
+  c:
+    inout: dtype
+    shape: [m, n, batch0, batch1, batch2, batch3]
+    strides: [1, ldc, stride_c0, stride_c1, stride_c2, stride_c3]
+defaults: {batch1: 1, batch2: 1, batch3: 1}
+let:
+  matrices: batch0 * batch1 * batch2 * batch3
+
+classes:
+  by: [m, n, k, batch0 * batch1 * batch2 * batch3]
+  across: [trans_a, trans_b, conj_a, conj_b]
+
+# As for gemm, by the multiply-adds for each element that is moved. The rules of tiles.yaml come after these.
+prefers:
+  - when: a.size + b.size + c.size < 2**18
+    use: {algorithm: tiled}
+  - when: m * n * k <= 8 * (m * n + (m + n) * k)
+    use: {algorithm: thin}
+  - when: device.capability == 90 and m * n * k > 96 * (m * n + (m + n) * k) and c.size * k >= 2**30
+    use: {algorithm: split}
+  - when: device.capability in (80, 90) or (device.capability in (100, 103) and dtype.real == float32)
+    use: {algorithm: warp_mma}
+  - when: min(m, n) > 32 and c.size >= 64 * 64 * device.multiprocessors * 3 // 2
+    use: {tile: 64}
+
+algorithms:
+  tiled:
+    extends: gemm/tiled.yaml
+    label: ""
+    tunables:
+      tile: [16, 64]
+    derived:
+      stepper: "'hw'"
+    kernels:
+      product: {grid: [tiles_down, tiles_across, matrices]}
+    check:
+      problems:
+        - {m: tile + 1, n: 2 * tile - 1, k: run + depth + 3, batch0: 2}
+  thin:
+    extends: gemm/thin.yaml
+    check:
+      problems:
+        - {m: height, n: width, k: depth if one_slab else 33, batch0: block_jobs + 1}
+        - {when: not one_slab, m: 3, n: 2, k: 9 * depth + 1, batch0: 2, batch1: 2}
+  warp_mma:
+    extends: gemm/warp_mma.yaml
+    label: mma
+    check:
+      problems:
+        - {m: tile + 1, n: tile - 1, k: (stages + 1) * depth + 1, batch0: 2}
+        - {m: 9, n: 5, k: 600, batch0: 1, batch1: 2}
+        - {when: dtype.real == float32, m: 9, n: tile, k: 9, batch0: 2, inputs: gemm/reference.py:with_outliers}
+  split: gemm_batched/split.yaml
+
+check:
+  reference: gemm/reference.py:reference
+  inputs: gemm/reference.py:unread_as_nan
+  terms: k
+  edges: [m, n, k]
+  problems:
+    - {m: 5, n: 3, k: 3, batch0: 2}
+    - {m: 5, n: 3, k: 3, batch0: 2, beta: 0}
+    - {m: 5, n: 3, k: 3, batch0: 2, alpha: 0}
+    - {m: 5, n: 3, k: 3, batch0: 0}
+    - {m: 2, n: 3, k: 2, batch0: 2, batch1: 3, batch2: 2, batch3: 2}
