@@ -28,7 +28,7 @@ derived:
   tile: min(height, width)
   # A block asks memory for about 16 KiB at a time. Where k is short, that takes several jobs.
   slab: 16384 // dtype.size
-  depth: short_k or min(2 ** ceil_log2(slab // (height + width)), 256)
+  depth: short_k or min(2 ** ceil_log2(3 * slab // (4 * (height + width))), 256)
   one_slab: 0 < short_k <= 16
   own_rows: 4 if height % 4 == 0 else 3 if height % 3 == 0 else 2 - height % 2
   own_columns: 4 if width % 4 == 0 and dtype.size < 16 else 3 if width % 3 == 0 else 2 - width % 2

@@ -17,7 +17,9 @@ def make_data(kind, m, n, k, dtype="complex64"):
     def positive(*shape):
         return rng.random(shape) + 1j * rng.random(shape)
 
-    a, b = KINDS[kind](a, b, powers, positive)
+    if np.finfo(dtype).bits == 64:  # so that every bit counts
+        a, b = (normal(*x.shape, dtype="complex128", seed=seed) for seed, x in ((1, a), (2, b)))
+    a, b = (KINDS | DOUBLE_KINDS)[kind](a, b, powers, positive)
     return tuple(np.asfortranarray(x if "complex" in dtype else x.real, dtype) for x in (a, b))
 
 
@@ -85,6 +87,15 @@ KINDS = {
     "vanishing imaginary parts": lambda a, b, powers, positive: (1e30 * a.real + 1e-25j * a.imag, b.real),
 }
 
+DOUBLE_KINDS = {
+    "near float64's overflow": lambda a, b, powers, positive: (a * 2.0**1020, b * 2.0**-18),
+    "subnormal in float64": lambda a, b, powers, positive: (a * 2.0**-1060, b * 2.0**1000),
+    "each within 2^300": lambda a, b, powers, positive: (
+        a * powers(300, *a.shape),
+        b * powers(300, *b.shape),
+    ),
+}
+
 
 def _by_parts(x, y, product):
     """A bound on each part of a product, as a complex number."""
@@ -93,10 +104,11 @@ def _by_parts(x, y, product):
 
 
 class Judge:
-    """Measures results of alpha a b + beta c against double precision."""
+    """Measures results of alpha a b + beta c against a wider precision than theirs."""
 
-    def __init__(self, a, b, c=0, alpha=1, beta=0):
-        a, b, c = (np.asarray(x, complex) for x in (a, b, c))
+    def __init__(self, a, b, c=0, alpha=1, beta=0, is_double=False):
+        self.epsilon, self.floor = (2.0**-52, 1e-322) if is_double else (EPSILON, 1e-44)
+        a, b, c = (np.asarray(x, np.clongdouble if is_double else complex) for x in (a, b, c))
         self.exact = alpha * (a @ b) + beta * c
         self.size = _by_parts(alpha, _by_parts(a, b, np.matmul), np.multiply) + _by_parts(
             beta, c, np.multiply
@@ -108,5 +120,5 @@ class Judge:
     def worst_ratio(self, result):
         """The largest error of either part, in units of eps times that part's bound. NaN if any is."""
         error = result - self.exact
-        excess = np.maximum(abs(np.stack([error.real, error.imag])) - 1e-44, 0)
-        return (excess / np.maximum(EPSILON * np.stack([self.size.real, self.size.imag]), 1e-300)).max()
+        excess = np.maximum(abs(np.stack([error.real, error.imag])) - self.floor, 0)
+        return (excess / np.maximum(self.epsilon * np.stack([self.size.real, self.size.imag]), 1e-300)).max()

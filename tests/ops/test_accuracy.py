@@ -23,8 +23,10 @@ def cublas(a, b):
 
 def check(a, b, kind, registry, variant=None, product=None):
     product = product or partial(kerngen.gemm, a, b)
-    judge, result = Judge(a, b), product(registry=registry, variant=variant)
-    ratio_limit, norm_limit = 16, 5e-7
+    if (is_double := np.finfo(a.dtype).bits == 64) and np.finfo(np.longdouble).nmant < 63:
+        pytest.skip("needs a long double that is wider than float64")
+    judge, result = Judge(a, b, is_double=is_double), product(registry=registry, variant=variant)
+    ratio_limit, norm_limit = 16, 1e-15 if is_double else 5e-7
     if registry.backend == "cuda":
         peer = cublas(a, b)
         ratio_limit = max(ratio_limit, 2 * judge.worst_ratio(peer))

@@ -16,7 +16,9 @@ ALGORITHMS = ["tiled", "thin", "warp_mma", "split"]
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
-    pins = {"algorithm": request.param} | {"thin": {"short_m": 8, "short_n": 6, "short_k": 0}}.get(request.param, {})
+    pins = {"algorithm": request.param} | {"thin": {"short_m": 8, "short_n": 6, "short_k": 0}}.get(
+        request.param, {}
+    )
     return lambda *arrays, **keywords: kerngen.gemm(*arrays, **keywords, registry=builtins, variant=pins)
 
 
@@ -24,7 +26,9 @@ def gemm(request, builtins):
 def recorded(monkeypatch):
     """The latest call's recording."""
     latest, finish = [], kerngen.Recorder.finish
-    monkeypatch.setattr(kerngen.Recorder, "finish", lambda *given: latest.append(finish(*given)) or latest[-1])
+    monkeypatch.setattr(
+        kerngen.Recorder, "finish", lambda *given: latest.append(finish(*given)) or latest[-1]
+    )
     return lambda: latest[-1]
 
 
@@ -36,7 +40,11 @@ def scattered(rng, values):
     """The same values in a view whose axes are permuted, reversed or have gaps."""
     order, steps = rng.permutation(values.ndim), rng.choice([1, 1, 1, -1, 2], values.ndim)
     order = order if rng.random() < 0.4 else np.arange(values.ndim)
-    memory = np.full([abs(step) * values.shape[axis] for axis, step in zip(order, steps, strict=True)], np.nan, values.dtype)
+    memory = np.full(
+        [abs(step) * values.shape[axis] for axis, step in zip(order, steps, strict=True)],
+        np.nan,
+        values.dtype,
+    )
     view = memory[tuple(slice(None, None, step) for step in steps)].transpose(np.argsort(order))
     view[...] = values
     return view
@@ -57,7 +65,10 @@ def random_call(seed, dtype):
     keywords = {"op_a": str(ops[0]), "op_b": str(ops[1]), "alpha": -2}
     expected = -2 * (applied(ops[0], a) @ applied(ops[1], b))
     if rng.random() < 0.6:
-        keywords |= {"c": scattered(rng, whole(*expected.shape, dtype=dtype)), "beta": int(rng.choice([0, 3]))}
+        keywords |= {
+            "c": scattered(rng, whole(*expected.shape, dtype=dtype)),
+            "beta": int(rng.choice([0, 3])),
+        }
         expected += keywords["beta"] * keywords["c"]
     return a, b, keywords, expected
 
@@ -66,7 +77,9 @@ def random_call(seed, dtype):
 def test_random_calls_agree_with_matmul(builtins, dtype):
     for seed in range(40 if dtype == "float32" or not builtins.device.emulated else 6):
         a, b, keywords, expected = random_call(seed, dtype)
-        np.testing.assert_array_equal(kerngen.gemm(a, b, **keywords, registry=builtins), expected, strict=True)
+        np.testing.assert_array_equal(
+            kerngen.gemm(a, b, **keywords, registry=builtins), expected, strict=True
+        )
 
 
 def test_random_calls_on_a_device_with_its_own_memory():
@@ -95,14 +108,18 @@ def test_one_matrix_changes_no_bit_of_another(gemm, odd):
     assert Judge(a[1], b[1]).worst_ratio(after[1]) <= 16 if odd == 1e30 else not np.isfinite(after[1]).any()
 
 
-@pytest.mark.parametrize("shapes", [((0, 2, 3), (3, 4)), ((5, 0, 2, 3), (1, 3, 4)), ((2, 0, 3), (2, 3, 4))], ids=str)
+@pytest.mark.parametrize(
+    "shapes", [((0, 2, 3), (3, 4)), ((5, 0, 2, 3), (1, 3, 4)), ((2, 0, 3), (2, 3, 4))], ids=str
+)
 def test_an_empty_batch_gives_an_empty_result(builtins, shapes):
     a, b = (np.ones(shape, "f4") for shape in shapes)
     np.testing.assert_array_equal(kerngen.gemm(a, b, registry=builtins), a @ b, strict=True)
 
 
 def test_an_empty_sum_scales_c(gemm):
-    c = gemm(np.ones((2, 3, 0), "f4"), np.ones((2, 0, 4), "f4"), np.full((2, 3, 4), 3, "f4"), alpha=np.inf, beta=2)
+    c = gemm(
+        np.ones((2, 3, 0), "f4"), np.ones((2, 0, 4), "f4"), np.full((2, 3, 4), 3, "f4"), alpha=np.inf, beta=2
+    )
     np.testing.assert_array_equal(c, np.full((2, 3, 4), 6))
 
 
@@ -115,7 +132,10 @@ def test_c_may_be_an_operand(builtins):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"b": whole(3, 3, 4)}, r"a has shape \(5, 2, 3\) and b has \(3, 3, 4\), but their leading axes do not"),
+        (
+            {"b": whole(3, 3, 4)},
+            r"a has shape \(5, 2, 3\) and b has \(3, 3, 4\), but their leading axes do not",
+        ),
         ({"b": whole(5, 4, 4)}, r"\(5, 2, 3\) and op\(b\) has \(5, 4, 4\), but 3 and 4 must agree"),
         ({"b": whole(3)}, "b must be a matrix"),
         ({"c": whole(1, 2, 4)}, r"c has shape \(1, 2, 4\), but the product has \(5, 2, 4\)"),
@@ -182,7 +202,9 @@ def with_epilogues(folder, *families):
     lines = "{extends: %s, epilogue: 'result += 100 * row + 10 * column;'}"
     entries = {"gemm": "{extends: gemm}", "gemm_batched": "{extends: gemm_batched}"}
     entries |= {name: lines % name for name in families}
-    (folder / "variants.yaml").write_text("families:\n" + "".join(f"  {k}: {v}\n" for k, v in entries.items()))
+    (folder / "variants.yaml").write_text(
+        "families:\n" + "".join(f"  {k}: {v}\n" for k, v in entries.items())
+    )
     return kerngen.Registry(folder, backend="emulator")
 
 

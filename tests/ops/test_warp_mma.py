@@ -1,0 +1,145 @@
+"""The accuracy contract on mma.sync. The emulator also poses as an A100, whose tensor cores keep fewer bits."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import kerngen
+from tests.ops import bounds
+from tests.ops.contract import DOUBLE_KINDS, KINDS, Judge, make_data, make_mixture
+from tests.ops.test_accuracy import check, plan_of, single_precision
+from tests.ops.test_guard_search import CONTRACT, GUARDED, TIGHT, classes, swapped
+from tests.support import DTYPES, normal
+
+MMA = {"algorithm": "warp_mma", "block_tile": 64}
+
+
+@pytest.fixture(
+    scope="module", params=["emulator", "emulator:sm_80", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def registry(request):
+    if (registry := kerngen.Registry(backend=request.param)).device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
+    return registry
+
+
+@pytest.fixture
+def gemm(registry):
+    return lambda a, b: kerngen.gemm(
+        a, b, np.empty((len(a), b.shape[1]), a.dtype, "F"), registry=registry, variant=MMA
+    )
+
+
+def check_mma(a, b, kind, registry):
+    c = np.empty((len(a), b.shape[1]), a.dtype, "F")
+    check(a, b, kind, registry, MMA, lambda **keywords: kerngen.gemm(a, b, c.copy("F"), **keywords))
+
+
+@single_precision
+@pytest.mark.parametrize("kind", KINDS)
+def test_single_precision(registry, kind, dtype):
+    check_mma(*make_data(kind, 66, 40, 300, dtype), kind, registry)
+
+
+@single_precision
+@pytest.mark.parametrize("seed", range(3))
+def test_mixtures(registry, seed, dtype):
+    check_mma(*make_mixture(seed, 60, 50, 400, dtype), "mixture", registry)
+
+
+@pytest.mark.parametrize("dtype", ["complex128", "float64"])
+@pytest.mark.parametrize("kind", ["normal", "positive", "along k", "tiny imaginary parts", *DOUBLE_KINDS])
+def test_double_precision(registry, kind, dtype):
+    check_mma(*make_data(kind, 33, 18, 500, dtype), kind, registry)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_long_sums_in_slices(registry, dtype):
+    a, b = make_data("positive", 9, 8, 20_000, dtype)
+    assert "gather" in plan_of(registry, a, b, **MMA)
+    check_mma(a, b, "positive", registry)
+
+
+def test_the_largest_tile_keeps_its_totals_in_memory():
+    registry, pins = kerngen.Registry(backend="emulator:sm_90x1"), MMA | {"block_tile": 128}
+    a, b = make_data("positive", 20, 9, 1700, "float64")
+    assert plan_of(registry, a, b, **pins) == ["product"]
+    check(a, b, "positive", registry, pins)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_symm(registry, dtype):
+    a, b = make_data("each within 2^30", 70, 30, 70, dtype)
+    upper = np.tri(70, dtype=bool).T
+    stored = np.where(upper, a, np.nan).astype(dtype)
+    check(np.where(upper, a, a.T), b, "mixture", registry, MMA, partial(kerngen.symm, stored, b))
+
+
+@single_precision
+def test_losses_at_the_bound(gemm, dtype):
+    """The guard trusts some results with almost all the loss that it allows, and none with more."""
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        a, b = bounds.disguise(rng, *swapped(*bounds.final_total(rng, 64, 64, bounds.flat), seed % 2), dtype)
+        assert TIGHT < Judge(a, b).worst_ratio(gemm(a, b)) <= GUARDED
+
+
+@pytest.mark.parametrize("has_losses", [False, True])
+def test_the_worst_rounding_keeps_the_contract(gemm, has_losses):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        a, b = swapped(*bounds.worst_rounding(rng, 64, 64, has_losses), seed % 2)
+        a, b = np.roll(a, 1, 1), np.roll(b, 1, 0)  # the peaks come first, so the scale is as it expects
+        a, b = bounds.disguise(rng, a, b, "float32")
+        assert Judge(a, b).worst_ratio(gemm(a, b)) <= CONTRACT
+
+
+@single_precision
+@pytest.mark.parametrize(
+    "falls", [(31, 0), (30, 30), (60, 60), (100, 100), (127, 0), (180, 0), (180, 20)], ids=str
+)
+def test_a_scale_that_falls_far_loses_no_earlier_term(gemm, falls, dtype):
+    """Each line's peak comes last, and meets a zero."""
+    a, b = make_data("normal", 20, 20, 98, dtype)
+    a *= 2.0**-60
+    b *= 2.0**-20
+    a[:, -2:], b[-2:] = [2.0 ** (falls[0] - 58), 0], [[0], [2.0 ** (falls[1] - 18)]]
+    assert Judge(a, b).worst_ratio(gemm(a, b)) <= CONTRACT
+
+
+@single_precision
+def test_a_flagged_result_changes_no_bit_of_another(gemm, dtype):
+    a, b = make_data("normal", 64, 64, 100, dtype)
+    b[0, :3] = 0
+    before = gemm(a, b)
+    for rows in 1, 40:  # which are mended one by one, and on tensor cores
+        a[:rows, 0] = 2.0**50
+        after = gemm(a, b)
+        np.testing.assert_array_equal(after[rows:], before[rows:])
+        assert Judge(a, b).worst_ratio(after) <= CONTRACT
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", ["normal", "along k", "subnormal"])
+def test_inf_and_nan_keep_their_class(gemm, kind, dtype):
+    rng, (a, b) = np.random.default_rng(0), make_data(kind, 64, 64, 70, dtype)
+    for part in (a.real, a.imag, b.real, b.imag) if "complex" in dtype else (a, b):
+        chance = rng.random(part.shape)
+        part[chance < 0.1] = rng.choice([0, 1e-45, -1e-45], np.sum(chance < 0.1))
+        part[chance < 0.003] = rng.choice([np.inf, -np.inf, np.inf, -np.inf, np.nan], np.sum(chance < 0.003))
+    c = gemm(a, b)
+    with np.errstate(invalid="ignore"):
+        ar, ai, br, bi = (part.astype(float) for part in (a.real, a.imag, b.real, b.imag))
+        exact = [ar @ br - ai @ bi, ar @ bi + ai @ br] if "complex" in dtype else [ar @ br]
+    for ours, theirs in zip((c.real, c.imag), exact, strict=False):
+        np.testing.assert_array_equal(classes(ours), classes(theirs))
+
+
+@pytest.mark.parametrize(
+    ("card", "dtype"), [("sm_80", "complex64"), ("sm_80", "float64"), ("sm_90", "complex128")]
+)
+def test_it_is_the_default_where_tensor_cores_are_faster(card, dtype):
+    registry, a = kerngen.Registry(backend=f"emulator:{card}"), normal(256, 256, dtype=dtype)
+    for family in "gemm", "symm":
+        assert "_mma_" in registry.explain(family, alpha=1, a=a.T, b=a.T, beta=0, c=a.copy().T).variant.name
