@@ -1,4 +1,4 @@
-# The choice of a tile for gemm, its batches and symm, after their own rules.
+# The choice of a tile for gemm and symm, after their own rules.
 prefers:
   # For the split product, the tile whose waves of blocks take least time.
   - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors
@@ -15,13 +15,12 @@ prefers:
     use: {height: 64, width: 256}
   - use: {height: 64}
 
-  # For warp_mma, the largest that adds little padding and keeps every multiprocessor busy.
-  - when: min(m, n) <= 32 or (max(m * n, c.size) < 64 * 64 * device.multiprocessors and a.size + b.size < 2**21)
+  # For warp_mma, likewise.
+  - when: min(m, n) <= 32 or m * n < 64 * 64 * device.multiprocessors
     use: {block_tile: 32}
   - when: >
-      not dtype.is_complex and min(m, n) > 64
-      and 34 * ceil_div(ceil_div(m, 128) * ceil_div(n, 128) * max(c.size // max(m * n, 1), 1), device.multiprocessors)
-      < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 64) * max(c.size // max(m * n, 1), 1), device.multiprocessors)
+      not dtype.is_complex and 34 * ceil_div(ceil_div(m, 128) * ceil_div(n, 128), device.multiprocessors)
+      < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 64), device.multiprocessors)
     use: {block_tile: 128}
 
   # For the tiled product, the widest that still keeps every multiprocessor busy.

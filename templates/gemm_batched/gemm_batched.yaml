@@ -1,4 +1,3 @@
-extends: gemm/tiles.yaml
 summary: C = alpha op(A) op(B) + beta C for each matrix of a batch, column-major
 stem: dtype.blas + 'gemm_batched_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]
 flops: (8 if dtype.is_complex else 2) * m * n * k * batch0 * batch1 * batch2 * batch3
@@ -43,18 +42,23 @@ classes:
   by: [m, n, k, batch0 * batch1 * batch2 * batch3]
   across: [trans_a, trans_b, conj_a, conj_b]
 
-# As for gemm, by the multiply-adds for each element that is moved. The rules of tiles.yaml come after these.
+# By the multiply-adds for each element that is moved. Small calls do not repay a compile.
 prefers:
   - when: a.size + b.size + c.size < 2**18
     use: {algorithm: tiled}
   - when: m * n * k <= 8 * (m * n + (m + n) * k)
     use: {algorithm: thin}
-  - when: device.capability == 90 and m * n * k > 96 * (m * n + (m + n) * k) and c.size * k >= 2**30
+  - when: m * n * k > 96 * (m * n + (m + n) * k) and c.size * k >= 2**30
     use: {algorithm: split}
-  - when: device.capability in (80, 90) or (device.capability in (100, 103) and dtype.real == float32)
+  - when: device.capability in ((80, 90, 100, 103) if dtype.real == float32 else (80, 90))
     use: {algorithm: warp_mma}
-  - when: min(m, n) > 32 and c.size >= 64 * 64 * device.multiprocessors * 3 // 2
-    use: {tile: 64}
+
+  # The largest tile that adds little padding and keeps every multiprocessor busy.
+  - when: min(m, n) <= 32 or c.size < 64 * 64 * device.multiprocessors
+    use: {block_tile: 32, tile: 16}
+  - when: k >= 256 and -m % 128 < 64 and -n % 128 < 64 and c.size >= 4 * 128 * 128 * device.multiprocessors
+    use: {block_tile: 128}
+  - use: {tile: 64}
 
 algorithms:
   tiled:

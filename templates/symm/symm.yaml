@@ -27,8 +27,8 @@ classes:
 # As for gemm. The rules of tiles.yaml come after these.
 prefers:
   - when: >
-      m * n * (m if side == 'left' else n) >= 2**23
-      and device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90))
+      device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90))
+      and m * n * (m if side == 'left' else n) >= 2**25
     use: {algorithm: warp_mma}
   - when: >
       device.capability == 90 and dtype.real == float32

@@ -140,6 +140,6 @@ def test_inf_and_nan_keep_their_class(gemm, kind, dtype):
     ("card", "dtype"), [("sm_80", "complex64"), ("sm_80", "float64"), ("sm_90", "complex128")]
 )
 def test_it_is_the_default_where_tensor_cores_are_faster(card, dtype):
-    registry, a = kerngen.Registry(backend=f"emulator:{card}"), normal(256, 256, dtype=dtype)
+    registry, a = kerngen.Registry(backend=f"emulator:{card}"), normal(384, 384, dtype=dtype)
     for family in "gemm", "symm":
         assert "_mma_" in registry.explain(family, alpha=1, a=a.T, b=a.T, beta=0, c=a.copy().T).variant.name
