@@ -25,11 +25,25 @@ def main() -> None:
     }
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
-        from benchmarks import calls, conv, cublas, dot, gemm, histogram, real, scan, selection, spmv, symm
+        from benchmarks import (
+            calls,
+            conv,
+            cublas,
+            dot,
+            gemm,
+            histogram,
+            real,
+            scan,
+            selection,
+            shapes,
+            spmv,
+            symm,
+        )
 
         sections |= {
             **gemm.SECTIONS,
             **real.SECTIONS,
+            **shapes.SECTIONS,
             "symm": symm.symm,
             "dot": dot.dot,
             "scan": scan.scan,

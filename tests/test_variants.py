@@ -15,7 +15,11 @@ PATIENT = 250
 # For each back end, the variants that may be skipped and the reason that they must give.
 ALLOWED_SKIPS = {
     "emulator": [],
-    "cuda": [(r".*_(split|implicit)(_.*)?", "wgmma needs a Hopper GPU")],
+    "cuda": [
+        (r".*_(split|implicit)(_.*)?", "wgmma needs a Hopper GPU"),
+        (r".*_mma_.*", "mma.sync needs compute capability 8.0"),
+        (r".*_mma_.*", "bytes of shared memory are past the limit"),
+    ],
 }
 
 

@@ -39,6 +39,11 @@ def broadcast(array: ArrayPart, batch: Sequence[int]) -> ArrayPart:
     return array.as_strided((*array.shape[-2:], *batch), (*array.strides[-2:], *strides))
 
 
+def is_broadcast(array: ArrayPart) -> bool:
+    pairs = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(stride == 0 and extent > 1 for extent, stride in pairs)
+
+
 def transposed(matrices: ArrayPart) -> ArrayPart:
     if matrices.ndim == 2:
         return matrices.T

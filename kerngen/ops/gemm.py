@@ -43,19 +43,15 @@ def gemm(
 
     product = Product(batches.broadcast(c, batch) if batch else c, left, right)
     if batch:
-        may_stack = may_swap and not pins and "gemm" in recorder.matrix.families
-        product = batches.with_few_axes(
-            product, may_stack and not recorder.matrix.family("gemm").has_epilogue
-        )
+        product = batches.with_few_axes(product, may_swap and not pins and _has_plain_gemm(recorder))
     if product.result.ndim <= 2 + batches.AXES:
         _multiply(recorder, product, alpha, beta, pins, may_swap)
-        return c
-
-    result = product.result.T
-    dense = recorder.copy(result) if beta else recorder.empty(result.shape, result.dtype)
-    copies = Product(dense.T, *(batches.dense_copy(recorder, each) for each in product[1:]))
-    _multiply(recorder, batches.with_few_axes(copies, may_stack=False), alpha, beta, pins, may_swap)
-    recorder.copy(dense, result)
+    else:
+        result = product.result.T
+        dense = recorder.copy(result) if beta else recorder.empty(result.shape, result.dtype)
+        copies = Product(dense.T, *(batches.dense_copy(recorder, each) for each in product[1:]))
+        _multiply(recorder, batches.with_few_axes(copies, may_stack=False), alpha, beta, pins, may_swap)
+        recorder.copy(dense, result)
     return c
 
 
@@ -82,31 +78,27 @@ def _batched_family(recorder: Recorder) -> str:
     return name
 
 
+def _has_plain_gemm(recorder: Recorder) -> bool:
+    return "gemm" in recorder.matrix.families and not recorder.matrix.family("gemm").has_epilogue
+
+
 def _applied(name: str, op: str, array: ArrayPart, batch: tuple[int, ...]) -> ArrayPart:
     op, matrix = read_letter(name, op, _OPS), batches.broadcast(array, batch) if batch else array
-    return (
-        matrix if op == "plain" else transposed(matrix) if op == "transposed" else transposed(matrix).conj()
-    )
+    if op == "plain":
+        return matrix
+    return transposed(matrix) if op == "transposed" else transposed(matrix).conj()
 
 
 def _result_shape(left: ArrayPart, right: ArrayPart, c: ArrayPart | None) -> tuple[int, ...]:
     (m, k, *batch), (inner, n, *_) = left.shape, right.shape
     if k != inner:
-        raise ArgumentError(
-            f"op(a) has shape {(*batch, m, k)} and op(b) has {(*batch, inner, n)}, but {k} and {inner} must agree."
-        )
+        shapes = f"op(a) has shape {(*batch, m, k)} and op(b) has {(*batch, inner, n)}"
+        raise ArgumentError(f"{shapes}, but {k} and {inner} must agree.")
     shape = *batch, m, n
     if c and c.shape != shape:
         raise ArgumentError(f"c has shape {c.shape}, but the product has {shape}.")
-    if (
-        c
-        and batch
-        and c.size
-        and any(extent > 1 and not stride for extent, stride in zip(c.shape, c.strides, strict=True))
-    ):
-        raise ArgumentError(
-            f"c is broadcast to the shape {shape}, with strides {c.strides}, so results would share memory. Pass a copy."
-        )
+    if c and batch and batches.is_broadcast(c):
+        raise ArgumentError(f"c is broadcast to the shape {shape}, so results would collide. Pass a copy.")
     return shape
 
 

@@ -16,6 +16,8 @@ ALGORITHMS = ["tiled", "thin", "warp_mma", "split"]
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
+    if request.param == "warp_mma" and builtins.device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
     pins = {"algorithm": request.param} | {"thin": {"short_m": 8, "short_n": 6, "short_k": 0}}.get(
         request.param, {}
     )
@@ -222,5 +224,5 @@ def test_an_epilogue_of_gemm_alone_is_not_dropped(tmp_path):
 
 def test_a_registry_without_the_family_is_told_how_to_add_it(tmp_path):
     (tmp_path / "variants.yaml").write_text("families: {gemm: {extends: gemm}}")
-    with pytest.raises(kerngen.ArgumentError, match="gemm_batched: {extends: gemm_batched}"):
+    with pytest.raises(kerngen.ArgumentError, match=r"gemm_batched: \{extends: gemm_batched\}"):
         kerngen.gemm(whole(2, 2, 2), whole(2, 2), registry=kerngen.Registry(tmp_path, backend="emulator"))

@@ -16,6 +16,8 @@ PINS = {
     "tiled": {"algorithm": "tiled", "tile": 16},
     "sliced": {"algorithm": "sliced", "square": 16},
     "split": {"algorithm": "split", "height": 64, "width": 64},
+    "thin": {"algorithm": "thin", "short_m": 8, "short_n": 0, "short_k": 0},
+    "warp_mma": {"algorithm": "warp_mma", "block_tile": 32},
 }
 
 # The arguments are named as the templates' own variables, functions and shared arrays are.
@@ -50,6 +52,8 @@ def extension(folder, keys, base="gemm", name="mine", others=""):
 def pins_for(registry, algorithm):
     if algorithm == "split" and registry.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
+    if algorithm == "warp_mma" and registry.device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
     return PINS[algorithm]
 
 
@@ -114,7 +118,9 @@ def test_a_complex_product_goes_into_a_real_array(tmp_path, backend, algorithm):
     assert (c == whole(20, 7)).all()
 
 
-@pytest.mark.parametrize("algorithm", ["tiled", "sliced", pytest.param("split", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "algorithm", ["tiled", "sliced", "warp_mma", pytest.param("split", marks=pytest.mark.gpu)]
+)
 def test_symm_keeps_the_callers_rows_and_columns(tmp_path, backend, algorithm):
     keys = "epilogue: result += 100 * row + k;"
     registry = kerngen.Registry(extension(tmp_path, keys, "symm", "symm"), backend=backend)

@@ -18,10 +18,12 @@ H200 = Device("H200", 90, 132, 232_448, 2**29)
 OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
 
 
-@pytest.fixture(params=["tiled", "sliced", "split"])
+@pytest.fixture(params=["tiled", "sliced", "split", "thin", "warp_mma"])
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
+    if request.param == "warp_mma" and builtins.device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
     return lambda *arrays, **keywords: kerngen.gemm(
         *arrays, **keywords, registry=builtins, variant={"algorithm": request.param}
     )
@@ -170,10 +172,14 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True, letter="c"):
         ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
         ((128, 128, 65536), H200, "cgemm_nn_split"),
         ((16384, 64, 4096), H200, "cgemm_nn_split_width64"),
-        ((8, 8, 10**6), H200, "cgemm_nn_sliced_square32"),
+        ((8, 8, 10**6), H200, "cgemm_nn_thin_m8_n8"),
+        ((24, 24, 10**6), H200, "cgemm_nn_sliced_square32"),
+        ((4096, 4096, 4096), H200._replace(capability=80), "cgemm_nn_mma_tile64"),
         ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
-        ((2, 2**21, 2), H200, "cgemm_nn_tile16_sw_i64"),
-        ((2**31, 2, 2), H200, "cgemm_nn_tile16_sw_i64"),
+        ((2, 2**21, 2), H200, "cgemm_nn_thin_m2_k2"),
+        ((20, 2**21, 20), H200, "cgemm_nn_tile32_sw"),
+        ((2**31, 2, 2), H200, "cgemm_nn_thin_n2_k2"),
+        ((2**31, 20, 20), H200, "cgemm_nn_tile32_hw_i64"),
     ],
 )
 def test_defaults(matrix, shape, device, name):

@@ -1,4 +1,4 @@
-"""The accuracy contract on mma.sync. The emulator also poses as an A100, whose tensor cores keep fewer bits."""
+"""The accuracy contract on mma.sync. The emulator also poses as an A100, which keeps fewer bits."""
 
 from functools import partial
 

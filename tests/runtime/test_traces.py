@@ -96,6 +96,8 @@ WORKS = {
         lambda *arrays, **keys: kerngen.gemm(*arrays, variant={"texture": True}, **keys),
         *(sketch(n(), 64, dtype="complex64"), sketch(64, 64, dtype="complex64")),
     ),
+    "gemm of a batch": lambda n: (kerngen.gemm, sketch(count := n(), 3, 40, 50), sketch(count, 1, 50, 4)),
+    "gemm of a stack": lambda n: (kerngen.gemm, sketch(n(), 7, 64), sketch(64, 64)),
     "symm": lambda n: (kerngen.symm, sketch(512, 512), sketch(512, n())),
     "dot": lambda n: (kerngen.dotu, sketch(size := n() ** 2), sketch(size, step=2)),
     "scan": lambda n: (kerngen.scan, sketch(n(), n())),

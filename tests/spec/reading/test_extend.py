@@ -110,3 +110,16 @@ def test_mistakes(tmp_path, families, message):
 def test_an_unknown_flag_cannot_be_set():
     with pytest.raises(kerngen.VariantError, match="Did you mean 'tile'"):
         kerngen.load(overrides={"tiles": [8]})
+
+
+def test_a_kernel_with_no_block_or_no_grid_changes_only_its_own_keys(tmp_path):
+    def entry(kernel):
+        base = f"{EXAMPLES / 'transpose/variants.yaml'}:transpose"
+        name = next(iter(kerngen.load(EXAMPLES / "transpose").variants()[0].interface.entries))
+        write(tmp_path, f"families:\n  mine:\n    extends: {base}\n    kernels: {{{name}: {kernel}}}\n")
+        return kerngen.load(tmp_path).variants()[0].interface.entries[name]
+
+    changed, replaced = entry("{grid: 7}"), entry("{block: 32, grid: 7}")
+    assert changed.grid.text == replaced.grid.text == "7"
+    assert changed.shared and changed.block != replaced.block
+    assert not replaced.shared
