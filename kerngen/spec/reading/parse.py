@@ -146,16 +146,14 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     if (text := keys.family.get("epilogue")).value and not epilogue:
         constraints = {NO_PLACE: Node(False, text.place)} | constraints
     tunables = parse_flags(keys.entries("tunables"))
-    given = Names({}, [*declared, "device"]).plus(
-        key for key, arg in args.items() if isinstance(arg.value, str)
-    )
-    specialisation = parse_specialisation(keys.size_groups, given)
+    scalar_names = [key for key, arg in args.items() if isinstance(arg.value, str)]
+    specialisation = parse_specialisation(keys.size_groups, Names({}, declared).plus(scalar_names))
 
     # Known when compiling.
     fixed = Names({}, [*declared, "device"], _values({**axes, **tunables}))
     fixed = fixed.plus([*axes, *tunables, *(["algorithm"] if name else []), *specialisation.sizes])
     derived, fixed = _in_order(keys.entries("derived"), fixed)
-    scalars = {key: parse_expression(arg, fixed) for key, arg in args.items() if isinstance(arg.value, str)}
+    scalars = {key: parse_expression(args[key], fixed) for key in scalar_names}
     sized = fixed.plus(scalars)
     arrays = {key: parse_array(arg, fixed, sized) for key, arg in args.items() if key not in scalars}
     check_in_place(args, arrays)
