@@ -78,7 +78,8 @@ def with_few_axes(product: Product, may_stack: bool) -> Product:
 
 def dense_copy(recorder: Recorder, matrices: ArrayPart) -> ArrayPart:
     """In Fortran order. An axis that is broadcast stays so."""
-    shape = [extent if stride else 1 for extent, stride in zip(matrices.shape, matrices.strides, strict=True)]
+    pairs = zip(matrices.shape, matrices.strides, strict=True)
+    shape = [extent if stride else min(extent, 1) for extent, stride in pairs]
     copy = recorder.copy(matrices.as_strided(shape, matrices.strides).T).T
     strides = [new if old else 0 for new, old in zip(copy.strides, matrices.strides, strict=True)]
     return copy.as_strided(matrices.shape, strides)

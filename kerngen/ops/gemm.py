@@ -40,6 +40,8 @@ def gemm(
     left, right = _applied("op_a", op_a, a, batch), _applied("op_b", op_b, b, batch)
     shape = _result_shape(left, right, c)
     c = c or recorder.empty(shape, a.dtype, "C" if batch or (may_swap and "trans_a" not in pins) else "F")
+    if batch and not c.size:
+        return c
 
     product = Product(batches.broadcast(c, batch) if batch else c, left, right)
     if batch:

@@ -38,7 +38,8 @@ class SearchSpace:
 
 def call_spaces(matrix: Matrix, query: Query, call: Call, read: Reader, _: Device) -> list[SearchSpace]:
     sample = next(allowed(query.walk(matrix)))
-    return [SearchSpace(query.family, query.pins, copied_problem(sample, query, call, read))]
+    pins = {name: value for name, value in query.pins.items() if name not in query.family.fitted}
+    return [SearchSpace(query.family, pins, copied_problem(sample, query, call, read))]
 
 
 def subset_spaces(

@@ -38,7 +38,7 @@ prefers:
   - when: m * n * k <= 8 * (m * n + (m + n) * k) and m * n + (m + n) * k >= 2**18
     use: {algorithm: thin}
   # Where tensor cores are the faster units and `split` does not serve.
-  - when: device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90)) and m * n * k >= 2**25
+  - when: device.capability in ((80, 100) if dtype.real == float32 else (80, 90)) and m * n * k >= 2**25
     use: {algorithm: warp_mma}
   # Several blocks on a multiprocessor hide each other's start and end, and slices make up for few tiles.
   - when: min(m, n) > 32 and (k < 256 if m * n >= 64 * 64 * device.multiprocessors else m * n * k >= 2**29)

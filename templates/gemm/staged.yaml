@@ -17,11 +17,12 @@ let:
   tiles_down: ceil_div(m, height)
   tiles_across: ceil_div(n, width)
   tiles: tiles_down * tiles_across * matrices
+  operand_size: (m + n) * k
   # Enough to fill the GPU and to keep sums short, while scratch stays within twice the operands.
   wanted_slices: >
     min(max(min(device.multiprocessors * resident_blocks * block_jobs // max(tiles, 1), k >> shortest_slice),
             ((k - 1) >> longest_slice) + 1),
-        2 * (min(a.size, a.span) + min(b.size, b.span)) // max(m * n * matrices, 1))
+        2 * operand_size // max(m * n * matrices, 1))
   slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
   slices: max(ceil_div(k, slice_depth), 1)
   gather_ways: 1 if slices <= 8 else 8 if slices <= 128 else 64

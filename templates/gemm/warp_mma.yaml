@@ -27,7 +27,7 @@ derived:
   panel_a: max(tile * pitch_k, depth * pitch_m)
   panel_b: panel_a
   tile_size: tile * pitch_c
-  kept_size: (152 + 8 * parts) * threads // dtype.size if dtype.real == float32 else 0
+  kept_size: (160 + 8 * parts) * threads // dtype.size if dtype.real == float32 else 0
   resident_blocks: 256 // threads
   shortest_slice: 8
   longest_slice: 12 if dtype.real == float32 else 14

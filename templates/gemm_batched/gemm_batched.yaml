@@ -37,6 +37,10 @@ args:
 defaults: {batch1: 1, batch2: 1, batch3: 1}
 let:
   matrices: batch0 * batch1 * batch2 * batch3
+  # The elements of a and b, where a matrix that is broadcast counts once.
+  distinct_size: >
+    m * k * (batch0 if stride_a0 else 1) * (batch1 if stride_a1 else 1) * (batch2 if stride_a2 else 1) * (batch3 if stride_a3 else 1)
+    + n * k * (batch0 if stride_b0 else 1) * (batch1 if stride_b1 else 1) * (batch2 if stride_b2 else 1) * (batch3 if stride_b3 else 1)
 
 classes:
   by: [m, n, k, batch0 * batch1 * batch2 * batch3]
@@ -48,13 +52,16 @@ prefers:
     use: {algorithm: tiled}
   - when: m * n * k <= 8 * (m * n + (m + n) * k)
     use: {algorithm: thin}
-  - when: m * n * k > 96 * (m * n + (m + n) * k) and c.size * k >= 2**30
+  # Of these, only warp_mma and thin cut k into slices where tiles are too few to fill the GPU.
+  - when: m * n * k > 96 * (m * n + (m + n) * k) and c.size >= 128 * 128 * device.multiprocessors
     use: {algorithm: split}
-  - when: device.capability in ((80, 90, 100, 103) if dtype.real == float32 else (80, 90))
+  - when: device.capability in ((80, 90, 100) if dtype.real == float32 else (80, 90))
     use: {algorithm: warp_mma}
+  - when: k >= 512 and c.size < 32 * 32 * device.multiprocessors
+    use: {algorithm: thin}
 
   # The largest tile that adds little padding and keeps every multiprocessor busy.
-  - when: min(m, n) <= 32 or c.size < 64 * 64 * device.multiprocessors
+  - when: min(m, n) <= 32 or c.size * max(k // 512, 1) < 64 * 64 * device.multiprocessors
     use: {block_tile: 32, tile: 16}
   - when: k >= 256 and -m % 128 < 64 and -n % 128 < 64 and c.size >= 4 * 128 * 128 * device.multiprocessors
     use: {block_tile: 128}
@@ -75,6 +82,7 @@ algorithms:
         - {m: tile + 1, n: 2 * tile - 1, k: run + depth + 3, batch0: 2}
   thin:
     extends: gemm/thin.yaml
+    let: {operand_size: distinct_size}
     check:
       problems:
         - {m: height, n: width, k: depth if one_slab else 33, batch0: block_jobs + 1}
@@ -82,6 +90,7 @@ algorithms:
   warp_mma:
     extends: gemm/warp_mma.yaml
     label: mma
+    let: {operand_size: distinct_size}
     check:
       problems:
         - {m: tile + 1, n: tile - 1, k: (stages + 1) * depth + 1, batch0: 2}

@@ -1,7 +1,7 @@
 # gemm's split, with a row of the grid and a share of the scratch for each matrix.
 extends: gemm/split.yaml
 # It would pack an operand that is broadcast once for each matrix.
-pinned_only: spare_bytes < 0 or a.span < a.size or b.span < b.size
+pinned_only: spare_bytes < 0 or distinct_size < (m + n) * k * matrices
 tunables:
   height: {values: [64], default: 64}
   width: {values: [128, 256], default: 128}

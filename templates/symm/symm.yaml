@@ -27,7 +27,7 @@ classes:
 # As for gemm. The rules of tiles.yaml come after these.
 prefers:
   - when: >
-      device.capability in ((80, 100, 103) if dtype.real == float32 else (80, 90))
+      device.capability in ((80, 100) if dtype.real == float32 else (80, 90))
       and m * n * (m if side == 'left' else n) >= 2**25
     use: {algorithm: warp_mma}
   - when: >
@@ -85,7 +85,7 @@ algorithms:
           n: 2100 if side == 'right' else 70
           inputs: gemm/reference.py:symm_with_outliers
   warp_mma:
-    extends: gemm.warp_mma
+    extends: gemm/warp_mma.yaml
     label: mma
     check:
       problems:

@@ -364,7 +364,7 @@ struct Ring {
 };
 
 // The slabs start so many elements into shared memory.
-constexpr int KEPT = 2688;
+constexpr int KEPT = 2816;
 
 // A tile's sums pass through shared memory, where the slabs were, so that C is written in whole lines.
 // WAYS threads may each have a part of one sum.
@@ -584,17 +584,24 @@ struct Halves {
     float rescale;  // takes the line's totals from the last slab's scale to this one's
 };
 
+// A bit for each 32nd of the slice: whether a line has entries there that are not 0, and any that lost bits.
+struct alignas(8) Pattern {
+    unsigned present, lost;
+};
+
 // The tile's lines: those of A, and then those of B.
 struct Lines {
     Halves halves[THREADS];
     Risk risks[THREADS];
     Undo undos[THREADS];
+    Pattern patterns[THREADS];
 };
 
 // Each thread follows one line. Its scale suits the peak so far, and so only falls.
 struct Splitter {
     float peaks[PARTS] = {}, losses[PARTS] = {};
     int shift = shift_of(0), first_shift = shift;
+    Pattern pattern = {};
 
     __device__ unsigned peak() const { return __float_as_uint(fmaxf(peaks[0], peaks[1])); }
 
@@ -614,7 +621,7 @@ struct Splitter {
         }
     }
 
-    __device__ __forceinline__ void split_line(const Slab& slab, Halves& halves)
+    __device__ __forceinline__ void split_line(const Slab& slab, Halves& halves, unsigned pattern_bit)
     {
         float terms[4][8];
         if (threadIdx.x < HEIGHT) read(terms, slab.a[0], threadIdx.x);
@@ -623,7 +630,13 @@ struct Splitter {
         // The peaks pass over NaN, which spreads through the halves by itself.
         const bool was_empty = peak() == 0;
         #pragma unroll
-        for (int at = 0; at < 32; ++at) peaks[at * PARTS / 32] = fmaxf(peaks[at * PARTS / 32], fabsf(terms[at / 8][at % 8]));
+        for (int part = 0; part < PARTS; ++part) {
+            float own = 0;
+            #pragma unroll
+            for (int at = 0; at < DEPTH; ++at) own = fmaxf(own, fabsf(terms[2 * part + at / 8][at % 8]));
+            peaks[part] = fmaxf(peaks[part], own);
+            if (own != 0) pattern.present |= pattern_bit;
+        }
         const int before = shift;
         shift = shift_of(peak());
         if (was_empty) first_shift = shift;
@@ -634,20 +647,26 @@ struct Splitter {
         #pragma unroll
         for (int chunk = 0; chunk < 4; ++chunk) {
             Chunk high, low;
-            split(terms[chunk], peak(), high, low, [&](int, float loss) { losses[chunk * PARTS / 4] += loss; });
+            split(terms[chunk], peak(), high, low, [&](int, float loss) {
+                losses[chunk * PARTS / 4] += loss;
+                pattern.lost |= pattern_bit;
+            });
             reinterpret_cast<uint4&>(halves.high[chunk]) = reinterpret_cast<const uint4&>(high);
             reinterpret_cast<uint4&>(halves.low[chunk]) = reinterpret_cast<const uint4&>(low);
         }
     }
 
-    // The sum of its losses, and its peak. After a fall of over 2^30, its totals and losses may have underflowed.
+    // After a fall of over 2^30, its totals and losses may have underflowed.
+    __device__ bool has_fallen() const { return first_shift - shift > 30; }
+
+    // The sum of its losses, and its peak.
     __device__ Risk risk() const
     {
         Risk risk;
         #pragma unroll
         for (int part = 0; part < PARTS; ++part) {
             const bool is_present = peaks[part] != 0;
-            risk.loss[part] = (losses[part] + (is_present && first_shift - shift > 30)) * (LOSS_UNIT * MARGIN);
+            risk.loss[part] = (losses[part] + (is_present && has_fallen())) * (LOSS_UNIT * MARGIN);
             risk.size[part] = is_present ? fmaxf(peaks[part] * power_of_two(shift), 0x1p-14f) : 0;
         }
         return risk;
@@ -793,8 +812,9 @@ static __device__ __forceinline__ void multiply(Results& results, Ring& ring, Li
     const Place place;
     Splitter splitter;
     scalar totals[ROWS][COLUMNS][4] = {};
+    const int bit_steps_log2 = max(27 - __clz(ring.steps - 1), 0);
     for (int first = 0; first < ring.steps; first += DEPTH) {
-        splitter.split_line(ring.next(), lines.halves[threadIdx.x]);
+        splitter.split_line(ring.next(), lines.halves[threadIdx.x], 1u << (first >> bit_steps_log2));
         __syncthreads();
         ring.refill();
         add_slab(totals, place, lines);
@@ -802,11 +822,15 @@ static __device__ __forceinline__ void multiply(Results& results, Ring& ring, Li
 
     const Risk risk = lines.risks[threadIdx.x] = splitter.risk();
     lines.undos[threadIdx.x] = undo_of(splitter.shift);
+    if (splitter.has_fallen()) splitter.pattern.lost = splitter.pattern.present;
+    lines.patterns[threadIdx.x] = splitter.pattern;
     Mask flagged = 0;
     if (__syncthreads_or(risk.loss[0] + risk.loss[1] > 0))
         each_result([&](int i, int j, int entry) {
-            const Risk &of_row = lines.risks[place.row(i, entry)], &of_column = lines.risks[HEIGHT + place.column(j, entry)];
-            if (!is_trusted(totals[i][j][entry], of_row, of_column)) flagged |= bit_of(i, j, entry);
+            const int row = place.row(i, entry), column = HEIGHT + place.column(j, entry);
+            const Pattern a = lines.patterns[row], b = lines.patterns[column];
+            const bool meets_losses = ((a.lost & b.present) | (a.present & b.lost)) != 0;
+            if (meets_losses & !is_trusted(totals[i][j][entry], lines.risks[row], lines.risks[column])) flagged |= bit_of(i, j, entry);
         });
     each_result([&](int i, int j, int entry) {
         scalar& total = totals[i][j][entry];
@@ -824,7 +848,7 @@ cgemm_nn_mma_tile64_product(
     long long slice_depth, long long slices, complex64* __restrict__ partials)
 {
     extern __shared__ __align__(16) unsigned char shared_memory[];
-    auto& staged = *reinterpret_cast<complex64 (*)[7296]>(shared_memory + 0);
+    auto& staged = *reinterpret_cast<complex64 (*)[7424]>(shared_memory + 0);
 
     if (alpha == 0 || k == 0) {  // A and B are not read, and C is only scaled
         alpha = 0;

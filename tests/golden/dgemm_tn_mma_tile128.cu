@@ -74,6 +74,24 @@ using wide = double;
 static __device__ __forceinline__ wide widen(scalar value) { return value; }
 static __device__ __forceinline__ scalar narrow(wide value) { return scalar(value); }
 
+// A sum that keeps what each addition rounds away.
+struct CompensatedSum {
+    wide total, lost = 0;
+
+    __device__ CompensatedSum(double start) : total(start) {}
+    __device__ operator wide() const { return total + lost; }
+
+    __device__ void operator+=(wide term)
+    {
+        const auto add = [](double& total, double& lost, double term) {
+            const double sum = total + term, taken = sum - total, error = (total - (sum - taken)) + (term - taken);
+            if (isfinite(error)) lost += error;
+            total = sum;
+        };
+        add(total, lost, term);
+    }
+};
+
 // Adds `partials`, laid out as [slice][column][row]. All 256 threads of a block call it, and `ways` of them share a result.
 // Each result that is_wanted(row, column) goes to finish(row, column, sum, size), where size adds the partials' magnitudes.
 template <class IsWanted, class Finish>
@@ -87,7 +105,7 @@ static __device__ __forceinline__ void gather(
     const bool wanted = column < n && is_wanted(row, column);
     if (!__syncthreads_or(wanted)) return;
 
-    wide sum = 0;
+    CompensatedSum sum = 0;
     scalar size = 0;
     #pragma unroll 4
     for (int slice = way; slice < (wanted ? slices : 0); slice += ways) {

@@ -7,6 +7,7 @@ import kerngen
 from kerngen.runtime.records.record import Launch
 from tests.devices import DeviceArray, on_separate_device
 from tests.ops.contract import Judge
+from tests.runtime.test_traces import on_logbook, sketch
 from tests.support import DTYPES, loaded, normal, whole
 
 ALGORITHMS = ["tiled", "thin", "warp_mma", "split"]
@@ -111,7 +112,15 @@ def test_one_matrix_changes_no_bit_of_another(gemm, odd):
 
 
 @pytest.mark.parametrize(
-    "shapes", [((0, 2, 3), (3, 4)), ((5, 0, 2, 3), (1, 3, 4)), ((2, 0, 3), (2, 3, 4))], ids=str
+    "shapes",
+    [
+        ((0, 2, 3), (3, 4)),
+        ((5, 0, 2, 3), (1, 3, 4)),
+        ((2, 0, 3), (2, 3, 4)),
+        ((4, 3), (0, 3, 1)),
+        ((0, 1, 1), (1, 2)),
+    ],
+    ids=str,
 )
 def test_an_empty_batch_gives_an_empty_result(builtins, shapes):
     a, b = (np.ones(shape, "f4") for shape in shapes)
@@ -123,6 +132,30 @@ def test_an_empty_sum_scales_c(gemm):
         np.ones((2, 3, 0), "f4"), np.ones((2, 0, 4), "f4"), np.full((2, 3, 4), 3, "f4"), alpha=np.inf, beta=2
     )
     np.testing.assert_array_equal(c, np.full((2, 3, 4), 6))
+
+
+def test_an_empty_sum_over_many_axes(builtins):
+    a, b = np.broadcast_to(np.float32(1), (2, 1, 2, 1, 2, 3, 0)), np.ones((2, 1, 2, 1, 0, 4), "f4")
+    c = np.ones((2, 3, 2, 3, 2, 3, 2, 3, 2, 3, 4), "f4")[:, 0, :, 0, :, 0, :, 0]
+    np.testing.assert_array_equal(kerngen.gemm(a, b, c, registry=builtins), a @ b)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_scratch_stays_within_2_5_operands_where_a_shared_one_counts_once(recorded, is_shared):
+    a, b = sketch(1 if is_shared else 60, 512, 512), sketch(60, 512, 512, at=2)
+    a = a._replace(layout=a.layout._replace(strides=(2**28, 2**19, 4)))  # its rows lie far apart
+    kerngen.gemm(a, b, registry=on_logbook())
+    assert recorded().variants[0].algorithm.name == ("warp_mma" if is_shared else "split")
+    assert recorded().record.workspace_bytes <= 2.5 * 4 * (a.layout.size + b.layout.size)
+
+
+@pytest.mark.parametrize(("capability", "size"), [(90, 256), (90, 32), (86, 32)])
+def test_few_matrices_with_a_long_k_fill_the_gpu(capability, size):
+    registry = on_logbook()
+    registry.target.backend.device = registry.target.backend.device._replace(capability=capability)
+    kerngen.gemm(sketch(2, size, 2**16), sketch(2, 2**16, size, at=2), registry=registry)
+    grids = [entry[0][1] for entry in registry.target.backend.log if type(entry[0]) is tuple]
+    assert np.prod(grids[0]) >= 132
 
 
 def test_c_may_be_an_operand(builtins):

@@ -1,6 +1,7 @@
 """Products with small sizes, on tiles that are fitted to them."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -26,18 +27,24 @@ def test_single_precision(builtins, kind, shape, dtype):
 
 @pytest.mark.parametrize("kind", ["normal", "positive", "along k", *DOUBLE_KINDS])
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((1, 1, 9000), "float64"), ((6, 40, 200), "complex128")], ids=str
+    ("shape", "dtype"), [((4, 4, 9000), "float64"), ((6, 40, 200), "complex128")], ids=str
 )
 def test_double_precision(builtins, kind, shape, dtype):
     check(*make_data(kind, *shape, dtype), kind, builtins, THIN)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_long_sum_keeps_terms_below_half_an_ulp(builtins, dtype):
-    a = np.full((1, 40_000), 0.495 * np.finfo(dtype).eps, dtype)
-    a[:, 0] = 1
-    assert "gather" in plan_of(builtins, a, a.T, **THIN)
-    check(a, np.ones_like(a.T), "positive terms", builtins, THIN)
+@pytest.mark.parametrize(
+    ("algorithm", "dtype"),
+    [("thin", "float32"), ("thin", "float64"), ("thin", "complex128"), ("sliced", "float64")],
+)
+@pytest.mark.parametrize("groups", [64, 256, 2**17])
+def test_a_long_sum_keeps_groups_of_terms_below_half_an_ulp(algorithm, dtype, groups):
+    registry, eps, k = kerngen.Registry(backend="emulator:sm_90x132"), np.finfo(dtype).eps, 2**18
+    a, pins = np.full((1, k), 0.49 * eps * groups / k, dtype), {"algorithm": algorithm}
+    a[0, 0] = 1
+    assert "gather" in plan_of(registry, a, a.T, **pins)
+    c = kerngen.gemm(a, np.ones_like(a.T), registry=registry, variant=pins)
+    assert abs(c.item() - math.fsum(a[0].real)) <= 8 * eps
 
 
 @pytest.mark.parametrize(

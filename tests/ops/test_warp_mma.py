@@ -109,6 +109,18 @@ def test_a_scale_that_falls_far_loses_no_earlier_term(gemm, falls, dtype):
 
 
 @single_precision
+@pytest.mark.parametrize("k", [100, 2000])
+def test_lost_entries_that_meet_only_zeros_or_one_entry(gemm, k, dtype):
+    rng = np.random.default_rng(k)
+    a, b = np.zeros((64, k)), np.zeros((k, 64))
+    a[:, 0], steps = bounds.PEAK, rng.integers(1, k, 64)
+    a[np.arange(64), steps], b[rng.permutation(steps), np.arange(64)] = 2.0**-30, 1
+    for swap in False, True:
+        left, right = bounds.disguise(rng, *swapped(a, b, swap), dtype)
+        assert Judge(left, right).worst_ratio(gemm(left, right)) <= GUARDED
+
+
+@single_precision
 def test_a_flagged_result_changes_no_bit_of_another(gemm, dtype):
     a, b = make_data("normal", 64, 64, 100, dtype)
     b[0, :3] = 0

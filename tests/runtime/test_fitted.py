@@ -27,7 +27,9 @@ BODY = """
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "reference.py").write_text("def probe(w, slots):\n    return [w.sum(dtype=float), slots]\n")
+    (tmp_path / "reference.py").write_text(
+        "import numpy as np\ndef probe(w, slots):\n    return np.array([w.sum(), slots])\n"
+    )
     return family(tmp_path, KEYS, BODY)
 
 
@@ -44,6 +46,14 @@ def test_many_sizes_share_few_variants(registry):
     for taps in range(3, 33):  # which is enough for them to be traced
         assert call(registry, taps) == [taps, 1 << (taps - 1).bit_length()]
     assert loaded(registry) == [f"probe_slots{slots}_threads32" for slots in (4, 8, 16, 32)]
+
+
+def test_shapes_and_constraints_see_the_fit(folder):
+    edit(folder / "variants.yaml", "shape: [2]", "shape: [slots]")
+    more = "constraints: {unlisted: slots == 8}\n    prefers: [use: {threads: 64}]\n    accepts:"
+    edit(folder / "variants.yaml", "accepts:", more)
+    registry = kerngen.Registry(folder, backend="emulator")
+    assert call(registry, 7, y=np.zeros(8, "f4"))[:2] == [7, 8]
 
 
 def test_a_pin_or_a_name_replaces_the_fit(registry):

@@ -100,7 +100,7 @@ def read_query(matrix: Matrix, family: Family, pins: Mapping[str, Value], proble
     dtypes = [(name, layout.dtype) for name, layout in problem.layouts]
     pins, axes, sample = _completed(matrix, family, tuple(pins.items()), tuple(dtypes))
     scalars = infer_scalars(sample, problem, {})
-    if family.specialised:
+    if family.specialised or sample.sizes:
         scalars |= {name: pinned(scalars[name]) for name in family.specialised if name in scalars}
         sample = matrix.keep(next(allowed(matrix.walk(family, pins, sizes=scalars))))
     return Query(family, pins, axes, problem, scalars, sample)
@@ -115,7 +115,7 @@ def _completed(
     try:
         sample = next(allowed(walk))
     except VariantError:  # the problem's own sizes may be allowed where no listed ones are
-        if not (family.specialised and (pruned := next(iter(walk), None))):
+        if not ((family.specialised or family.fitted) and (pruned := next(iter(walk), None))):
             raise
         sample = pruned
     return walk.pins, family.axes_of(walk.pins), matrix.keep(sample)

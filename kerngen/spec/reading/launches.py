@@ -14,9 +14,13 @@ _ONLY_IN_A_TEMPLATE = {
 }
 
 
-def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclaration:
+def require_geometry(name: str, node: Node, advice: str = "") -> None:
     if missing := [key for key in GEOMETRY if key not in node.value]:
-        raise node.place.error(f"'{name}' needs the key '{missing[0]}'.")
+        raise node.place.error(f"'{name}' needs the key '{missing[0]}'.{advice}")
+
+
+def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclaration:
+    require_geometry(name, node)
     for key, advice in _ONLY_IN_A_TEMPLATE.items():
         if around.is_existing and key in node.value:
             raise node.get(key).place.error(f"'{key}' applies only to a template. {advice}")

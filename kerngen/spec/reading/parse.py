@@ -33,9 +33,9 @@ from kerngen.spec.reading.arrays import check_in_place, parse_array, parse_scrat
 from kerngen.spec.reading.epilogues import BASE_REFERENCE, NO_PLACE, TAKES, parse_epilogue
 from kerngen.spec.reading.flags import is_fitted, parse_flags, parse_specialisation, size_groups, value_of
 from kerngen.spec.reading.kernel_args import Surroundings
-from kerngen.spec.reading.launches import parse_kernel
+from kerngen.spec.reading.launches import parse_kernel, require_geometry
 from kerngen.spec.reading.limits import limit_combinations
-from kerngen.spec.reading.migration import current_function
+from kerngen.spec.reading.migration import current_function, is_for_later_algorithms
 from kerngen.spec.reading.sources import auto_macros, define_entries, parse_defines, split_source
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
@@ -48,6 +48,8 @@ def parse_family(name: str, node: Node) -> Family:
     axes = parse_flags(node.get("axes").entries())
     own = node.get("algorithms").entries()
     args = _arguments(node)
+    for key, kernel in node.get("kernels").entries().items() if own else ():
+        require_geometry(key, kernel, " To change an algorithm's kernel, put it under that algorithm.")
     algorithms = [_algorithm(key, _Keys(node, child, args), axes) for key, child in own.items()]
     algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place), args), axes)]
 
@@ -61,7 +63,10 @@ def parse_family(name: str, node: Node) -> Family:
             f"no algorithm of {name} has a place for an epilogue. {advice}"
         )
     limit_combinations(family)
-    prefers = tuple(_preference(rule, family) for rule in node.get("prefers").elements())
+    rules = (
+        rule for rule in node.get("prefers").elements() if not is_for_later_algorithms(rule, family.flags)
+    )
+    prefers = tuple(_preference(rule, family) for rule in rules)
     return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
 
 

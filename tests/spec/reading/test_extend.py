@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kerngen
-from tests.support import EXAMPLES, PLAIN_AXES, sweep, whole
+from tests.support import EXAMPLES, PLAIN_AXES, ROOT, sweep, whole
 
 NAIVE = """{% call kernel("naive") %}
     const long long i = blockIdx.x * 64LL + threadIdx.x, row = i % m, column = i / m;
@@ -123,3 +123,20 @@ def test_a_kernel_with_no_block_or_no_grid_changes_only_its_own_keys(tmp_path):
     assert changed.grid.text == replaced.grid.text == "7"
     assert changed.shared and changed.block != replaced.block
     assert not replaced.shared
+
+
+def test_part_of_a_kernel_must_stand_under_its_algorithm(tmp_path):
+    kernels = "kernels: {product: {min_blocks: 2}}"
+    write(tmp_path, f"families: {{gemm: {{extends: gemm, algorithms: {{tiled: {{{kernels}}}}}}}}}")
+    assert "__launch_bounds__(64, 2)" in kerngen.load(tmp_path)["sgemm_nn_tile16_hw"].source
+    with pytest.raises(kerngen.MatrixError, match="put it under that algorithm"):
+        kerngen.load(write(tmp_path, f"families: {{gemm: {{extends: gemm, {kernels}}}}}")).variants()
+
+
+def test_a_copy_of_the_built_in_file_may_lack_algorithms(tmp_path):
+    lines = (ROOT / "variants.yaml").read_text().splitlines(keepends=True)
+    write(tmp_path, "".join(line for line in lines if "thin" not in line and "warp_mma" not in line))
+    registry, a = kerngen.Registry(tmp_path, backend="emulator"), np.ones((600, 600), order="F")
+    chosen = registry.explain("gemm", alpha=1, a=a, b=a[:, :1], beta=0, c=np.ones((600, 1)))
+    assert chosen.variant.algorithm.name == "tiled"
+    assert "_mma_" in registry.explain("symm", alpha=1, a=a, b=a, beta=0, c=a.copy("F")).variant.name
