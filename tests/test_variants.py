@@ -17,7 +17,8 @@ ALLOWED_SKIPS = {
     "emulator": [],
     "cuda": [
         (r".*_(split|implicit)(_.*)?", "wgmma needs a Hopper GPU"),
-        (r".*_mma_.*", "mma.sync needs compute capability 8.0"),
+        (r".*_(thin|mma)(_.*)?", "asynchronous copies need compute capability 8.0"),
+        (r".*_mma_tile[0-9]+", "a GPU before Hopper needs for_ampere"),
         (r".*_mma_.*", "bytes of shared memory are past the limit"),
     ],
 }

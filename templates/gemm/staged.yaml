@@ -13,6 +13,8 @@ derived:
   full_tile: false
   load_width: 1
   index_bits: 64
+requires:
+  asynchronous copies need compute capability 8.0 or later: device.capability >= 80
 let:
   tiles_down: ceil_div(m, height)
   tiles_across: ceil_div(n, width)

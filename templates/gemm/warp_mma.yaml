@@ -5,6 +5,7 @@ template: gemm/warp_mma.cu.j2
 takes_epilogue: true
 tunables:
   block_tile: {values: [64, 32, 128], label: tile}
+  for_ampere: {values: [false, true], label: ampere}
 derived:
   parts: 2 if dtype.is_complex else 1
   height: block_tile
@@ -34,7 +35,7 @@ derived:
 constraints:
   a tile is 32 or 64 wide, or 128 for real numbers: tile in (32, 64) or (tile == 128 and parts == 1)
 requires:
-  mma.sync needs compute capability 8.0 or later: device.capability >= 80
+  a GPU before Hopper needs for_ampere: for_ampere or device.capability >= 90
 check:
   problems:
     - {m: tile + 1, n: tile - 1, k: (stages + 1) * depth + 1}

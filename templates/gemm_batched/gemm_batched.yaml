@@ -1,5 +1,5 @@
 summary: C = alpha op(A) op(B) + beta C for each matrix of a batch, column-major
-stem: dtype.blas + 'gemm_batched_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]
+stem: "'batched_' + dtype.blas + 'gemm_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]"
 flops: (8 if dtype.is_complex else 2) * m * n * k * batch0 * batch1 * batch2 * batch3
 axes:
   dtype: [complex64, float32, float64, complex128]
@@ -76,7 +76,7 @@ algorithms:
     derived:
       stepper: "'hw'"
     kernels:
-      product: {grid: [tiles_down, tiles_across, matrices]}
+      product: {args: auto, grid: tiles_down * tiles_across * matrices}
     check:
       problems:
         - {m: tile + 1, n: 2 * tile - 1, k: run + depth + 3, batch0: 2}

@@ -111,7 +111,7 @@ def test_it_poses_as_other_cards(tmp_path):
         kerngen.Registry(backend="emulator:a100")
 
 
-@pytest.mark.parametrize(("card", "algorithm"), [("sm_80x108", "tiled"), ("sm_90x132", "split")])
+@pytest.mark.parametrize(("card", "algorithm"), [("sm_80x108", "warp_mma"), ("sm_90x132", "split")])
 def test_it_selects_what_the_card_would(card, algorithm):
     a = np.empty((1024, 1024), "complex64")
     registry = kerngen.Registry(backend=f"emulator:{card}")

@@ -17,7 +17,7 @@ ALGORITHMS = ["tiled", "thin", "warp_mma", "split"]
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
-    if request.param == "warp_mma" and builtins.device.capability < 80:
+    if request.param in ("thin", "warp_mma") and builtins.device.capability < 80:
         pytest.skip("needs compute capability 8.0")
     pins = {"algorithm": request.param} | {"thin": {"short_m": 8, "short_n": 6, "short_k": 0}}.get(
         request.param, {}
@@ -221,7 +221,7 @@ def test_a_batch_past_the_limit_of_a_grid(backend):
     registry = kerngen.Registry(backend=backend)
     a, b = whole(70_000, 1, 1, dtype="f4"), whole(70_000, 1, 1, dtype="f4", seed=1)
     np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
-    assert loaded(registry) == ["sgemm_batched_nn_thin_m1_n1_k1"]
+    assert loaded(registry) == ["batched_sgemm_nn_thin_m1_n1_k1"]
 
 
 @pytest.mark.gpu

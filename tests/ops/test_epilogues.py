@@ -52,7 +52,7 @@ def extension(folder, keys, base="gemm", name="mine", others=""):
 def pins_for(registry, algorithm):
     if algorithm == "split" and registry.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
-    if algorithm == "warp_mma" and registry.device.capability < 80:
+    if algorithm in ("thin", "warp_mma") and registry.device.capability < 80:
         pytest.skip("needs compute capability 8.0")
     return PINS[algorithm]
 

@@ -22,7 +22,7 @@ OPS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
 def gemm(request, builtins):
     if request.param == "split" and builtins.device.capability != 90:
         pytest.skip("needs a Hopper GPU")
-    if request.param == "warp_mma" and builtins.device.capability < 80:
+    if request.param in ("thin", "warp_mma") and builtins.device.capability < 80:
         pytest.skip("needs compute capability 8.0")
     return lambda *arrays, **keywords: kerngen.gemm(
         *arrays, **keywords, registry=builtins, variant={"algorithm": request.param}
@@ -174,7 +174,7 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True, letter="c"):
         ((16384, 64, 4096), H200, "cgemm_nn_split_width64"),
         ((8, 8, 10**6), H200, "cgemm_nn_thin_m8_n8"),
         ((24, 24, 10**6), H200, "cgemm_nn_sliced_square32"),
-        ((4096, 4096, 4096), H200._replace(capability=80), "cgemm_nn_mma_tile64"),
+        ((4096, 4096, 4096), H200._replace(capability=80), "cgemm_nn_mma_tile64_ampere"),
         ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
         ((2, 2**21, 2), H200, "cgemm_nn_thin_m2_k2"),
         ((20, 2**21, 20), H200, "cgemm_nn_tile32_sw"),

@@ -17,6 +17,13 @@ THIN = {"algorithm": "thin"}
 CLASSES = 0, 1, 2, 3, 4, 6, 8, 12, 16, 32
 
 
+@pytest.fixture
+def builtins(builtins):
+    if builtins.device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
+    return builtins
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("shape", "dtype"), [((70, 1, 1500), "float32"), ((16, 70, 16), "complex64")], ids=str
@@ -57,8 +64,8 @@ def test_a_long_sum_keeps_groups_of_terms_below_half_an_ulp(algorithm, dtype, gr
     ],
     ids=str,
 )
-def test_the_default_fits_the_small_sizes(backend, shape, name):
-    (m, n, k), registry = shape, kerngen.Registry(backend=backend)
+def test_the_default_fits_the_small_sizes(builtins, shape, name):
+    (m, n, k), registry = shape, kerngen.Registry(backend=builtins.backend)
     a, b = whole(k, m, dtype="f4").T, whole(n, k, dtype="f4").T
     c = kerngen.gemm(a, b, np.empty((m, n + 1), "f4")[:, :n], registry=registry)
     np.testing.assert_array_equal(c, a @ b)
@@ -72,15 +79,15 @@ def test_sizes_that_vary_freely_need_few_variants():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_class_fits_the_smallest_gpu(dtype):
-    matrix, device = kerngen.load(), nominal_device("sm_75")
+def test_every_class_fits_a_small_gpu(dtype):
+    matrix, device = kerngen.load(), nominal_device("sm_86")
     for m, n, k in itertools.product(CLASSES, repeat=3):
         variant = matrix.get("gemm", dtype=dtype, short_m=m, short_n=n, short_k=k)
         assert device_obstacle(variant, device) is None, variant.name
         assert variant.scope["block_jobs"] <= variant.scope["threads"] <= 256
 
 
-def test_a_gpu_without_asynchronous_copies():
-    a, b = whole(3, 70, 300, dtype="f4"), whole(3, 300, 2, dtype="f4")
-    c = kerngen.gemm(a, b, registry=kerngen.Registry(backend="emulator:sm_75"), variant=THIN)
+def test_a_gpu_without_asynchronous_copies_takes_any_batch_by_tiles():
+    a, b = whole(70_000, 1, 2, dtype="f4"), whole(70_000, 2, 1, dtype="f4")
+    c = kerngen.gemm(a, b, registry=kerngen.Registry(backend="emulator:sm_75"))
     np.testing.assert_array_equal(c, a @ b)
