@@ -48,7 +48,7 @@ classes:
 
 # By the multiply-adds for each element that is moved. Small calls do not repay a compile.
 prefers:
-  - when: a.size + b.size + c.size < 2**18
+  - when: a.size + b.size + c.size < 2**18 and c.size < 4096 * m * n
     use: {algorithm: tiled}
   - when: m * n * k <= 8 * (m * n + (m + n) * k)
     use: {algorithm: thin}

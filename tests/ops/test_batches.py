@@ -218,7 +218,8 @@ def test_more_axes_than_the_family_has_copy_each_operand_at_its_own_size(recorde
 
 
 def test_a_batch_past_the_limit_of_a_grid(backend):
-    registry = kerngen.Registry(backend=backend)
+    if (registry := kerngen.Registry(backend=backend)).device.capability < 80:
+        pytest.skip("needs compute capability 8.0")
     a, b = whole(70_000, 1, 1, dtype="f4"), whole(70_000, 1, 1, dtype="f4", seed=1)
     np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
     assert loaded(registry) == ["batched_sgemm_nn_thin_m1_n1_k1"]
