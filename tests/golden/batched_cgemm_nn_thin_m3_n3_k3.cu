@@ -75,8 +75,10 @@ namespace ptx {
 // Starts a copy from global to shared memory. Unless it is wanted, nothing is read and zeros are written.
 static __device__ __forceinline__ void copy_async(scalar* to, const scalar* from, bool is_wanted)
 {
-    asm volatile("{ .reg .pred skips; setp.eq.b32 skips, %2, 0; cp.async.ca.shared.global [%0], [%1], 8, skips; }"
-                 ::"r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(int(is_wanted)) : "memory");
+    asm volatile("{ .reg .pred skips; setp.eq.b32 skips, %2, 0;\n"
+                 "cp.async.ca.shared.global [%0], [%1], 8, skips; }"
+                 ::"r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(int(is_wanted))
+                 : "memory");
 }
 
 static __device__ __forceinline__ void commit_copies()
@@ -221,7 +223,10 @@ struct alignas(16) StripOfA {
         return {&a[line + step * index_t(lda)], lines, steps};
     }
 
-    __device__ const scalar* address(index_t lda, int line, int step) const { return &a[line + step * index_t(lda)]; }
+    __device__ const scalar* address(index_t lda, int line, int step) const
+    {
+        return &a[line + step * index_t(lda)];
+    }
 
     static __device__ scalar value_of(scalar stored) { return stored; }
 };
@@ -239,7 +244,10 @@ struct alignas(16) StripOfB {
         return {&b[step + line * index_t(ldb)], lines, steps};
     }
 
-    __device__ const scalar* address(index_t ldb, int line, int step) const { return &b[step + line * index_t(ldb)]; }
+    __device__ const scalar* address(index_t ldb, int line, int step) const
+    {
+        return &b[step + line * index_t(ldb)];
+    }
 
     static __device__ scalar value_of(scalar stored) { return stored; }
 };
@@ -477,7 +485,8 @@ batched_cgemm_nn_thin_m3_n3_k3_product(
     if (threadIdx.x < JOBS) jobs[threadIdx.x] = job_at(index_t(blockIdx.x) * JOBS + threadIdx.x);
     __syncthreads();
 
-    static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged) && sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
+    static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged));
+    static_assert(sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
     Results& results = reinterpret_cast<Results&>(staged[KEPT]);
     Ring ring = {reinterpret_cast<Slab (&)[STAGES]>(staged[KEPT]), jobs, lda, ldb, int(min(k, slice_depth))};
     ring.start();
@@ -515,5 +524,6 @@ batched_cgemm_nn_thin_m3_n3_k3_gather(
         own.c += batch.of(column / n).c;
         own(row, column % n, sum);
     };
-    gather(partials, m, n * matrices, slices, gather_ways, way_sums, [](index_t, index_t) { return true; }, finish);
+    gather(partials, m, n * matrices, slices, gather_ways, way_sums,
+           [](index_t, index_t) { return true; }, finish);
 }

@@ -74,8 +74,10 @@ namespace ptx {
 // Starts a copy from global to shared memory. Unless it is wanted, nothing is read and zeros are written.
 static __device__ __forceinline__ void copy_async(scalar* to, const scalar* from, bool is_wanted)
 {
-    asm volatile("{ .reg .pred skips; setp.eq.b32 skips, %2, 0; cp.async.ca.shared.global [%0], [%1], 8, skips; }"
-                 ::"r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(int(is_wanted)) : "memory");
+    asm volatile("{ .reg .pred skips; setp.eq.b32 skips, %2, 0;\n"
+                 "cp.async.ca.shared.global [%0], [%1], 8, skips; }"
+                 ::"r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(int(is_wanted))
+                 : "memory");
 }
 
 static __device__ __forceinline__ void commit_copies()
@@ -238,7 +240,10 @@ struct alignas(16) StripOfA {
         return {&a[line + step * index_t(lda)], lines, steps};
     }
 
-    __device__ const scalar* address(index_t lda, int line, int step) const { return &a[line + step * index_t(lda)]; }
+    __device__ const scalar* address(index_t lda, int line, int step) const
+    {
+        return &a[line + step * index_t(lda)];
+    }
 
     static __device__ scalar value_of(scalar stored) { return stored; }
 };
@@ -256,7 +261,10 @@ struct alignas(16) StripOfB {
         return {&b[step + line * index_t(ldb)], lines, steps};
     }
 
-    __device__ const scalar* address(index_t ldb, int line, int step) const { return &b[step + line * index_t(ldb)]; }
+    __device__ const scalar* address(index_t ldb, int line, int step) const
+    {
+        return &b[step + line * index_t(ldb)];
+    }
 
     static __device__ scalar value_of(scalar stored) { return stored; }
 };
@@ -694,7 +702,9 @@ static __device__ __forceinline__ void add_slab(scalar (&totals)[ROWS][COLUMNS][
     #pragma unroll
     for (int i = 0; i < ROWS; ++i) {
         const Halves& line = rows[place.top + 16 * i + place.lane % 16];
-        const auto group = [&](int chunk) { return Split<uint4>{ptx::load_squares(&line.high[chunk]), ptx::load_squares(&line.low[chunk])}; };
+        const auto group = [&](int chunk) {
+            return Split<uint4>{ptx::load_squares(&line.high[chunk]), ptx::load_squares(&line.low[chunk])};
+        };
         const Split<uint4> a0 = group(place.lane / 16), a1 = group(2 + place.lane / 16);
         const float of_rows[2] = {rows[place.row(i, 0)].rescale, rows[place.row(i, 2)].rescale};
         constexpr unsigned SIGNS = 0x80008000;
@@ -851,7 +861,8 @@ cgemm_nn_mma_tile64_product(
     };
     const Job jobs[JOBS] = {job_at(blockIdx.x)};
 
-    static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged) && sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
+    static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged));
+    static_assert(sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
     Results& results = reinterpret_cast<Results&>(staged[KEPT]);
     Ring ring = {reinterpret_cast<Slab (&)[STAGES]>(staged[KEPT]), jobs, lda, ldb, jobs[0].a.steps};
     ring.start();
@@ -877,5 +888,6 @@ cgemm_nn_mma_tile64_gather(
     const auto finish = [&](index_t row, index_t column, scalar sum, scalar) {
         epilogue(row, column, sum);
     };
-    gather(partials, m, n, slices, gather_ways, way_sums, [](index_t, index_t) { return true; }, finish);
+    gather(partials, m, n, slices, gather_ways, way_sums,
+           [](index_t, index_t) { return true; }, finish);
 }
