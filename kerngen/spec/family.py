@@ -242,9 +242,8 @@ class Family:
     def read_flags(self, given: Mapping[str, Any]) -> dict[str, Value]:
         """A caller's flags and specialised sizes, as the values that they mean."""
         for name in given:
-            if name not in self.flags and name not in (
-                known := [*self.flags, *self.specialised, *self.fitted]
-            ):
+            if name not in self.flags and name not in self.specialised and name not in self.fitted:
+                known = [*self.flags, *self.specialised, *self.fitted]
                 raise VariantError(f"{self.name} has no flag '{name}'. {suggest(name, known)}")
         return {
             name: self.flags[name].require(value) if name in self.flags else read_size(name, value)
