@@ -30,7 +30,16 @@ families:
       sliced: gemm/sliced.yaml
       split: gemm/split.yaml
       thin: gemm/thin.yaml
-      warp_mma: gemm/warp_mma.yaml
+      warp_mma:
+        extends: gemm/warp_mma.yaml
+        label: mma
+        tunables:
+          aligned: [false, true]
+        constraints:
+          wider copies are kept at large tiles: not aligned or (tile >= 64 and load_width > 1)
+        accepts:
+          aligned copies need whole vectors down the columns of a and b: >
+            (k if trans_a else m) % load_width == (n if trans_b else k) % load_width == 0
 
   gemm_batched: gemm_batched/gemm_batched.yaml
   symm: symm/symm.yaml

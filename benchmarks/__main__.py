@@ -28,6 +28,7 @@ def main() -> None:
         from benchmarks import (
             calls,
             conv,
+            costs,
             cublas,
             dot,
             gemm,
@@ -44,6 +45,7 @@ def main() -> None:
             **gemm.SECTIONS,
             **real.SECTIONS,
             **shapes.SECTIONS,
+            "costs": costs.costs,
             "symm": symm.symm,
             "dot": dot.dot,
             "scan": scan.scan,

@@ -4,12 +4,11 @@ import random
 import statistics
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import torch
 
 import kerngen
-from benchmarks import Row, cublas
+from benchmarks import Row
 from benchmarks.gemm import against, compare, operands
 from benchmarks.timing import device_ms
 
@@ -38,14 +37,6 @@ BATCH_BARS = {
     (32, 1024): 3.5,
 }
 
-CANDIDATES: list[dict[str, Any]] = [
-    {"algorithm": "thin"},
-    *({"tile": tile} for tile in (16, 32, 64, 128)),
-    *({"square": square} for square in (16, 32, 64)),
-    *({"block_tile": tile} for tile in (32, 64, 128)),
-    {"algorithm": "split"},
-]
-
 
 def drawn_shapes(seed: int) -> list[Shape]:
     """Each size is log-uniform from 8 to 8192."""
@@ -67,24 +58,6 @@ def random_shapes() -> Iterator[Row]:
             summary = {"seed": seed, "dtype": str(dtype)}
             yield against(bar, summary | {"of": "geometric mean", "ratio": statistics.geometric_mean(ratios)})
             yield against(WORST_BAR, summary | {"of": "worst", "ratio": min(ratios)})
-
-
-def algorithms() -> Iterator[Row]:
-    """Microseconds for each pin that has a variant, on the first seed's shapes."""
-    for dtype in MEAN_BARS:
-        for shape in drawn_shapes(0):
-            a, b, c = operands(shape, dtype=dtype)
-            row: Row = {"dtype": str(dtype), "shape": "x".join(map(str, shape))}
-            row["cublas"] = 1000 * device_ms(cublas.bind_gemm(a, b, c), 5)
-            for pins in None, *CANDIDATES:
-                try:
-                    ms = device_ms(partial(kerngen.gemm, a, b, c, variant=pins), 5)
-                except (kerngen.VariantError, kerngen.NotAcceptedError):
-                    continue
-                row["".join(f"{name} {value}" for name, value in pins.items()) if pins else "default"] = (
-                    1000 * ms
-                )
-            yield row
 
 
 def thin() -> Iterator[Row]:
@@ -118,4 +91,4 @@ def batches() -> Iterator[Row]:
             yield against(bar, row) if dtype == torch.complex64 else row
 
 
-SECTIONS = {section.__name__: section for section in (random_shapes, algorithms, thin, double, batches)}
+SECTIONS = {section.__name__: section for section in (random_shapes, thin, double, batches)}

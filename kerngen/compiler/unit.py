@@ -46,6 +46,7 @@ class Exports:
     functions: Mapping[str, str] = field(default_factory=dict)  # by symbol, an existing file's C++ name
     constants: tuple[str, ...] = ()  # the symbols of __constant__ arrays
     cooperative: tuple[str, ...] = ()  # the kernels whose whole grid may synchronise
+    dependent: tuple[str, ...] = ()  # those that wait by themselves for the kernel before them
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,7 @@ class KernelDeclaration:
     min_blocks: Expression | None
     cluster: Expression | None
     cooperative: Expression | None
+    dependent_launch: Expression | None
     shared: Mapping[str, SharedDeclaration]
     dynamic_shared: Expression | None  # bytes, for `extern __shared__`
 

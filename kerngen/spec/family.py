@@ -9,6 +9,7 @@ from kerngen.errors import VariantError, suggest
 from kerngen.spec.batch import Batch
 from kerngen.spec.declared import ArrayDeclaration, AutoMacro, Epilogue, KernelDeclaration, Role
 from kerngen.spec.document import Node, Place
+from kerngen.spec.estimate import Estimate
 from kerngen.spec.expression import Expression, Scope
 from kerngen.spec.flags import Flag, Value, distinct, read_size, spell
 from kerngen.spec.specialise import Specialisation
@@ -120,6 +121,7 @@ class Algorithm:
 class Preference:
     when: Expression
     use: Mapping[str, tuple[Value, ...]]
+    constants: tuple[float, ...] | None = None  # for the estimate. Of the rules that have them, one counts
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,7 @@ class Family:
     defaults: Mapping[str, Expression]
     algorithms: tuple[Algorithm, ...]
     prefers: tuple[Preference, ...] = ()
+    estimate: Estimate | None = None
     classes: Classes = Classes()
 
     @cached_property
@@ -213,6 +216,7 @@ class Family:
         """The names on which a selection or a launch's geometry can depend."""
         expressions = [*(rule.when for rule in self.prefers), *self.defaults.values(), *self.fitted.values()]
         names = {*self.specialised, *self.defaults, *(self.classes.by.names if self.classes.by else ())}
+        names.update(self.estimate.inputs if self.estimate else ())
         names.update(*(algorithm.planning_names for algorithm in self.algorithms))
         return frozenset(names).union(*(expression.names for expression in expressions))
 

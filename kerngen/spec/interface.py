@@ -61,6 +61,7 @@ class Entry:
     min_blocks: int | None
     cluster: int  # blocks, along x
     is_cooperative: bool
+    is_dependent: bool  # it may be launched while the kernel before it still runs, and first waits for that
     shared: tuple[SharedArray, ...]
     shared_bytes: int
     grid: Expression
@@ -258,6 +259,7 @@ def _entry(
         min_blocks=kernel.min_blocks.integer(scope) if kernel.min_blocks else None,
         cluster=_positive(kernel.cluster, (kernel.cluster.integer(scope),))[0] if kernel.cluster else 1,
         is_cooperative=kernel.cooperative is not None and kernel.cooperative.holds(scope),
+        is_dependent=kernel.dependent_launch is not None and kernel.dependent_launch.holds(scope),
         shared=tuple(shared),
         shared_bytes=end,
         grid=kernel.grid,

@@ -190,7 +190,10 @@ def _render(environment: "Environment", subject: Subject) -> str:
         fetched = {dtype.name for dtype in textures}
         complexes = [dtype for dtype in DTYPES.values() if dtype.is_complex and dtype.name in used | fetched]
         types = environment.get_template("lib/types.cu.j2").render(
-            headers=_missing_headers(code, textures), complexes=complexes, textures=textures
+            headers=_missing_headers(code, textures),
+            complexes=complexes,
+            textures=textures,
+            waits="kerngen_wait_for_kernel_before" in used,
         )
 
     for name in subject.interface.entries:

@@ -1,5 +1,5 @@
 # gemm's arguments, selection and check. Its axes and algorithms are in variants.yaml.
-extends: gemm/tiles.yaml
+extends: gemm/costs.yaml
 flops: (8 if dtype.is_complex else 2) * m * n * k
 derived:
   routine: "'gemm'"
@@ -33,38 +33,12 @@ classes:
     - m % 16 == n % 16 == k % 16 == 0
   across: [trans_a, trans_b, conj_a, conj_b]
 
+# These choose within an algorithm. The rules of costs.yaml come after them.
 prefers:
-  # With few multiply-adds for each element that is moved, memory sets the pace. Small calls do not repay a compile.
-  - when: m * n * k <= 8 * (m * n + (m + n) * k) and m * n + (m + n) * k >= 2**18
-    use: {algorithm: thin}
-  # Where tensor cores are the faster units and `split` does not serve.
-  - when: device.capability in ((80, 100) if dtype.real == float32 else (80, 90)) and m * n * k >= 2**25
-    use: {algorithm: warp_mma}
-  # Several blocks on a multiprocessor hide each other's start and end, and slices make up for few tiles.
-  - when: min(m, n) > 32 and (k < 256 if m * n >= 64 * 64 * device.multiprocessors else m * n * k >= 2**29)
-    use: {block_tile: 64}
-
-  # Packing pays once there is enough work to cover three launches, and each entry is used often enough.
-  - when: >
-      device.capability == 90 and (
-        min(m, n) >= 48 and k >= 32 and m * n * k >= 9 * 2**23 if dtype == complex64 else
-        dtype == float32 and m * n * k > (96 if m * n * k >= 2**31 else 140) * (m * n + (m + n) * k))
-    use: {algorithm: split, stages: 4}
+  - use: {stages: 4}
   # Where slices will fill the GPU, its best tile is the largest that adds no padding.
   - when: k > 4096 and m * n <= 2**19 and -m % 128 < 64 and -n % 128 < 64
     use: {height: 128, width: 128}
-
-  # Slices fill the GPU where tiles cannot.
-  - when: >
-      k >= 512 and m * n <= 4096 * device.multiprocessors
-      and min(m, n) > 32 and m * n * k >= 2**26
-    use: {algorithm: sliced, square: 64}
-  - when: >
-      k >= 512 and m * n <= 2048 * device.multiprocessors
-      and (min(m, n) > 16 or max(m, n) <= 32)
-    use: {algorithm: sliced, square: 32}
-  - when: k >= 256 and m * n <= (1024 if k >= 512 else 128) * device.multiprocessors
-    use: {algorithm: sliced, square: 16}
 
   # Complex64 gains from a tile of 128 only in full waves.
   - when: >
@@ -78,6 +52,8 @@ prefers:
       min(a.alignment, b.alignment) >= 16
       and m * n > (2048 if dtype == float32 else 512 if dtype.size == 8 else 0) * device.multiprocessors
     use: {full_tile: true}
+  - when: min(a.alignment, b.alignment) >= 16
+    use: {aligned: true}
 
 check:
   reference: gemm/reference.py:reference

@@ -75,15 +75,17 @@ kernels:
   measure: &measure
     when: stretches > 1
     args: &counts [auto: int32, rows: int64]
+    dependent_launch: true
     block: 256
     min_blocks: 4
     grid: strips
     shared:
       found: {type: uint32, shape: [parts, 64]}
   pack: {<<: *measure, when: true, min_blocks: 5 - parts}
-  probe: {args: *counts, block: 512, grid: probed_tiles}
+  probe: {args: *counts, dependent_launch: true, block: 512, grid: probed_tiles}
   multiply:
     args: *counts
+    dependent_launch: true
     block: 384
     min_blocks: 1
     cluster: cluster
@@ -96,12 +98,14 @@ kernels:
   gather: &gather
     when: slices > 1
     args: *counts
+    dependent_launch: true
     block: 256
     grid: ceil_div(m * n * gather_ways, 256)
     shared:
       way_sums: {type: complex128 if dtype.is_complex else float64, shape: [256]}
   repair:
     args: *counts
+    dependent_launch: true
     block: 256
     min_blocks: 1
     grid: blocks

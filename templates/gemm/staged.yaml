@@ -6,12 +6,13 @@
 #   panel_a, panel_b                 the elements of a job's two panels
 #   pitch_c, tile_size               the same for a tile of sums
 #   kept_size                        the elements of shared memory before the slabs, for several jobs or for `multiply`
-#   resident_blocks                  on one multiprocessor, roughly
+#   resident_blocks                  that keep one multiprocessor busy
+#   evening_blocks                   the most for each, or 0, to which slices may go to even out the last wave
 #   shortest_slice, longest_slice    of k, as powers of two
 derived:
+  parts: 2 if dtype.is_complex else 1
   texture: false
   full_tile: false
-  load_width: 1
   index_bits: 64
 requires:
   asynchronous copies need compute capability 8.0 or later: device.capability >= 80
@@ -20,10 +21,16 @@ let:
   tiles_across: ceil_div(n, width)
   tiles: tiles_down * tiles_across * matrices
   operand_size: (m + n) * k
-  # Enough to fill the GPU and to keep sums short, while scratch stays within twice the operands.
+  # Slices fill the GPU. More are taken if that shortens the busiest multiprocessor's work, where each adds a cost.
+  few_slices: max(min(device.multiprocessors * resident_blocks * block_jobs // max(tiles, 1), k >> shortest_slice), 1)
+  more_slices: max(min(device.multiprocessors * evening_blocks // max(tiles, 1), k * parts >> shortest_slice), 1)
+  slice_cost: (3 << shortest_slice) // (4 * parts)
+  evens_out: >
+    evening_blocks > 0 and ceil_div(tiles * more_slices, device.multiprocessors) * (k // more_slices + slice_cost)
+    < ceil_div(tiles * few_slices, device.multiprocessors) * (k // few_slices + min(few_slices - 1, 1) * slice_cost)
+  # They also keep sums short. Scratch stays within twice the operands.
   wanted_slices: >
-    min(max(min(device.multiprocessors * resident_blocks * block_jobs // max(tiles, 1), k >> shortest_slice),
-            ((k - 1) >> longest_slice) + 1),
+    min(max(more_slices if evens_out else few_slices, ((k - 1) >> longest_slice) + 1),
         2 * operand_size // max(m * n * matrices, 1))
   slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
   slices: max(ceil_div(k, slice_depth), 1)

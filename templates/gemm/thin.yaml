@@ -23,8 +23,10 @@ constraints:
   a short m or n is at most 32: 0 <= min(short_m, short_n) and max(short_m, short_n) <= 32
   a short k is at most 16, or 32: 0 <= short_k <= 16 or short_k == 32
 derived:
-  height: short_m or 64
-  width: short_n or (64 if short_m else 32)
+  load_width: 1
+  # Where a few vectors meet lines that run along a long k, narrow tiles read longer stretches and need fewer slices.
+  height: short_m or (8 if trans_a and 0 < short_n <= 4 and not short_k else 64)
+  width: short_n or (8 if not trans_b and 0 < short_m <= 4 and not short_k else 64 if short_m else 32)
   tile: min(height, width)
   # A block asks memory for about 16 KiB at a time. Where k is short, that takes several jobs.
   slab: 16384 // dtype.size
@@ -47,10 +49,13 @@ derived:
   panel_a: max(height * pitch_k, depth * pitch_m) | 1
   panel_b: max(width * pitch_k, depth * pitch_n) | 1
   tile_size: width * pitch_c | 1
-  stages: 1 if short_k else 3 if 4 * block_jobs * (panel_a + panel_b) <= 5 * slab else 2
+  # The ring of a long k takes up to 96 KiB. Copies of 4 bytes need more threads, and so smaller blocks.
+  ring_size: 15 * slab // 4 if dtype.size == 4 else 6 * slab
+  stages: 1 if short_k else max(min(ring_size // (block_jobs * (panel_a + panel_b)), 5), 2)
   slabs_ahead: stages
   kept_size: 64 * block_jobs // dtype.size if block_jobs > 1 else 0
-  resident_blocks: 4
+  resident_blocks: 4 if dtype.size == 4 else 2
+  evening_blocks: 0
   shortest_slice: ceil_log2(4 * depth)
   longest_slice: 28
 accepts:

@@ -1,4 +1,4 @@
-# The choice of a tile for gemm and symm, after their own rules.
+# The choice of a tile for gemm and symm, where their own rules and costs.yaml leave it open.
 prefers:
   # For the split product, the tile whose waves of blocks take least time.
   - when: ceil_div(m, 64) * ceil_div(n, 64) <= device.multiprocessors
@@ -14,14 +14,6 @@ prefers:
       < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 128), device.multiprocessors)
     use: {height: 64, width: 256}
   - use: {height: 64}
-
-  # For warp_mma, likewise.
-  - when: min(m, n) <= 32 or m * n < 64 * 64 * device.multiprocessors
-    use: {block_tile: 32}
-  - when: >
-      not dtype.is_complex and 34 * ceil_div(ceil_div(m, 128) * ceil_div(n, 128), device.multiprocessors)
-      < 10 * ceil_div(ceil_div(m, 64) * ceil_div(n, 64), device.multiprocessors)
-    use: {block_tile: 128}
 
   # For the tiled product, the widest that still keeps every multiprocessor busy.
   - when: min(m, n) > 32 and m * n >= 64 * 64 * device.multiprocessors * 3 // 2

@@ -1,39 +1,45 @@
 extends: gemm/staged.yaml
 label: mma
-summary: Tensor cores by mma.sync, with no packing pass. Single precision is split into float16 halves, and guarded.
+summary: Tensor cores by mma.sync, with no packing pass. It sums in float64, or splits single precision into float16 halves.
 template: gemm/warp_mma.cu.j2
 takes_epilogue: true
 tunables:
-  block_tile: {values: [64, 32, 128], label: tile}
+  block_tile: {values: [64, 16, 32, 128], label: tile}
+  splits: {values: [false, true], label: split}
   for_ampere: {values: [false, true], label: ampere}
 derived:
-  parts: 2 if dtype.is_complex else 1
+  aligned: false
+  load_width: 16 // dtype.size if aligned else 1
   height: block_tile
   width: block_tile
   tile: block_tile
-  depth: 32 if dtype == float32 else 16
-  warp_height: 64 if tile == 128 else 32
-  warp_width: 16 if tile == 32 or dtype == complex128 else 32
-  threads: 32 * tile * tile // (warp_height * warp_width)
   block_jobs: 1
-  k_ways: 1
+  # Small tiles serve calls that wait on memory, so they have deep slabs, which several warps share.
+  k_ways: 8 // parts if tile == 16 else 2 // parts if tile == 32 else 1
+  warp_height: 16 if tile * tile <= 512 * parts else max(tile // 2, 32)
+  warp_width: 16 if tile <= 32 else 32
+  threads: 32 * k_ways * height * width // (warp_height * warp_width)
+  depth: 32 // parts if splits else 16 // parts if tile >= 64 else 8 * k_ways if k_ways > 1 else 32
   # The split is done with a slab before it multiplies, so it can fetch one further ahead.
-  stages: 2 if dtype.real == float32 else 4 if tile == 32 else 3
-  slabs_ahead: 2 if dtype.real == float32 else stages - 1
+  stages: 2 if splits else 4 if depth == 8 * k_ways else 3
+  slabs_ahead: 2 if splits else stages - 1
   # These keep the reads of a warp in different banks.
-  pitch_k: depth + (2 if dtype == complex64 else 4)
-  pitch_m: tile + (0 if dtype.real == float32 else 32 // dtype.size)
-  pitch_n: pitch_m
-  pitch_c: tile + 16 // dtype.size
-  panel_a: max(tile * pitch_k, depth * pitch_m)
-  panel_b: panel_a
-  tile_size: tile * pitch_c
-  kept_size: (160 + 8 * parts) * threads // dtype.size if dtype.real == float32 else 0
-  resident_blocks: 256 // threads
-  shortest_slice: 8
-  longest_slice: 12 if dtype.real == float32 else 14
+  pitch_k: depth + (4 // parts if splits else 4)
+  pitch_m: height + (0 if splits else 32 // dtype.size)
+  pitch_n: width + (0 if splits else 32 // dtype.size)
+  pitch_c: height + 16 // dtype.size
+  panel_a: max(height * pitch_k, depth * pitch_m)
+  panel_b: max(width * pitch_k, depth * pitch_n)
+  tile_size: width * pitch_c
+  kept_size: (160 + 8 * parts) * threads // dtype.size if splits else 0
+  resident_blocks: parts
+  evening_blocks: 2 + 2 * parts
+  shortest_slice: 13 - ceil_log2(tile)
+  longest_slice: 12 if splits else 14
 constraints:
-  a tile is 32 or 64 wide, or 128 for real numbers: tile in (32, 64) or (tile == 128 and parts == 1)
+  a tile is 16, 32, 64 or 128 wide: tile in (16, 32, 64, 128)
+  only single precision is split, in tiles of 64 or more: not splits or (dtype.real == float32 and tile >= 64)
+  a tile of 128 is for float64, or float32 that is split: tile < 128 or dtype == (float32 if splits else float64)
 requires:
   a GPU before Hopper needs for_ampere: for_ampere or device.capability >= 90
 check:

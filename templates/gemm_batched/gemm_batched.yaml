@@ -1,3 +1,4 @@
+extends: gemm/costs.yaml
 summary: C = alpha op(A) op(B) + beta C for each matrix of a batch, column-major
 stem: "'batched_' + dtype.blas + 'gemm_' + 'ntrc'[trans_a + 2 * conj_a] + 'ntrc'[trans_b + 2 * conj_b]"
 flops: (8 if dtype.is_complex else 2) * m * n * k * batch0 * batch1 * batch2 * batch3
@@ -46,26 +47,8 @@ classes:
   by: [m, n, k, batch0 * batch1 * batch2 * batch3]
   across: [trans_a, trans_b, conj_a, conj_b]
 
-# By the multiply-adds for each element that is moved. Small calls do not repay a compile.
-prefers:
-  - when: a.size + b.size + c.size < 2**18 and c.size < 4096 * m * n
-    use: {algorithm: tiled}
-  - when: m * n * k <= 8 * (m * n + (m + n) * k)
-    use: {algorithm: thin}
-  # Of these, only warp_mma and thin cut k into slices where tiles are too few to fill the GPU.
-  - when: m * n * k > 96 * (m * n + (m + n) * k) and c.size >= 128 * 128 * device.multiprocessors
-    use: {algorithm: split}
-  - when: device.capability in ((80, 90, 100) if dtype.real == float32 else (80, 90))
-    use: {algorithm: warp_mma}
-  - when: k >= 512 and c.size < 32 * 32 * device.multiprocessors
-    use: {algorithm: thin}
-
-  # The largest tile that adds little padding and keeps every multiprocessor busy.
-  - when: min(m, n) <= 32 or c.size * max(k // 512, 1) < 64 * 64 * device.multiprocessors
-    use: {block_tile: 32, tile: 16}
-  - when: k >= 256 and -m % 128 < 64 and -n % 128 < 64 and c.size >= 4 * 128 * 128 * device.multiprocessors
-    use: {block_tile: 128}
-  - use: {tile: 64}
+estimate:
+  count: batch0 * batch1 * batch2 * batch3
 
 algorithms:
   tiled:

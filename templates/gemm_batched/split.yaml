@@ -3,15 +3,15 @@ extends: gemm/split.yaml
 # It would pack an operand that is broadcast once for each matrix.
 pinned_only: spare_bytes < 0 or distinct_size < (m + n) * k * matrices
 tunables:
-  height: {values: [64], default: 64}
+  height: {values: [128, 64], default: 128}
   width: {values: [128, 256], default: 128}
   stages: {values: [3, 4], default: 3}
   cluster: {values: [1], default: 1}
 constraints:
-  batches are kept at the fastest tile of each dtype: (width == 256) == (stages == 4) == (parts == 1)
+  batches are kept at the fastest tile of each dtype: (height == 64) == (width == 256) == (stages == 4) == (parts == 1)
 let:
   wanted_slices: 1
-  blocks: min(tiles, device.multiprocessors, max(4 * device.multiprocessors // max(matrices, 1), 1))
+  blocks: min(tiles, device.multiprocessors, max(16 * device.multiprocessors // max(matrices, 1), 1))
   peaks_size: lines * parts if stretches > 1 else 0
   surveys_size: lines * (4 + 4 * parts)
   backlog_size: 2 + 2 * (tiles + tiles_down + tiles_across)

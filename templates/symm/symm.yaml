@@ -1,4 +1,4 @@
-extends: gemm/tiles.yaml
+extends: gemm/costs.yaml
 summary: C = alpha A B + beta C or C = alpha B A + beta C, column-major, for a symmetric A of which one triangle is read
 stem: dtype.blas + 'symm_' + side[0] + uplo[0]
 flops: (8 if dtype.is_complex else 2) * m * n * (m if side == 'left' else n)
@@ -24,23 +24,12 @@ classes:
   by: [m, n]
   across: [uplo]
 
-# As for gemm. The rules of tiles.yaml come after these.
+estimate:
+  steps: m if side == 'left' else n
+
+# These choose within an algorithm. The rules of costs.yaml come after them.
 prefers:
-  - when: >
-      device.capability in ((80, 100) if dtype.real == float32 else (80, 90))
-      and m * n * (m if side == 'left' else n) >= 2**25
-    use: {algorithm: warp_mma}
-  - when: >
-      device.capability == 90 and dtype.real == float32
-      and min(m, n) >= (48 if dtype.is_complex else 160)
-      and m * n * (m if side == 'left' else n) >= 9 * 2**23
-    use: {algorithm: split, stages: 4}
-  - when: (m if side == 'left' else n) >= 512 and m * n <= 2048 * device.multiprocessors
-    use: {algorithm: sliced}
-  - when: min(m, n) <= 16
-    use: {square: 16}
-  - when: min(m, n) > 32 and m * n * max(m, n) >= 2**26
-    use: {square: 64}
+  - use: {stages: 4}
   - when: not dtype.is_complex and min(m, n) > 64 and m * n >= 128 * 128 * device.multiprocessors * 3 // 2
     use: {tile: 128}
   - when: m * n >= 64 * 64 * device.multiprocessors

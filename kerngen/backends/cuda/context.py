@@ -58,7 +58,7 @@ class CudaContext(ContextStack):
             module, constants = self._modules[code]
             functions = {symbol: module.get_function(name) for symbol, name in symbols.items()}
             for symbol, function in functions.items():
-                make_launchable(function, is_cooperative=symbol in exports.cooperative)
+                make_launchable(function, symbol in exports.cooperative, symbol in exports.dependent)
             for symbol, size in exports.dynamic_shared.items():
                 if size:
                     room = self.device.shared_per_block - functions[symbol].shared_size_bytes

@@ -74,21 +74,35 @@ def bound_launcher(
 
 def _starter(function: Any, grid: Extents, block: Extents, shared: int) -> Callable[[int, int, int], Any]:
     """It takes the last three arguments of cuLaunchKernel."""
-    if not function.is_cooperative:
+    if (attribute := function.launch_attribute) is None:
         return partial(driver.cuLaunchKernel, function.driver_handle, *grid, *block, shared)
-    cooperative = driver.CUlaunchAttribute()
-    cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
-    cooperative.value.cooperative = 1
+    latest: tuple[int, Any] = -1, None  # never changed in place, since other threads may be launching it
 
     def start(stream: int, parameters: int, extra: int) -> Any:
-        config = driver.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = grid
-        config.blockDimX, config.blockDimY, config.blockDimZ = block
-        config.sharedMemBytes, config.hStream = shared, stream
-        config.attrs, config.numAttrs = [cooperative], 1
+        nonlocal latest
+        made_for, config = latest
+        if made_for != stream:
+            config = driver.CUlaunchConfig()
+            config.gridDimX, config.gridDimY, config.gridDimZ = grid
+            config.blockDimX, config.blockDimY, config.blockDimZ = block
+            config.sharedMemBytes, config.hStream = shared, stream
+            config.attrs, config.numAttrs = [attribute], 1
+            latest = stream, config
         return driver.cuLaunchKernelEx(config, function.driver_handle, parameters, extra)
 
     return start
+
+
+def _launch_attribute(function: Any, is_cooperative: bool, is_dependent: bool) -> Any:
+    attribute, kinds = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
+    if is_cooperative:
+        attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+    elif is_dependent and function.ptx_version >= 90:  # code for an older card lacks the wait
+        attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+    else:
+        return None
+    return attribute
 
 
 def _failure(function: Any, grid: Extents, block: Extents, shared: int, status: Any) -> BackendError:
@@ -108,7 +122,7 @@ def _failure(function: Any, grid: Extents, block: Extents, shared: int, status: 
     return BackendError(f"The launch with grid {grid} and block {block} failed: {status.name}{advice}")
 
 
-def make_launchable(function: Any, is_cooperative: bool = False) -> None:
+def make_launchable(function: Any, is_cooperative: bool = False, is_dependent: bool = False) -> None:
     """Gives PyCUDA's function the driver's handle for it, which PyCUDA holds but does not show.
 
     A launch that is captured in a graph would tell it too. But while any stream captures, even for
@@ -121,7 +135,8 @@ def make_launchable(function: Any, is_cooperative: bool = False) -> None:
         _, link, address = (ctypes.c_uint64 * 3).from_address(holder)
         handle, registers = driver.CUfunction(address), driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
         if not link and driver.cuFuncGetAttribute(registers, handle) == (0, function.num_regs):
-            function.driver_handle, function.is_cooperative = handle, is_cooperative
+            function.driver_handle = handle
+            function.launch_attribute = _launch_attribute(function, is_cooperative, is_dependent)
             return
     raise BackendError(
         f"kerngen cannot launch the functions of this build of PyCUDA {pycuda.VERSION_TEXT}. "

@@ -39,6 +39,7 @@ def exports_of(variant: Variant) -> Exports:
         variant.functions,
         tuple(dict.fromkeys(constants)),
         tuple(entry.symbol for entry in entries if entry.is_cooperative),
+        tuple(entry.symbol for entry in entries if entry.is_dependent),
     )
 
 

@@ -74,9 +74,10 @@ class Loader(ABC):
         lacking = sorted({*symbols} - functions.keys())
         if not (lacking and (binaries := self.separate_code(variant, lacking, context.device))):
             return context.load(*self.code(variant, context.device))
-        shared = exports_of(variant).dynamic_shared
+        exports = exports_of(variant)
         for symbol, binary in binaries.items():
-            functions |= context.load(binary, Exports({symbol: shared[symbol]})).functions
+            own = Exports({symbol: exports.dynamic_shared[symbol]}, dependent=exports.dependent)
+            functions |= context.load(binary, own).functions
         return Program(None, functions, {})
 
 

@@ -1,6 +1,7 @@
 """The variants that may take a problem, in the order that the matrix file prefers."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
@@ -16,7 +17,7 @@ from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.spec.walk import Walk, allowed
-from kerngen.symbolic import pinned
+from kerngen.symbolic import opaque, pinned
 
 Preferred = Mapping[str, list[Value]]
 Pairs = tuple[tuple[str, Value], ...]
@@ -32,6 +33,7 @@ _KEPT_PINS = 256
 class Query:
     """A problem for a family."""
 
+    matrix: Matrix
     family: Family
     pins: Mapping[str, Value]  # every axis, and the tunables that the caller fixed
     axes: Mapping[str, Value]
@@ -41,13 +43,17 @@ class Query:
 
     @property
     def rules(self) -> tuple[Preference, ...]:
-        """Those that hold for it."""
+        """Those that hold for it. Of those with a cost, only the cheapest."""
         if not (family := self.family).prefers:
             return ()
         scope = {**self.sample.scope, **self.scalars, "device": self.problem.device}
         for name, layout in measure(self.sample, self.problem, scope).items():
             see(scope, name, family.arrays[name], layout, name in family.conditions.names)
-        return tuple(compress(family.prefers, family.conditions.holds(scope)))
+        rules = tuple(compress(family.prefers, family.conditions.holds(scope)))
+        if not (estimate := family.estimate):
+            return rules
+        inputs = tuple([scope[name] for name in estimate.inputs])
+        return _with_cheapest(self.matrix, family, tuple(self.pins.items()), rules, inputs)
 
     @property
     def preferred(self) -> Preferred:
@@ -96,6 +102,35 @@ def preferred_by(rules: Iterable[Preference]) -> Preferred:
     return preferred
 
 
+@opaque
+@lru_cache(1)  # one call may try several traces, each of which asks
+def _with_cheapest(
+    matrix: Matrix, family: Family, pins: Pairs, rules: tuple[Preference, ...], inputs: tuple[Any, ...]
+) -> tuple[Preference, ...]:
+    assert family.estimate
+    rivals, rows = _rivals(matrix, family, pins, rules)
+    cheapest = rivals[family.estimate.cheapest(rows, inputs)] if rivals else None
+    return tuple([rule for rule in rules if rule.constants is None or rule is cheapest])
+
+
+@lru_cache(_KEPT_PINS)
+def _rivals(
+    matrix: Matrix, family: Family, pins: Pairs, rules: tuple[Preference, ...]
+) -> tuple[list[Preference], list[tuple[float, ...]]]:
+    """The rules with a cost whose first values make a variant with these pins, and their constants."""
+    rivals, rows = [], []
+    for rule in rules:
+        if rule.constants is None or not all(rule.use.values()):
+            continue
+        wanted = {name: values[0] for name, values in rule.use.items()}
+        if all(wanted.get(name, value) == value for name, value in pins):
+            with suppress(VariantError):
+                next(allowed(matrix.walk(family, wanted | dict(pins))))
+                rivals.append(rule)
+                rows.append(rule.constants)
+    return rivals, rows
+
+
 def read_query(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Query:
     dtypes = [(name, layout.dtype) for name, layout in problem.layouts]
     pins, axes, sample = _completed(matrix, family, tuple(pins.items()), tuple(dtypes))
@@ -103,7 +138,7 @@ def read_query(matrix: Matrix, family: Family, pins: Mapping[str, Value], proble
     if family.specialised or sample.sizes:
         scalars |= {name: pinned(scalars[name]) for name in family.specialised if name in scalars}
         sample = matrix.keep(next(allowed(matrix.walk(family, pins, sizes=scalars))))
-    return Query(family, pins, axes, problem, scalars, sample)
+    return Query(matrix, family, pins, axes, problem, scalars, sample)
 
 
 @lru_cache(_KEPT_PINS)

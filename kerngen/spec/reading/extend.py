@@ -16,7 +16,7 @@ Overrides = Mapping[str, Sequence[Any]]
 
 _APPENDED = ("options", "include_dirs", "problems")
 _MERGED = (
-    *("derived", "constraints", "args", "defaults", "let", "scratch"),
+    *("derived", "constraints", "args", "defaults", "let", "scratch", "estimate"),
     *("accepts", "requires", "allow", "exclude"),
 )
 

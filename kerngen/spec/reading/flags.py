@@ -91,3 +91,8 @@ def _check_values(name: str, values: tuple[Value, ...], node: Node) -> None:
             raise node.place.error(f"'{name}' mixes true or false with {value!r}. {advice}")
     if len(set(values)) < len(values):
         raise node.place.error(f"'{name}' lists a value twice. Remove one.")
+
+
+def advised_values(flags: Mapping[str, Flag]) -> dict[str, tuple[Value, ...]]:
+    """For advice, which a long list must not slow."""
+    return {name: flag.values[:100] for name, flag in flags.items()}

@@ -10,6 +10,7 @@ GEOMETRY = "block", "grid"
 _ONLY_IN_A_TEMPLATE = {
     "shared": "An existing file declares its own, and 'dynamic_shared' sizes an extern array.",
     "min_blocks": "An existing file has its own launch bounds.",
+    "dependent_launch": "kerngen cannot add the wait to an existing file's kernel.",
     "cluster": "An existing file has its own __cluster_dims__.",
 }
 
@@ -52,6 +53,7 @@ def parse_kernel(name: str, node: Node, around: Surroundings) -> KernelDeclarati
         min_blocks=parse_optional(node.get("min_blocks"), around.fixed),
         cluster=parse_optional(node.get("cluster"), around.fixed),
         cooperative=parse_optional(node.get("cooperative"), around.fixed),
+        dependent_launch=parse_optional(node.get("dependent_launch"), around.fixed),
         shared=shared,
         dynamic_shared=parse_optional(node.get("dynamic_shared"), around.called),
     )

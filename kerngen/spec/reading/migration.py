@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from kerngen.spec.document import Node, builtin_folder, is_builtin
+from kerngen.spec.document import Node, builtin_folder
 from kerngen.spec.flags import Flag
 
 MOVED_FUNCTIONS = {
@@ -59,11 +59,9 @@ def migrated_algorithm(stored: Node, current: Node) -> Node:
     return replace(stored, value=entries)
 
 
-def is_for_later_algorithms(rule: Node, flags: Mapping[str, Flag]) -> bool:
-    """Whether a built-in file's rule names what a copy of the file that includes it does not have."""
-    if is_builtin(rule.place.matrix_file) or not rule.place.file.is_relative_to(
-        builtin_folder() / "templates"
-    ):
+def is_for_other_algorithms(rule: Node, flags: Mapping[str, Flag]) -> bool:
+    """Whether a built-in file's rule names what the family that includes it does not have."""
+    if not rule.place.file.is_relative_to(builtin_folder() / "templates"):
         return False
     return any(
         name not in flags or any(flags[name].find(each.value) is None for each in values.elements())

@@ -26,16 +26,22 @@ from kerngen.spec.family import (
     Classes,
     Family,
     ListedProblem,
-    Preference,
 )
-from kerngen.spec.flags import Flag, Value
+from kerngen.spec.flags import Flag
 from kerngen.spec.reading.arrays import check_in_place, parse_array, parse_scratch
 from kerngen.spec.reading.epilogues import BASE_REFERENCE, NO_PLACE, TAKES, parse_epilogue
-from kerngen.spec.reading.flags import is_fitted, parse_flags, parse_specialisation, size_groups, value_of
+from kerngen.spec.reading.flags import (
+    advised_values,
+    is_fitted,
+    parse_flags,
+    parse_specialisation,
+    size_groups,
+)
 from kerngen.spec.reading.kernel_args import Surroundings
 from kerngen.spec.reading.launches import parse_kernel, require_geometry
 from kerngen.spec.reading.limits import limit_combinations
-from kerngen.spec.reading.migration import current_function, is_for_later_algorithms
+from kerngen.spec.reading.migration import current_function
+from kerngen.spec.reading.preferences import parse_preferences
 from kerngen.spec.reading.sources import auto_macros, define_entries, parse_defines, split_source
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][A-Za-z0-9_]*")
@@ -53,7 +59,9 @@ def parse_family(name: str, node: Node) -> Family:
     algorithms = [_algorithm(key, _Keys(node, child, args), axes) for key, child in own.items()]
     algorithms = algorithms or [_algorithm(None, _Keys(node, Node({}, node.place), args), axes)]
 
-    stem = parse_optional(node.get("stem"), Names({}, algorithms[0].tunables, _values(axes)).plus(axes))
+    stem = parse_optional(
+        node.get("stem"), Names({}, algorithms[0].tunables, advised_values(axes)).plus(axes)
+    )
     summary = node.get("summary", "").value
     defaults = _defaults(node.get("defaults"), axes, algorithms[0])
     family = Family(name, node.place, summary, stem, axes, tuple(args), defaults, tuple(algorithms))
@@ -63,11 +71,8 @@ def parse_family(name: str, node: Node) -> Family:
             f"no algorithm of {name} has a place for an epilogue. {advice}"
         )
     limit_combinations(family)
-    rules = (
-        rule for rule in node.get("prefers").elements() if not is_for_later_algorithms(rule, family.flags)
-    )
-    prefers = tuple(_preference(rule, family) for rule in rules)
-    return replace(family, prefers=prefers, classes=_classes(node.get("classes"), family))
+    prefers, estimate = parse_preferences(node, family)
+    return replace(family, prefers=prefers, estimate=estimate, classes=_classes(node.get("classes"), family))
 
 
 class _Keys:
@@ -131,16 +136,11 @@ def _defaults(section: Node, axes: Mapping[str, Flag], first: Algorithm) -> dict
         if name not in first.scalars:
             raise node.place.error(f"'{name}' is not a size or scalar. {suggest(name, first.scalars)}")
     others = [name for name in first.scalars if name not in entries]
-    defaults = _in_order(entries, Names({}, flags=_values(axes)).plus([*axes, *others]))[0]
+    defaults = _in_order(entries, Names({}, flags=advised_values(axes)).plus([*axes, *others]))[0]
     for default in defaults.values():
         if not default.names:
             default.number({})
     return defaults
-
-
-def _values(flags: Mapping[str, Flag]) -> dict[str, tuple[Value, ...]]:
-    """For advice, which a long list must not slow."""
-    return {name: flag.values[:100] for name, flag in flags.items()}
 
 
 def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algorithm:
@@ -155,7 +155,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
     specialisation = parse_specialisation(keys.size_groups, Names({}, declared).plus(scalar_names))
 
     # Known when compiling.
-    fixed = Names({}, [*declared, "device"], _values({**axes, **tunables}))
+    fixed = Names({}, [*declared, "device"], advised_values({**axes, **tunables}))
     fixed = fixed.plus([*axes, *tunables, *(["algorithm"] if name else []), *specialisation.sizes])
     derived, fixed = _in_order(keys.entries("derived"), fixed)
     scalars = {key: parse_expression(args[key], fixed) for key in scalar_names}
@@ -288,29 +288,12 @@ def _problem(node: Node, scalars: list[str], names: Names, inputs: Node | None) 
     )
 
 
-def _preference(node: Node, family: Family) -> Preference:
-    tunables = {name: flag for name, flag in family.flags.items() if name not in family.axes}
-    use = {}
-    for name, values in node.get("use").entries().items():
-        if name not in tunables:
-            raise values.place.error(f"'{name}' is not a tunable. {suggest(name, tunables)}")
-        use[name] = tuple(value_of(tunables[name], value) for value in values.elements())
-
-    first = family.algorithms[0]
-    names = Names({}, [*tunables, *first.derived, *first.let], _values(family.axes)).plus(
-        [*family.axes, *first.scalars]
-    )
-    names = names.plus([stride for array in first.arrays.values() for stride in array.stride_names])
-    names = names.plus(family.array_roles, ArrayFacts._fields).plus(["device"], Device._fields)
-    return Preference(parse_expression(node.get("when", True), names), use)
-
-
 def _classes(node: Node, family: Family) -> Classes:
     for axis in (across := node.get("across").elements()):
         if axis.value not in family.axes:
             raise axis.place.error(f"'{axis.value}' is not an axis. {suggest(axis.value, family.axes)}")
     first = family.algorithms[0]
     later = [*family.flags, *family.array_roles, *first.derived, *first.let, "device"]
-    names = Names({}, later, _values(family.axes)).plus([*family.axes, *first.scalars])
+    names = Names({}, later, advised_values(family.axes)).plus([*family.axes, *first.scalars])
     by = Batch(parse_expression(item, names) for item in node.get("by").elements())
     return Classes(by if "by" in node.entries() else None, tuple(axis.value for axis in across))

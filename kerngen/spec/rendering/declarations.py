@@ -64,8 +64,9 @@ def kernel_definition(entry: Entry, interface: Interface, body: str, has_epilogu
     ]
     types = {each.name: each.c_type if each.kind == "scalar" else "auto" for each in copied}
     copies = [f"    const {kind} {as_given(name)} = {name};" for name, kind in types.items()]
-    gap = [""] if entry.shared or constants or variables or fixed or copies else []
-    return "\n".join([*lines, *fixed, *copies, *gap, body.rstrip(), "}\n"])
+    wait = ["    if (!kerngen_wait_for_kernel_before()) return;"] if entry.is_dependent else []
+    gap = [""] if entry.shared or constants or variables or fixed or copies or wait else []
+    return "\n".join([*lines, *fixed, *copies, *wait, *gap, body.rstrip(), "}\n"])
 
 
 def parameter_names(source: str, symbol: str) -> list[str]:
