@@ -9,6 +9,7 @@ import random
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,10 +17,10 @@ import kerngen
 from benchmarks import Row
 from kerngen.device import Device
 from kerngen.spec.dtypes import DTYPES
-from kerngen.spec.family import Preference
+from kerngen.spec.family import ArrayFacts, Preference
 
 GIVEN = "tile", "cuts"  # which describe a kernel, and are not fitted
-SLOWEST = 3  # times the least estimate, past which a rule is not timed
+SLOWEST = 3  # times the best time. A rule whose estimate is past that is not timed
 
 
 def problems() -> Iterator[tuple[int, int, int, int]]:
@@ -33,16 +34,21 @@ def problems() -> Iterator[tuple[int, int, int, int]]:
         yield *drawn((3, 13), (3, 13), (3, 13)), 1
     for size in 96, 192, 320, 448, 576, 704, 896, 1280, 1792:
         yield size, size, size, 1
-    for at in range(60):
-        is_batch = at % 2
-        sizes = drawn(*[(3, 10)] * 3, (1, 14)) if is_batch else [*drawn((0, 5), (7, 17), (7, 17)), 1]
+    for at in range(120):
+        is_batch = at % 3 == 0
+        sizes = drawn(*[(3, 10)] * 3, (1, 14)) if is_batch else [*drawn((0, 5), (6, 15), (6, 15)), 1]
         m, n, k = source.sample(sizes[:3], 3)
         if (m * n + (m + n) * k) * sizes[3] < 2**26:
             yield m, n, k, sizes[3]
+    for at in range(40):  # tiny matrices by the thousand, and two short sides with a long one
+        m, n, k, long = drawn((1, 4.6), (1, 4.6), (1, 4.6), (19, 25.5))
+        sizes = source.sample([m, n, long // (m + n)], 3)
+        yield (m, n, k, long // (m * n + (m + n) * k)) if at % 2 else (sizes[0], sizes[1], sizes[2], 1)
 
 
 def label(rule: Preference) -> str:
-    return " ".join(f"{name}:{values[0]}" for name, values in rule.use.items())
+    flags = " ".join(f"{name}:{values[0]}" for name, values in rule.use.items())
+    return f"{list(rules()).index(rule) + 1}. {flags}"
 
 
 @cache
@@ -59,6 +65,7 @@ def estimate(row: Row, constants: Sequence[float]) -> float:
     return formula.cost(*(scope[name] for name in formula.inputs), *constants) / 1000
 
 
+@cache
 def rules() -> dict[Preference, Sequence[float]]:
     return {rule: rule.constants for rule in matrix().family("gemm").prefers if rule.constants}
 
@@ -75,20 +82,22 @@ def costs() -> Iterator[Row]:
             row |= {"capability": device.capability, "multiprocessors": device.multiprocessors}
             made = partial(torch.randn, *[count] * (count > 1), dtype=getattr(torch, dtype), device="cuda")
             a, b, c = (made(columns, rows).mT for rows, columns in ((m, k), (k, n), (m, n)))
-            estimates = {rule: estimate(row, constants) for rule, constants in rules().items()}
-            for rule, microseconds in estimates.items():
+            facts = {
+                name: ArrayFacts(each.numel(), 0, 0) for name, each in zip("abc", (a, b, c), strict=True)
+            }
+            scope, limit = {**row, **facts, "device": device}, math.inf
+            for rule in sorted(rules(), key=lambda rule: estimate(row, rules()[rule])):
                 pins = {name: values[0] for name, values in rule.use.items()}
-                is_thin_enough = m * n * k <= 8 * (m * n + (m + n) * k) or pins["algorithm"] != "thin"
-                if is_thin_enough and microseconds <= SLOWEST * min(estimates.values()):
-                    try:
-                        row[label(rule)] = 1000 * device_ms(partial(kerngen.gemm, a, b, c, variant=pins), 3)
-                    except (kerngen.VariantError, kerngen.NotAcceptedError):
-                        continue
+                if estimate(row, rules()[rule]) > limit or not rule.when.holds(scope):
+                    continue
+                with suppress(kerngen.VariantError, kerngen.NotAcceptedError):
+                    row[label(rule)] = 1000 * device_ms(partial(kerngen.gemm, a, b, c, variant=pins), 3)
+                    limit = min(limit, SLOWEST * row[label(rule)])
             yield row
 
 
 def fitted(rule: Preference, rows: Sequence[Row]) -> list[float]:
-    """By relative errors, which count for less where the rule is far from the best, or the time is an outlier."""
+    """By relative errors, which count for less in outliers and where the rule is far from the best."""
     from scipy.optimize import least_squares
 
     start, name = rules()[rule], label(rule)

@@ -18,7 +18,7 @@ let:
         k // 64, 2 * k * (m + n) // max(m * n, 1))
   slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
   slices: max(ceil_div(k, slice_depth), 1)
-  gather_ways: 1 if slices <= 8 else 8
+  gather_ways: 1 if slices <= 8 or m * n > 256 * device.multiprocessors else 8
 scratch:
   partials: {type: dtype, shape: [slices, n, m]}
 kernels:

@@ -49,7 +49,7 @@ let:
         panels * height * width * parts >> 17, spare_bytes // max(m * n * dtype.size, 1))
   slice_panels: max(ceil_div(panels, max(wanted_slices, 1)), 1)
   slices: max(ceil_div(panels, slice_panels), 1)
-  gather_ways: 1 if slices <= 8 else 8
+  gather_ways: 1 if slices <= 8 or m * n > 256 * device.multiprocessors else 8
   # The repair is twice as fast if three bfloat16 pieces fit where the two float16 halves were.
   repacks: int(spare_bytes >= dtype.size * (lines * panels * panel // 2 + (slices * m * n if slices > 1 else 0)))
   blocks: min(tiles * slices, device.multiprocessors // cluster * cluster)

@@ -7,10 +7,8 @@
 #   pitch_c, tile_size               the same for a tile of sums
 #   kept_size                        the elements of shared memory before the slabs, for several jobs or for `multiply`
 #   resident_blocks                  that keep one multiprocessor busy
-#   evening_blocks                   the most for each, or 0, to which slices may go to even out the last wave
 #   shortest_slice, longest_slice    of k, as powers of two
 derived:
-  parts: 2 if dtype.is_complex else 1
   texture: false
   full_tile: false
   index_bits: 64
@@ -21,20 +19,23 @@ let:
   tiles_across: ceil_div(n, width)
   tiles: tiles_down * tiles_across * matrices
   operand_size: (m + n) * k
-  # Slices fill the GPU. More are taken if that shortens the busiest multiprocessor's work, where each adds a cost.
-  few_slices: max(min(device.multiprocessors * resident_blocks * block_jobs // max(tiles, 1), k >> shortest_slice), 1)
-  more_slices: max(min(device.multiprocessors * evening_blocks // max(tiles, 1), k * parts >> shortest_slice), 1)
-  slice_cost: (3 << shortest_slice) // (4 * parts)
-  evens_out: >
-    evening_blocks > 0 and ceil_div(tiles * more_slices, device.multiprocessors) * (k // more_slices + slice_cost)
-    < ceil_div(tiles * few_slices, device.multiprocessors) * (k // few_slices + min(few_slices - 1, 1) * slice_cost)
+  # Slices fill the GPU, or its last wave. They are used if they shorten the busiest multiprocessor's work, in half steps.
+  # Waiting for memory adds half a wave, each tile of partial sums is written and read, and `gather` is one more launch.
+  places: device.multiprocessors * block_jobs
+  waves: ceil_div(tiles, places)
+  filling_slices: max(min((resident_blocks + 3 * (waves - 1)) * places // max(tiles, 1), k >> shortest_slice), 1)
+  partial_steps: 16 * dtype.size // (4 if dtype.is_complex else 1)
+  slices_pay: >
+    2 * ceil_div(tiles * filling_slices, places) * (k // filling_slices + partial_steps) + k // filling_slices
+    + 3 * 2**shortest_slice < (2 * waves + 1) * k
   # They also keep sums short. Scratch stays within twice the operands.
   wanted_slices: >
-    min(max(more_slices if evens_out else few_slices, ((k - 1) >> longest_slice) + 1),
+    min(max(filling_slices if slices_pay else 1, ((k - 1) >> longest_slice) + 1),
         2 * operand_size // max(m * n * matrices, 1))
   slice_depth: round_up(max(ceil_div(k, max(wanted_slices, 1)), 1), depth)
   slices: max(ceil_div(k, slice_depth), 1)
-  gather_ways: 1 if slices <= 8 else 8 if slices <= 128 else 64
+  # Threads share a result only where the results alone would leave the GPU idle.
+  gather_ways: 1 if slices <= 8 or m * n * matrices > 256 * device.multiprocessors else 8 if slices <= 128 else 64
 accepts:
   a slice is short enough for its sums and its counts: slice_depth <= 4 << longest_slice
 scratch:

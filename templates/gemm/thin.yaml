@@ -55,7 +55,6 @@ derived:
   slabs_ahead: stages
   kept_size: 64 * block_jobs // dtype.size if block_jobs > 1 else 0
   resident_blocks: 4 if dtype.size == 4 else 2
-  evening_blocks: 0
   shortest_slice: ceil_log2(4 * depth)
   longest_slice: 28
 accepts:
@@ -63,5 +62,5 @@ accepts:
 check:
   problems:
     - {m: height * block_jobs + 1, n: width + 1, k: depth if one_slab else stages * depth + 5}
-    - {when: not one_slab, m: height, n: width, k: 9 * depth + 1}
-    - {when: not one_slab, m: 3, n: 2, k: 9 * depth, alpha: 0}
+    - {when: not one_slab, m: height, n: width, k: 20 * depth + 1}
+    - {when: not one_slab, m: 3, n: 2, k: 20 * depth, alpha: 0}

@@ -8,6 +8,7 @@ tunables:
   splits: {values: [false, true], label: split}
   for_ampere: {values: [false, true], label: ampere}
 derived:
+  parts: 2 if dtype.is_complex else 1
   aligned: false
   load_width: 16 // dtype.size if aligned else 1
   height: block_tile
@@ -32,9 +33,8 @@ derived:
   panel_b: max(width * pitch_k, depth * pitch_n)
   tile_size: width * pitch_c
   kept_size: (160 + 8 * parts) * threads // dtype.size if splits else 0
-  resident_blocks: parts
-  evening_blocks: 2 + 2 * parts
-  shortest_slice: 13 - ceil_log2(tile)
+  resident_blocks: 3 if tile * parts < 128 else 2
+  shortest_slice: 13 - ceil_log2(tile * parts)
   longest_slice: 12 if splits else 14
 constraints:
   a tile is 16, 32, 64 or 128 wide: tile in (16, 32, 64, 128)
@@ -44,10 +44,10 @@ requires:
   a GPU before Hopper needs for_ampere: for_ampere or device.capability >= 90
 check:
   problems:
-    - {m: tile + 1, n: tile - 1, k: (stages + 1) * depth + 1}
-    - {m: 9, n: 5, k: 1100}
-    - {m: 3, n: 2, k: 600, alpha: 0}
-    - {when: dtype.real == float32, m: tile + 5, n: tile, k: depth + 1, inputs: gemm/reference.py:with_outliers}
+    - {m: tile + load_width, n: tile - load_width, k: (stages + 1) * depth + load_width}
+    - {m: 12 if aligned else 9, n: 4 if aligned else 5, k: (8 << shortest_slice) + 4}
+    - {m: 4, n: 4, k: 8 << shortest_slice, alpha: 0}
+    - {when: splits, m: tile + 4, n: tile, k: depth + 4, inputs: gemm/reference.py:with_outliers}
     # More tiles than a band, and sums that move to their totals twice in one slice.
-    - {m: 17 * tile, n: tile + 1, k: 1}
-    - {when: not device.emulated, m: 17 * tile, n: 32 * tile, k: 1100}
+    - {m: 17 * tile, n: tile + load_width, k: load_width}
+    - {when: not device.emulated, m: 33 * tile, n: 32 * tile, k: 1100}

@@ -69,7 +69,7 @@ algorithms:
     check:
       problems:
         - {m: height, n: width, k: depth if one_slab else 33, batch0: block_jobs + 1}
-        - {when: not one_slab, m: 3, n: 2, k: 9 * depth + 1, batch0: 2, batch1: 2}
+        - {when: not one_slab, m: 3, n: 2, k: 20 * depth + 1, batch0: 2, batch1: 2}
   warp_mma:
     extends: gemm/warp_mma.yaml
     label: mma
@@ -77,8 +77,8 @@ algorithms:
     check:
       problems:
         - {m: tile + 1, n: tile - 1, k: (stages + 1) * depth + 1, batch0: 2}
-        - {m: 9, n: 5, k: 600, batch0: 1, batch1: 2}
-        - {when: dtype.real == float32, m: 9, n: tile, k: 9, batch0: 2, inputs: gemm/reference.py:with_outliers}
+        - {m: 9, n: 5, k: (8 << shortest_slice) + 1, batch0: 1, batch1: 2}
+        - {when: splits, m: 9, n: tile, k: 9, batch0: 2, inputs: gemm/reference.py:with_outliers}
   split: gemm_batched/split.yaml
 
 check:

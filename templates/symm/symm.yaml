@@ -79,8 +79,10 @@ algorithms:
     check:
       problems:
         - {m: tile + 3, n: 2 * tile - 1}
-        - {m: 530 if side == 'left' else 3, n: 530 if side == 'right' else 3}
-        - {when: dtype.real == float32, m: tile + 5, n: 40, inputs: gemm/reference.py:symm_with_outliers}
+        - {m: 300 if side == 'left' else 3, n: 300 if side == 'right' else 3}
+        # Slices, which the emulator's few multiprocessors do not call for.
+        - {when: not device.emulated, m: 2100 if side == 'left' else 3, n: 2100 if side == 'right' else 3}
+        - {when: splits, m: tile + 5, n: 40, inputs: gemm/reference.py:symm_with_outliers}
 
 check:
   reference: gemm/reference.py:symm_reference

@@ -93,6 +93,13 @@ static __device__ __forceinline__ void wait_for_copies()
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
+// By its sign bit. The compiler would subtract it from 0, on the units that the tensor cores share.
+[[maybe_unused]] static __device__ __forceinline__ double negated(double value)
+{
+    asm("xor.b64 %0, %0, 0x8000000000000000;" : "+d"(value));
+    return value;
+}
+
 }  // namespace ptx
 
 // Takes the fastest digit off an index. Most axes are absent or the last, and need no division.
@@ -195,6 +202,7 @@ struct Epilogue {
 // A block works on JOBS jobs. Each sums one tile of one matrix over one slice of k, in slabs of DEPTH steps.
 constexpr int HEIGHT = 3, WIDTH = 3, DEPTH = 3;
 constexpr int JOBS = 113, THREADS = 128, STAGES = 1;
+constexpr int VECTOR = 1;  // entries in one copy
 
 template <int A, int B>
 constexpr int LESSER = A < B ? A : B;
@@ -281,9 +289,9 @@ struct Job {
 template <class Strip, class StripOf>
 static __device__ __forceinline__ void fetch(Panel<Strip> (&panels)[JOBS], StripOf strip_of, index_t stride, int first)
 {
-    constexpr int FAST = Strip::IS_ALONG_K ? DEPTH : Strip::LINES, SLOW = Strip::IS_ALONG_K ? Strip::LINES : DEPTH;
+    constexpr int FAST = (Strip::IS_ALONG_K ? DEPTH : Strip::LINES) / VECTOR, SLOW = Strip::IS_ALONG_K ? Strip::LINES : DEPTH;
     const Share<FAST, SLOW> own;
-    const int line = Strip::IS_ALONG_K ? own.slow : own.fast, step = Strip::IS_ALONG_K ? own.fast : own.slow;
+    const int line = Strip::IS_ALONG_K ? own.slow : VECTOR * own.fast, step = Strip::IS_ALONG_K ? VECTOR * own.fast : own.slow;
     #pragma unroll 4
     for (int job = own.job; job < JOBS; job += own.JOB_STEP) {
         const Strip strip = strip_of(job);
@@ -292,12 +300,12 @@ static __device__ __forceinline__ void fetch(Panel<Strip> (&panels)[JOBS], Strip
         #pragma unroll
         for (int fast = 0; fast < FAST; fast += own.FAST_STEP) {
             if (FAST % own.FAST_STEP != 0 && own.fast + fast >= FAST) break;
-            const int room = Strip::IS_ALONG_K ? (fast < steps ? lines : 0) : (fast < lines ? steps : 0);
-            const scalar* from = strip.address(stride, line, first + step) + fast;
+            const int room = Strip::IS_ALONG_K ? (VECTOR * fast < steps ? lines : 0) : (VECTOR * fast < lines ? steps : 0);
+            const scalar* from = strip.address(stride, line, first + step) + VECTOR * fast;
             #pragma unroll
             for (int slow = 0; slow < SLOW; slow += own.SLOW_STEP, from += own.SLOW_STEP * stride)
                 if (SLOW % own.SLOW_STEP == 0 || own.slow + slow < SLOW)
-                    ptx::copy_async(to + slow * Strip::PITCH + fast, from, slow < room);
+                    ptx::copy_async(to + slow * Strip::PITCH + VECTOR * fast, from, slow < room);
         }
     }
 }
@@ -331,10 +339,16 @@ struct Ring {
 
     __device__ __forceinline__ void refill()
     {
-        if (fetched < steps) {
-            fetch(slabs[filling].a, [&](int job) { return jobs[job].a; }, a_stride, fetched);
-            fetch(slabs[filling].b, [&](int job) { return jobs[job].b; }, b_stride, fetched);
-        }
+        if (fetched < steps) fetch_a(), fetch_b();
+        commit();
+    }
+
+    // The parts of `refill`. With no branch, the compiler can spread them among other work. Past the end they write zeros.
+    __device__ __forceinline__ void fetch_a() { fetch(slabs[filling].a, [&](int job) { return jobs[job].a; }, a_stride, fetched); }
+    __device__ __forceinline__ void fetch_b() { fetch(slabs[filling].b, [&](int job) { return jobs[job].b; }, b_stride, fetched); }
+
+    __device__ __forceinline__ void commit()
+    {
         ptx::commit_copies();
         fetched += DEPTH;
         filling = filling + 1 == STAGES ? 0 : filling + 1;
@@ -360,6 +374,7 @@ using Results = Sums[JOBS][WAYS];
 struct Partials {
     scalar* c;
     index_t ldc;
+    int beta = 0;
 
     __device__ scalar old(index_t, index_t) const { return 0; }
     __device__ void operator()(index_t row, index_t column, scalar sum, scalar) const { c[row + column * ldc] = sum; }
@@ -381,6 +396,13 @@ static __device__ __forceinline__ void store(Results& results, const Job (&jobs)
 
         #pragma unroll 1
         for (int row = own.fast; row < job.a.lines; row += own.FAST_STEP) {
+            if (AT_ONCE > 4 && finish.beta == 0) {
+                #pragma unroll 4
+                for (int column = own.slow; column < job.b.lines; column += STEP)
+                    finish(job.row + row, job.column + column, sum_at(row, column), 0);
+                continue;
+            }
+
             #pragma unroll 1
             for (int first = own.slow; first < job.b.lines; first += AT_ONCE * STEP) {
                 const index_t column = job.column + first;

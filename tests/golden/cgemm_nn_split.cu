@@ -58,6 +58,18 @@ struct __align__(16) complex128 {
     __device__ T& operator/=(T b) { return *this = *this / b; }
 };
 
+// Waits for the stream's last kernel, and lets the next be launched. The result is always true, but the compiler
+// cannot know that. It may move loads of __restrict__ arrays above a wait, but not above a return.
+static __device__ __forceinline__ bool kerngen_wait_for_kernel_before()
+{
+    unsigned multiprocessors = 1;
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents; mov.u32 %0, %%nsmid;"
+                 : "=r"(multiprocessors) :: "memory");
+#endif
+    return multiprocessors != 0;
+}
+
 // For i < m and j < n, summing over l < k:
 //
 //     c[i + j ldc] = alpha sum(a[i + l lda] b[l + j ldb]) + beta c[i + j ldc]
@@ -74,11 +86,12 @@ struct __align__(16) complex128 {
 
 namespace ptx {
 
-static __device__ __forceinline__ unsigned short to_half(float value)
+// Two float16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_halves(float first, float second)
 {
-    unsigned short half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
+    unsigned halves;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
+    return halves;
 }
 
 static __device__ __forceinline__ float from_half(unsigned short half)
@@ -502,10 +515,23 @@ constexpr int PARTS = 2;
 constexpr int PANEL = 32;
 constexpr int LINE_HALVES = PARTS * 2 * PANEL;
 
+// Eight float16 numbers.
 struct alignas(16) Chunk {
-    unsigned short at[8];
+    unsigned pairs[4];
 
-    __device__ void store(void* to) const { ptx::store(to, reinterpret_cast<const uint4&>(at)); }
+    // Rounds value(0) to value(7).
+    template <class Value>
+    static __device__ __forceinline__ Chunk of(Value value)
+    {
+        Chunk chunk;
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) chunk.pairs[i] = ptx::to_halves(value(2 * i), value(2 * i + 1));
+        return chunk;
+    }
+
+    __device__ float operator[](int i) const { return ptx::from_half(pairs[i / 2] >> i % 2 * 16); }
+    __device__ uint4 words() const { return {pairs[0], pairs[1], pairs[2], pairs[3]}; }
+    __device__ void store(void* to) const { ptx::store(to, words()); }
 };
 
 constexpr unsigned INFINITY_BITS = 0x7f800000;
@@ -575,27 +601,26 @@ template <class Lose>
 static __device__ __forceinline__ void split(const float (&values)[8], unsigned peak, Chunk& high, Chunk& low, Lose lose)
 {
     const int shift = shift_of(peak);
+    const auto scaled = [&](int i) { return values[i] * power_of_two(shift); };
+    const auto rest = [&](int i) { return scaled(i) - high[i]; };
+    high = Chunk::of(scaled);
+    low = Chunk::of(rest);
     unsigned least = ~0u;
     #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-        const float scaled = values[i] * power_of_two(shift);
-        high.at[i] = ptx::to_half(scaled);
-        low.at[i] = ptx::to_half(scaled - ptx::from_half(high.at[i]));
-        least = min(least, rank_of(values[i]));
-    }
+    for (float value : values) least = min(least, rank_of(value));
     if (__builtin_expect(least >= rank_of(SMALLEST_WHOLE * power_of_two(-shift)) && peak < INFINITY_BITS, true)) return;
 
     // Inf must meet one number only, which has the other entry's sign and is 0 only if that is. So it goes
     // in the low half, which meets only highs, and no entry but 0 has a high of 0.
+    high = Chunk::of([&](int i) {
+        const float size = fabsf(scaled(i));
+        return copysignf(isinf(size) ? 1 : size < 0x1p-24f && values[i] != 0 ? 0x1p-24f : size, scaled(i));
+    });
+    low = Chunk::of(rest);
     #pragma unroll
     for (int i = 0; i < 8; ++i) {
-        if (values[i] == 0) continue;
-        const float scaled = values[i] * power_of_two(shift), size = fabsf(scaled);
-        high.at[i] = ptx::to_half(copysignf(isinf(size) ? 1 : size < 0x1p-24f ? 0x1p-24f : size, scaled));
-        const float rest = scaled - ptx::from_half(high.at[i]);
-        low.at[i] = ptx::to_half(rest);
-        const float error = fabsf(rest - ptx::from_half(low.at[i]));
-        if (error > EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+        const float size = fabsf(scaled(i)), error = fabsf(rest(i) - low[i]);
+        if (values[i] != 0 && (error > EPSILON * size || size < 0x1p-9f)) lose(i, error / LOSS_UNIT + 1);
     }
 }
 
@@ -1730,8 +1755,7 @@ static __device__ __forceinline__ scalar sum_magnitudes(const Packed& a, const P
             const Chunk x = *reinterpret_cast<const Chunk*>(a.chunk(panel, i / PARTS, threadIdx.x % 4));
             const Chunk y = *reinterpret_cast<const Chunk*>(b.chunk(panel, i % PARTS, threadIdx.x % 4));
             #pragma unroll
-            for (int j = 0; j < 8; ++j)
-                sums[i / PARTS ^ i % PARTS] += fabsf(ptx::from_half(x.at[j])) * fabsf(ptx::from_half(y.at[j]));
+            for (int j = 0; j < 8; ++j) sums[i / PARTS ^ i % PARTS] += fabsf(x[j]) * fabsf(y[j]);
         }
     }
     #pragma unroll
@@ -1766,6 +1790,7 @@ cgemm_nn_split_measure(
     unsigned long long* __restrict__ surveys)
 {
     __shared__ __align__(16) unsigned found[2][64];
+    if (!kerngen_wait_for_kernel_before()) return;
 
     // It goes backwards, so that packing starts on what is still in L2.
     const Strip strip(gridDim.x - 1 - blockIdx.x, rows, k, pack_ways, stretches, stretch, panels);
@@ -1786,6 +1811,7 @@ cgemm_nn_split_pack(
     int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
 {
     __shared__ __align__(16) unsigned found[2][64];
+    if (!kerngen_wait_for_kernel_before()) return;
 
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};
     pending.clear();
@@ -1813,6 +1839,8 @@ cgemm_nn_split_probe(
     long long rows, int panels, unsigned long long* __restrict__ surveys,
     int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
 {
+    if (!kerngen_wait_for_kernel_before()) return;
+
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
 
     // The blocks' tiles lie on a lattice, by the golden ratio.
@@ -1837,6 +1865,7 @@ cgemm_nn_split_multiply(
     auto& staged_b = *reinterpret_cast<unsigned short (*)[3][2][128][64]>(shared_memory + 98304);
     auto& group_lines = *reinterpret_cast<float (*)[2][192][16]>(shared_memory + 196608);
     auto& barriers = *reinterpret_cast<unsigned long long (*)[8]>(shared_memory + 221184);
+    if (!kerngen_wait_for_kernel_before()) return;
 
     if (alpha == 0 || panels == 0) {  // A and B do not count, and C is only scaled
         alpha = 0;
@@ -1886,6 +1915,7 @@ cgemm_nn_split_gather(
     complex64* __restrict__ partials)
 {
     __shared__ __align__(16) complex128 way_sums[256];
+    if (!kerngen_wait_for_kernel_before()) return;
 
     if (k == 0) alpha = 0;
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
@@ -1916,6 +1946,7 @@ cgemm_nn_split_repair(
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& slabs = *reinterpret_cast<unsigned (*)[36864]>(shared_memory + 0);
     auto& repair_state = *reinterpret_cast<unsigned long long (*)[523]>(shared_memory + 147456);
+    if (!kerngen_wait_for_kernel_before()) return;
 
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
@@ -1949,6 +1980,7 @@ cgemm_nn_split_regather(
     complex64* __restrict__ partials)
 {
     __shared__ __align__(16) complex128 way_sums[256];
+    if (!kerngen_wait_for_kernel_before()) return;
 
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};

@@ -23,11 +23,12 @@
 
 namespace ptx {
 
-static __device__ __forceinline__ unsigned short to_half(float value)
+// Two float16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_halves(float first, float second)
 {
-    unsigned short half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
+    unsigned halves;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
+    return halves;
 }
 
 static __device__ __forceinline__ float from_half(unsigned short half)
@@ -182,18 +183,6 @@ static __device__ __forceinline__ void mma_f64(double (&d)[4], const double (&a)
         : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
         : "d"(a[0][0]), "d"(a[1][0]), "d"(a[0][1]), "d"(a[1][1]), "d"(a[0][2]), "d"(a[1][2]), "d"(a[0][3]), "d"(a[1][3]),
           "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
-}
-
-}  // namespace ptx
-
-namespace ptx {
-
-// Two float16 numbers in a word, with the first in its low bits.
-static __device__ __forceinline__ unsigned to_halves(float first, float second)
-{
-    unsigned halves;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
-    return halves;
 }
 
 }  // namespace ptx
@@ -392,10 +381,23 @@ constexpr int PARTS = 1;
 constexpr int PANEL = 32;
 constexpr int LINE_HALVES = PARTS * 2 * PANEL;
 
+// Eight float16 numbers.
 struct alignas(16) Chunk {
-    unsigned short at[8];
+    unsigned pairs[4];
 
-    __device__ void store(void* to) const { ptx::store(to, reinterpret_cast<const uint4&>(at)); }
+    // Rounds value(0) to value(7).
+    template <class Value>
+    static __device__ __forceinline__ Chunk of(Value value)
+    {
+        Chunk chunk;
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) chunk.pairs[i] = ptx::to_halves(value(2 * i), value(2 * i + 1));
+        return chunk;
+    }
+
+    __device__ float operator[](int i) const { return ptx::from_half(pairs[i / 2] >> i % 2 * 16); }
+    __device__ uint4 words() const { return {pairs[0], pairs[1], pairs[2], pairs[3]}; }
+    __device__ void store(void* to) const { ptx::store(to, words()); }
 };
 
 constexpr unsigned INFINITY_BITS = 0x7f800000;
@@ -465,27 +467,26 @@ template <class Lose>
 static __device__ __forceinline__ void split(const float (&values)[8], unsigned peak, Chunk& high, Chunk& low, Lose lose)
 {
     const int shift = shift_of(peak);
+    const auto scaled = [&](int i) { return values[i] * power_of_two(shift); };
+    const auto rest = [&](int i) { return scaled(i) - high[i]; };
+    high = Chunk::of(scaled);
+    low = Chunk::of(rest);
     unsigned least = ~0u;
     #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-        const float scaled = values[i] * power_of_two(shift);
-        high.at[i] = ptx::to_half(scaled);
-        low.at[i] = ptx::to_half(scaled - ptx::from_half(high.at[i]));
-        least = min(least, rank_of(values[i]));
-    }
+    for (float value : values) least = min(least, rank_of(value));
     if (__builtin_expect(least >= rank_of(SMALLEST_WHOLE * power_of_two(-shift)) && peak < INFINITY_BITS, true)) return;
 
     // Inf must meet one number only, which has the other entry's sign and is 0 only if that is. So it goes
     // in the low half, which meets only highs, and no entry but 0 has a high of 0.
+    high = Chunk::of([&](int i) {
+        const float size = fabsf(scaled(i));
+        return copysignf(isinf(size) ? 1 : size < 0x1p-24f && values[i] != 0 ? 0x1p-24f : size, scaled(i));
+    });
+    low = Chunk::of(rest);
     #pragma unroll
     for (int i = 0; i < 8; ++i) {
-        if (values[i] == 0) continue;
-        const float scaled = values[i] * power_of_two(shift), size = fabsf(scaled);
-        high.at[i] = ptx::to_half(copysignf(isinf(size) ? 1 : size < 0x1p-24f ? 0x1p-24f : size, scaled));
-        const float rest = scaled - ptx::from_half(high.at[i]);
-        low.at[i] = ptx::to_half(rest);
-        const float error = fabsf(rest - ptx::from_half(low.at[i]));
-        if (error > EPSILON * size || size < 0x1p-9f) lose(i, error / LOSS_UNIT + 1);
+        const float size = fabsf(scaled(i)), error = fabsf(rest(i) - low[i]);
+        if (values[i] != 0 && (error > EPSILON * size || size < 0x1p-9f)) lose(i, error / LOSS_UNIT + 1);
     }
 }
 
@@ -1226,15 +1227,10 @@ static __device__ __forceinline__ Scale split_line(const float (&values)[PANEL],
 
     #pragma unroll
     for (int chunk = 0; chunk < 4; ++chunk) {
-        unsigned high[4], low[4];
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            const float first = values[8 * chunk + 2 * i] * factor, second = values[8 * chunk + 2 * i + 1] * factor;
-            high[i] = ptx::to_halves(first, second);
-            low[i] = ptx::to_halves(first - ptx::from_half(high[i] & 0xffff), second - ptx::from_half(high[i] >> 16));
-        }
-        chunks[chunk ^ swizzle] = {high[0], high[1], high[2], high[3]};
-        chunks[(chunk + 4) ^ swizzle] = {low[0], low[1], low[2], low[3]};
+        const auto scaled = [&](int i) { return values[8 * chunk + i] * factor; };
+        const Chunk high = Chunk::of(scaled), low = Chunk::of([&](int i) { return scaled(i) - high[i]; });
+        chunks[chunk ^ swizzle] = high.words();
+        chunks[(chunk + 4) ^ swizzle] = low.words();
     }
 
     int lost = 0;

@@ -1,5 +1,6 @@
 """The accuracy contract on mma.sync. The emulator also poses as an A100, which keeps fewer bits."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,15 @@ from tests.ops.test_accuracy import check, plan_of, single_precision
 from tests.ops.test_guard_search import CONTRACT, GUARDED, TIGHT, classes, swapped
 from tests.support import DTYPES, normal
 
-MMA = {"algorithm": "warp_mma", "block_tile": 64}
+SPLIT = {"algorithm": "warp_mma", "block_tile": 64, "splits": True}
+
+
+def wide(tile):
+    return {"algorithm": "warp_mma", "block_tile": tile, "splits": False}
+
+
+def usual(dtype):
+    return SPLIT if np.finfo(dtype).bits == 32 else wide(64)
 
 
 @pytest.fixture(
@@ -27,13 +36,13 @@ def registry(request):
 @pytest.fixture
 def gemm(registry):
     return lambda a, b: kerngen.gemm(
-        a, b, np.empty((len(a), b.shape[1]), a.dtype, "F"), registry=registry, variant=MMA
+        a, b, np.empty((len(a), b.shape[1]), a.dtype, "F"), registry=registry, variant=usual(a.dtype)
     )
 
 
-def check_mma(a, b, kind, registry):
+def check_mma(a, b, kind, registry, pins=SPLIT):
     c = np.empty((len(a), b.shape[1]), a.dtype, "F")
-    check(a, b, kind, registry, MMA, lambda **keywords: kerngen.gemm(a, b, c.copy("F"), **keywords))
+    check(a, b, kind, registry, pins, lambda **keywords: kerngen.gemm(a, b, c.copy("F"), **keywords))
 
 
 @single_precision
@@ -48,24 +57,49 @@ def test_mixtures(registry, seed, dtype):
     check_mma(*make_mixture(seed, 60, 50, 400, dtype), "mixture", registry)
 
 
+@single_precision
+@pytest.mark.parametrize(("kind", "tile"), list(zip(KINDS, itertools.cycle([16, 32, 64]))))
+def test_single_precision_in_float64(registry, kind, tile, dtype):
+    check_mma(*make_data(kind, 33, 18, 300, dtype), kind, registry, wide(tile))
+
+
 @pytest.mark.parametrize("dtype", ["complex128", "float64"])
-@pytest.mark.parametrize("kind", ["normal", "positive", "along k", "tiny imaginary parts", *DOUBLE_KINDS])
-def test_double_precision(registry, kind, dtype):
-    check_mma(*make_data(kind, 33, 18, 500, dtype), kind, registry)
+@pytest.mark.parametrize(
+    ("kind", "tile"),
+    list(zip(["normal", "along k", "tiny imaginary parts", *DOUBLE_KINDS], itertools.cycle([64, 32, 16]))),
+)
+def test_double_precision(registry, kind, tile, dtype):
+    check_mma(*make_data(kind, 33, 18, 500, dtype), kind, registry, wide(tile))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_long_sums_in_slices(registry, dtype):
     a, b = make_data("positive", 9, 8, 20_000, dtype)
-    assert "gather" in plan_of(registry, a, b, **MMA)
-    check_mma(a, b, "positive", registry)
+    for pins in usual(dtype), wide(16):
+        assert "gather" in plan_of(registry, a, b, **pins)
+        check_mma(a, b, "positive", registry, pins)
 
 
-def test_the_largest_tile_keeps_its_totals_in_memory():
-    registry, pins = kerngen.Registry(backend="emulator:sm_90x1"), MMA | {"block_tile": 128}
-    a, b = make_data("positive", 20, 9, 1700, "float64")
-    assert plan_of(registry, a, b, **pins) == ["product"]
-    check(a, b, "positive", registry, pins)
+@pytest.mark.parametrize(
+    ("dtype", "tile"), [("float64", 128), ("float64", 32), ("complex128", 64), ("complex128", 16)]
+)
+def test_sums_move_to_their_totals(dtype, tile):
+    """Three tiles fill this device, so k stays whole."""
+    registry = kerngen.Registry(backend="emulator:sm_90x1")
+    a, b = make_data("positive", 2 * tile + 1, 5, 1100, dtype)
+    assert plan_of(registry, a, b, **wide(tile)) == ["product"]
+    check_mma(a, b, "positive", registry, wide(tile))
+
+
+@pytest.mark.parametrize(("m", "k", "is_aligned"), [(64, 40, True), (63, 40, False), (64, 39, False)])
+def test_wide_copies_need_whole_vectors(registry, m, k, is_aligned):
+    """The views' strides and starts are aligned in any case, and NaN lies just past them."""
+    whole_a, whole_b = (np.full((64, 64), np.nan, order="F") for _ in range(2))
+    a, b, c = whole_a[:m, :k], whole_b[:k, :20], np.empty((m, 20), order="F")
+    a[...], b[...] = make_data("normal", m, 20, k, "float64")
+    kernel = registry.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **wide(64))
+    assert kernel.variant.params["aligned"] == is_aligned
+    assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, c, registry=registry, variant=wide(64))) <= CONTRACT
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
@@ -73,7 +107,7 @@ def test_symm(registry, dtype):
     a, b = make_data("each within 2^30", 70, 30, 70, dtype)
     upper = np.tri(70, dtype=bool).T
     stored = np.where(upper, a, np.nan).astype(dtype)
-    check(np.where(upper, a, a.T), b, "mixture", registry, MMA, partial(kerngen.symm, stored, b))
+    check(np.where(upper, a, a.T), b, "mixture", registry, usual(dtype), partial(kerngen.symm, stored, b))
 
 
 @single_precision
