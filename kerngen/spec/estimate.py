@@ -1,6 +1,7 @@
 """A family's cost estimate: one formula, to which each of several rules gives its own constants."""
 
 import ast
+import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
@@ -29,6 +30,8 @@ class Estimate:
         """The position of the first row of constants with the least cost."""
         try:
             costs = [self.cost(*inputs, *row) for row in rows]
+            if math.isnan(sum(costs)):
+                raise ValueError("a cost is not a number")
             return costs.index(min(costs))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             given = (f"{name}={value!r}" for name, value in zip(self.inputs, inputs, strict=True))

@@ -25,7 +25,7 @@ estimate:
     + 3200 + slices * m * n * kilobytes / 2
   cost: start + min(whole, sliced) + ((m + n) * steps * read + m * n * write) * kilobytes
 
-# The times are fitted to an H200, by python -m benchmarks.fit. A family passes over the rules for variants that it lacks.
+# The times are fitted to an H200, by benchmarks/costs.py. A family passes over the rules for variants that it lacks.
 prefers:
   - use: {algorithm: tiled, tile: 16}
     with: {tile: 16, cuts: 0, start: 4100, block: 180, multiply: 0.86, load: 0.65, wait: 16, read: 0.041, write: 0.13}
@@ -42,13 +42,14 @@ prefers:
   # `thin` serves only where memory sets the pace, and the call repays the compile of a kernel for its sizes.
   # Up to 16 steps, it has no loop over k.
   - when: >
-      device.capability >= 80 and a.size + b.size + c.size >= 2**18 and m * n * k <= 8 * (m * n + (m + n) * k) and k <= 16
+      k <= 16 and device.capability >= 80 and m * n * k <= 8 * (m * n + (m + n) * k)
+      and (a.size + b.size + c.size >= 2**18 or c.size > 4095 * m * n)
     use: {algorithm: thin}
-    with: {tile: 2, cuts: 0, start: 4400, block: 0.17, multiply: 0.0077, load: 0.0011, wait: 88, read: 0.62, write: 0.25}
+    with: {tile: 2, cuts: 0, start: 4400, block: 0.1, multiply: 0.005, load: 0.001, wait: 20, read: 0.25, write: 0.25}
   - when: >
-      device.capability >= 80 and a.size + b.size + c.size >= 2**18 and m * n * k <= 8 * (m * n + (m + n) * k) and k > 16
+      k > 16 and device.capability >= 80 and m * n * k <= 8 * (m * n + (m + n) * k) and a.size + b.size + c.size >= 2**18
     use: {algorithm: thin}
-    with: {tile: 2, cuts: 64, start: 7800, block: 0, multiply: 0.0079, load: 0.012, wait: 0.91, read: 0.16, write: 0.36}
+    with: {tile: 2, cuts: 64, start: 7800, block: 0, multiply: 0.0079, load: 0.006, wait: 0.1, read: 0.2, write: 0.36}
   - when: &fast_float64 device.capability in (80, 90)
     use: {algorithm: warp_mma, block_tile: 16, splits: false}
     with: {tile: 16, cuts: 16, start: 4100, block: 700, multiply: 0.65, load: 0.33, wait: 2.2, read: 0.044, write: 0}
@@ -60,7 +61,7 @@ prefers:
     with: {tile: 64, cuts: 64, start: 5100, block: 420, multiply: 19, load: 0, wait: 7.7, read: 0.0054, write: 0.23}
   - when: *fast_float64
     use: {algorithm: warp_mma, block_tile: 128, splits: false}
-    with: {tile: 128, cuts: 128, start: 5300, block: 1600, multiply: 0.16, load: 9, wait: 2, read: 0, write: 0.25}
+    with: {tile: 128, cuts: 128, start: 5300, block: 1600, multiply: 72, load: 0, wait: 2, read: 0, write: 0.25}
   - when: &fast_float16 device.capability in (80, 90, 100)
     use: {algorithm: warp_mma, block_tile: 64, splits: true}
     with: {tile: 64, cuts: 64, start: 5600, block: 760, multiply: 8.6, load: 2, wait: 19, read: 0.021, write: 0.2}

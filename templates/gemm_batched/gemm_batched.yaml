@@ -50,6 +50,13 @@ classes:
 estimate:
   count: batch0 * batch1 * batch2 * batch3
 
+prefers:
+  # Without fast tensor cores, only `thin` cuts k into slices where tiles are too few to fill the GPU.
+  - when: >
+      device.capability not in ((80, 90, 100) if dtype.real == float32 else (80, 90))
+      and k >= 512 and c.size < 32 * 32 * device.multiprocessors and a.size + b.size >= 2**18
+    use: {algorithm: thin}
+
 algorithms:
   tiled:
     extends: gemm/tiled.yaml

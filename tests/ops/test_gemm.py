@@ -137,7 +137,7 @@ def test_mistakes_are_refused_with_c_untouched(builtins, change, message):
     np.testing.assert_array_equal(c, whole(2, 4))
 
 
-def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch, tmp_path):
+def test_without_room_for_scratch_another_runs_with_a_warning(monkeypatch, tmp_path):
     from kerngen.backends.emulator.backend import _Queue
 
     def refuse(self, size):
@@ -147,7 +147,7 @@ def test_without_room_for_scratch_tiled_runs_with_a_warning(monkeypatch, tmp_pat
     registry = kerngen.Registry(backend="emulator", winners=tmp_path / "winners.jsonl")
     winner(registry, dict.fromkeys("mnk", 128), "cgemm_nn_split")
     a, b = whole(128, 128), whole(128, 128, seed=1)
-    with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_split, so cgemm_nn_tile"):
+    with pytest.warns(kerngen.KerngenWarning, match="cgemm_nn_split, so cgemm_nn_mma"):
         np.testing.assert_array_equal(kerngen.gemm(a, b, registry=registry), a @ b)
     with pytest.raises(kerngen.DeviceMemoryError):
         kerngen.gemm(a, b, registry=registry, variant={"algorithm": "split"})
@@ -170,16 +170,16 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True, letter="c"):
         ((4096, 4096, 4096), H200, "cgemm_nn_split"),
         ((4095, 4097, 4093), H200, "cgemm_nn_split"),
         ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
-        ((128, 128, 65536), H200, "cgemm_nn_split"),
-        ((16384, 64, 4096), H200, "cgemm_nn_split_width64"),
+        ((128, 128, 65536), H200._replace(capability=89), "cgemm_nn_sliced_square64"),
+        ((2**19, 64, 64), H200, "cgemm_nn_mma_tile64_split_aligned"),
+        ((500, 100, 400), H200, "cgemm_nn_mma_tile16"),
         ((8, 8, 10**6), H200, "cgemm_nn_thin_m8_n8"),
-        ((24, 24, 10**6), H200, "cgemm_nn_sliced_square32"),
-        ((4096, 4096, 4096), H200._replace(capability=80), "cgemm_nn_mma_tile64_ampere"),
+        ((4096, 4096, 4096), H200._replace(capability=80), "cgemm_nn_mma_tile64_split_ampere_aligned"),
         ((17, 16, 16), H200, "cgemm_nn_tile16_hw"),
         ((2, 2**21, 2), H200, "cgemm_nn_thin_m2_k2"),
-        ((20, 2**21, 20), H200, "cgemm_nn_tile32_sw"),
+        ((30, 2**21, 30), H200._replace(capability=89), "cgemm_nn_tile32_sw"),
         ((2**31, 2, 2), H200, "cgemm_nn_thin_n2_k2"),
-        ((2**31, 20, 20), H200, "cgemm_nn_tile32_hw_i64"),
+        ((2**31, 30, 30), H200._replace(capability=89), "cgemm_nn_tile32_hw_i64"),
     ],
 )
 def test_defaults(matrix, shape, device, name):

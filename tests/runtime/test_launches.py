@@ -295,6 +295,58 @@ def test_a_cooperative_grid_that_its_shared_memory_keeps_out_gets_advice(tmp_pat
         kerngen.Registry(tmp_path, backend="cuda")["probe"]()
 
 
+DEPENDENT = """
+families:
+  probe:
+    template: probe.cu.j2
+    args: {x: {in: int32, shape: [256]}, y: {out: int32, shape: [256]}}
+    kernels: {run: {block: 32, grid: 8, dependent_launch: true}}
+"""
+SLOW_INCREMENT = """{% call kernel("run") %}
+    const int at = blockIdx.x * 32 + threadIdx.x, value = x[255 - at];
+    if (blockIdx.x == 3) __nanosleep(200000);
+    y[at] = value + 1;
+{% endcall %}"""
+
+
+@pytest.fixture
+def dependent(tmp_path):
+    (tmp_path / "variants.yaml").write_text(DEPENDENT)
+    (tmp_path / "probe.cu.j2").write_text(SLOW_INCREMENT)
+    return tmp_path
+
+
+@pytest.mark.parametrize("card", ["sm_80", "sm_90"])
+def test_a_dependent_launch_runs_on_any_card(dependent, card):
+    kernel = kerngen.Registry(dependent, backend=f"emulator:{card}")["probe"]
+    assert kernel(x=np.arange(256, dtype="int32")).tolist() == [*range(256, 0, -1)]
+
+
+def test_a_dependent_launch_sees_all_that_the_kernel_before_it_wrote(dependent, torch):
+    kernel, stream = kerngen.Registry(dependent, backend="cuda")["probe"], torch.cuda.Stream()
+    x, y = torch.zeros(2, 256, dtype=torch.int32, device="cuda")
+
+    def chain():
+        for _ in range(20):
+            kernel(x=x, y=y)
+            kernel(x=y, y=x)
+
+    chain()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        chain()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        chain()
+    graph.replay()
+    assert x.tolist() == [120] * 256
+
+
+def test_an_existing_file_cannot_be_launched_early(tmp_path):
+    existing(tmp_path, "", "", "run: {block: 1, grid: 1, dependent_launch: true}")
+    with pytest.raises(kerngen.MatrixError, match="cannot add the wait"):
+        kerngen.load(tmp_path).variants()
+
+
 def test_the_manuals_parameters_and_texture(tmp_path):
     shown = blocks("docs/matrix.md", "yaml")
     keys = next(each for each in shown if "texture: {" in each) + next(

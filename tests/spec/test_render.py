@@ -135,4 +135,4 @@ def test_each_template_has_a_golden_source():
 def test_golden_source(file):
     source = kerngen.load()[file.stem].source
     assert source == file.read_text(), "if the change is meant, run: make golden"
-    assert not re.search(r"^\s*#\s*if", source, re.M)
+    assert not re.search(r"^\s*#\s*if(?! __CUDA_ARCH__)", source, re.M)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kerngen.spec.document import MAX_VALUES, Node
+from kerngen.spec.document import MAX_VALUES, Node, builtin_folder
 from kerngen.spec.reading.epilogues import without_claim, without_reference
 from kerngen.spec.reading.flags import listed_values, size_groups
 from kerngen.spec.reading.launches import GEOMETRY
@@ -69,7 +69,8 @@ def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
             base, algorithms=Node({"base": Node({"label": Node("", base.place)}, base.place)}, base.place)
         )
     merged = _merge(base, Node(own, child.place))
-    inherited = [_without_lost_values(rule, merged) for rule in base.get("prefers").elements()]
+    rules = (rule for rule in base.get("prefers").elements() if not _is_for_other_variants(rule, merged))
+    inherited = [_without_lost_values(rule, merged) for rule in rules]
     return _with(merged, prefers=Node([*child.get("prefers").elements(), *inherited], child.place))
 
 
@@ -184,6 +185,20 @@ def _flag(old: Node, new: Node) -> Node:
     ]:
         del kept["default"]
     return replace(new, value=kept | entries)
+
+
+def _is_for_other_variants(rule: Node, family: Node) -> bool:
+    """Whether an inherited rule names an algorithm or a tunable that the family lacks, and may do so.
+
+    Several families can share a table of costs. And a copy of the built-in file may lack algorithms.
+    """
+    is_shared = "with" in rule.value or rule.place.file.is_relative_to(builtin_folder() / "templates")
+    if not is_shared or family.entries().keys().isdisjoint(["algorithms", "template", "source"]):
+        return False
+    use, algorithms = rule.get("use").entries(), family.get("algorithms").entries()
+    if any(each.value not in algorithms for each in rule.get("use").get("algorithm").elements()):
+        return True
+    return bool(use.keys() - {"algorithm", *_flags(family)})
 
 
 def _without_lost_values(rule: Node, family: Node) -> Node:

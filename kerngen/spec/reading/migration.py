@@ -1,10 +1,8 @@
 """Bring up to date what stored matrix files say of the built-in references and templates."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from kerngen.spec.document import Node, builtin_folder
-from kerngen.spec.flags import Flag
 
 MOVED_FUNCTIONS = {
     "kerngen.ops.gemm:reference": "gemm/reference.py:reference",
@@ -57,13 +55,3 @@ def migrated_algorithm(stored: Node, current: Node) -> Node:
         added = {name: node for name, node in current.get(key).entries().items() if name not in own}
         entries[key] = replace(stored.get(key), value=own | added)
     return replace(stored, value=entries)
-
-
-def is_for_other_algorithms(rule: Node, flags: Mapping[str, Flag]) -> bool:
-    """Whether a built-in file's rule names what the family that includes it does not have."""
-    if not rule.place.file.is_relative_to(builtin_folder() / "templates"):
-        return False
-    return any(
-        name not in flags or any(flags[name].find(each.value) is None for each in values.elements())
-        for name, values in rule.get("use").entries().items()
-    )

@@ -10,13 +10,10 @@ from kerngen.spec.estimate import RESULT, Estimate
 from kerngen.spec.expression import CONSTANTS, FUNCTIONS, Names, parse_expression
 from kerngen.spec.family import ArrayFacts, Family, Preference
 from kerngen.spec.reading.flags import advised_values, value_of
-from kerngen.spec.reading.migration import is_for_other_algorithms
 
 
 def parse_preferences(node: Node, family: Family) -> tuple[tuple[Preference, ...], Estimate | None]:
-    rules = [
-        each for each in node.get("prefers").elements() if not is_for_other_algorithms(each, family.flags)
-    ]
+    rules = node.get("prefers").elements()
     first = family.algorithms[0]
     later = [*(name for name in family.flags if name not in family.axes), *first.derived, *first.let]
     names = Names({}, later, advised_values(family.axes)).plus([*family.axes, *first.scalars])
@@ -58,13 +55,18 @@ def _estimate(section: Node, rules: Sequence[Node], names: Names) -> Estimate | 
         )
     constants = {name: node for rule in rules for name, node in rule.get("with").entries().items()}
     values = {}
-    for name, node in (*constants.items(), *entries.items()):
-        if name in (*names.attributes, *FUNCTIONS, *CONSTANTS) or keyword.iskeyword(name):
-            raise node.place.error(f"the name '{name}' is taken. Choose another.")
-        if name not in constants:
-            values[name] = parse_expression(node, names)
-        names = names.plus([name])
+    for name, node in constants.items():
+        names = _with_name(names, name, node)
+    for name, node in entries.items():
+        longer = _with_name(names, name, node)
+        values[name], names = parse_expression(node, names), longer
     return Estimate(values, list(constants))
+
+
+def _with_name(names: Names, name: str, node: Node) -> Names:
+    if name in (*names.attributes, *FUNCTIONS, *CONSTANTS) or keyword.iskeyword(name):
+        raise node.place.error(f"the name '{name}' is taken. Choose another.")
+    return names.plus([name])
 
 
 def _number(node: Node) -> float:

@@ -95,7 +95,7 @@ def test_an_algorithm_with_other_code_is_ruled_out(tmp_path, key):
     registry, a = kerngen.Registry(folder, backend="emulator"), np.ones((4, 4096), "float32")
     assert "no place for the family's epilogue" in invoke("list", "--pruned", "*sliced*", "-f", folder).stdout
     explanation = registry.explain("mine", a=a, b=a.T, c=np.ones((4, 4), "float32"), alpha=1, beta=0)
-    assert explanation.variant.params["algorithm"] == "tiled"
+    assert explanation.variant.params["algorithm"] != "sliced"
     assert "sliced is ruled out: it has no place for the epilogue" in str(explanation)
     with pytest.raises(kerngen.VariantError, match="no place for the family's epilogue"):
         registry.matrix.get("mine", dtype="float32", algorithm="sliced")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kerngen
-from tests.support import EXAMPLES, PLAIN_AXES, ROOT, sweep, whole
+from tests.support import EXAMPLES, PLAIN_AXES, ROOT, invoke, sweep, whole
 
 NAIVE = """{% call kernel("naive") %}
     const long long i = blockIdx.x * 64LL + threadIdx.x, row = i % m, column = i / m;
@@ -134,9 +134,13 @@ def test_part_of_a_kernel_must_stand_under_its_algorithm(tmp_path):
 
 
 def test_a_copy_of_the_built_in_file_may_lack_algorithms(tmp_path):
-    lines = (ROOT / "variants.yaml").read_text().splitlines(keepends=True)
-    write(tmp_path, "".join(line for line in lines if "thin" not in line and "warp_mma" not in line))
+    text = (ROOT / "variants.yaml").read_text()
+    write(tmp_path, text[: text.index("      thin:")] + text[text.index("\n  gemm_batched:") :])
     registry, a = kerngen.Registry(tmp_path, backend="emulator"), np.ones((600, 600), order="F")
     chosen = registry.explain("gemm", alpha=1, a=a, b=a[:, :1], beta=0, c=np.ones((600, 1)))
     assert chosen.variant.algorithm.name == "tiled"
     assert "_mma_" in registry.explain("symm", alpha=1, a=a, b=a, beta=0, c=a.copy("F")).variant.name
+
+    bundle, name = tmp_path / "kernels.zip", "dgemm_nn_tile16_hw"
+    assert invoke("build", name, "--arch", "emulator", "-f", tmp_path, "-o", bundle).returncode == 0
+    assert kerngen.Registry(bundle, backend="emulator")[name].variant.name == name

@@ -88,7 +88,7 @@ def test_only_the_files_of_the_family_in_use_are_read(read):
     assert matrix["sspmv_csr_thread"].family == matrix.variants("sspmv_csr_thread")[0].family == "spmv"
     assert read == {"variants.yaml", "spmv.yaml"}
     matrix.variants("gemm", dtype="float32")
-    of_gemm = "gemm", "tiles", "tiled", "sliced", "split", "repair", "staged", "thin", "warp_mma"
+    of_gemm = "gemm", "costs", "tiles", "tiled", "sliced", "split", "repair", "staged", "thin", "warp_mma"
     assert read == {f"{name}.yaml" for name in ("variants", "spmv", *of_gemm)}
 
 
