@@ -44,7 +44,8 @@ def gemm_spaces(matrix: kerngen.Matrix, device: Device) -> list[SearchSpace]:
         variants = [
             variant
             for variant in matrix.variants("?gemm_nn_*", dtype=dtype)
-            if not variant.params.get("texture") and variant.params.get("index_bits") != 64
+            if not any(map(variant.params.get, ["texture", "for_ampere"]))
+            and variant.params.get("index_bits") != 64
         ]
         problems = [dict(zip("mnk", shape, strict=True)) for shape in gemm_shapes(dtype)]
         spaces += sized_spaces(variants, problems, 0, device)
