@@ -69,6 +69,12 @@ def other_operations() -> Iterator[Row]:
     images, w = torch.randn(1, 3, 8, 8, device="cuda"), torch.randn(4, 3, 3, 3, device="cuda")
     for work, ours, peer, arguments in (
         ("gemm 512", kerngen.gemm, torch.mm, (square, square)),
+        (
+            "gemm 512 with scratch",
+            partial(kerngen.gemm, variant={"algorithm": "split"}),
+            torch.mm,
+            (square, square),
+        ),
         ("dot", kerngen.dotu, torch.dot, (x, x)),
         ("scan", kerngen.scan, partial(torch.cumsum, dim=0), (x,)),
         ("conv2d", kerngen.conv2d, functional.conv2d, (images, w)),

@@ -11,7 +11,8 @@ import kerngen
 from benchmarks import Row
 from benchmarks.gemm import operands
 from benchmarks.timing import device_ms
-from kerngen.runtime.selection.candidates import accepting
+from kerngen.runtime.binaries.loader import Compiling
+from kerngen.runtime.selection.selector import Selector
 
 TUNED_SHAPES = (1024, 1024, 1024), (1000, 3000, 500), (4096, 4096, 4096)
 
@@ -45,7 +46,8 @@ def untuned(seed: int = 0, count: int = 20) -> Iterator[Row]:
             given = keywords((m, n, k), "".join(rng.choices("NT", k=2)))
             times, chosen = brute_force(registry, given), registry.explain("gemm", **given)
             query, _ = registry.dispatcher.query(registry.matrix.family("gemm"), given)
-            preferred, best = next(accepting(registry.matrix, query))[0], min(times, key=times.get)
+            preferred = Selector(registry.matrix, Compiling(None)).choose(query).variant
+            best = min(times, key=times.get)
             losses.append([times[each.name] / times[best] for each in (chosen.variant, preferred)])
             names = {"selected": chosen.variant.name, "rule": chosen.rule, "best": best}
             yield {

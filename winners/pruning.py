@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 from kerngen import Matrix
 from kerngen.device import Device
-from kerngen.runtime.selection.candidates import accepting, dense_problem, read_query
+from kerngen.runtime.binaries.loader import Compiling
+from kerngen.runtime.selection.candidates import dense_problem, read_query
+from kerngen.runtime.selection.selector import Selector
 from kerngen.runtime.selection.winners import WinnerRecord
 
 LEAST_GAIN = 1.03
@@ -22,7 +24,7 @@ def _gain(record: WinnerRecord, matrix: Matrix, device: Device) -> float:
     """
     sample = matrix.get(record.family, **record.axes)
     query = read_query(matrix, sample.definition, record.axes, dense_problem(sample, record.sizes, device))
-    usual, best = next(accepting(matrix, query))[0].tunables, record.ranking[0]
+    usual, best = Selector(matrix, Compiling(None)).choose(query).variant.tunables, record.ranking[0]
     times = [best.microseconds, *(each.microseconds for each in record.ranking if each.tunables == usual)]
     for name, value in usual.items():
         alike = [each.microseconds for each in record.ranking if each.tunables.get(name) == value]

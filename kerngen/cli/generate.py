@@ -62,6 +62,7 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
             ),
             "block": entry.block or entry.declaration.block.text,
             "cooperative": entry.is_cooperative,
+            "dependent_launch": entry.is_dependent,
             "constants": {symbol: each.declared for symbol, each in entry.variables.items()},
             "grid": entry.grid.text,
             "when": entry.when.text,

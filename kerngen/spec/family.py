@@ -121,7 +121,7 @@ class Algorithm:
 class Preference:
     when: Expression
     use: Mapping[str, tuple[Value, ...]]
-    constants: tuple[float, ...] | None = None  # for the estimate. Of the rules that have them, one counts
+    constants: tuple[float, ...] | None = None  # for the estimate, if the rule has a cost
 
 
 @dataclass(frozen=True)

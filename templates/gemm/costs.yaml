@@ -72,7 +72,7 @@ prefers:
     use: {algorithm: split}
     with: {tile: 64, cuts: 16, start: 11000, block: 530, multiply: 3.8, load: 0, wait: 3.8, read: 1.1, write: 0.54}
 
-  # If that refuses the problem, as `split` does where its scratch would be too large.
+  # Next in line, for when the chosen variant's scratch cannot be had.
   - when: device.capability in (80, 90)
     use: {algorithm: warp_mma}
   - when: dtype == complex64

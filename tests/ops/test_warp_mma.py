@@ -9,7 +9,7 @@ import pytest
 import kerngen
 from tests.ops import bounds
 from tests.ops.contract import DOUBLE_KINDS, KINDS, Judge, make_data, make_mixture
-from tests.ops.test_accuracy import check, plan_of, single_precision
+from tests.ops.test_accuracy import check, cublas, plan_of, single_precision
 from tests.ops.test_guard_search import CONTRACT, GUARDED, TIGHT, classes, swapped
 from tests.support import DTYPES, normal
 
@@ -100,6 +100,25 @@ def test_wide_copies_need_whole_vectors(registry, m, k, is_aligned):
     kernel = registry.select("gemm", alpha=1, a=a, b=b, beta=0, c=c, **wide(64))
     assert kernel.variant.params["aligned"] == is_aligned
     assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, c, registry=registry, variant=wide(64))) <= CONTRACT
+
+
+def test_wide_copies_take_a_single_column_with_any_stride(registry):
+    a, b = make_data("normal", 64, 1, 8, "float64")
+    b, c = np.lib.stride_tricks.as_strided(b, strides=(8, 72)), np.empty((64, 1), order="F")
+    pins = wide(64) | {"aligned": True}
+    assert Judge(a, b).worst_ratio(kerngen.gemm(a, b, c, registry=registry, variant=pins)) <= CONTRACT
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("side", "k"), [(64, 512), (64, 65536), (256, 512), (256, 4096), (512, 16384), (1024, 512), (2048, 256)]
+)
+def test_constant_lines_whose_roundings_all_go_one_way(side, k, dtype):
+    column, row = make_data("positive", side, side, 1, dtype)
+    a, b = np.repeat(column, k, 1), np.repeat(row, k, 0)
+    judge = Judge(k * column, row, is_double=np.finfo(dtype).bits == 64)
+    assert judge.worst_ratio(kerngen.gemm(a, b)) <= max(16, 2 * judge.worst_ratio(cublas(a, b)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])

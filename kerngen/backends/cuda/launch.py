@@ -11,6 +11,7 @@ import pycuda
 from cuda.bindings import driver
 
 from kerngen.backends.cuda.driver import checked
+from kerngen.backends.cuda.versions import driver_version
 from kerngen.backends.protocol import Extents, Launcher
 from kerngen.errors import BackendError
 
@@ -97,7 +98,8 @@ def _launch_attribute(function: Any, is_cooperative: bool, is_dependent: bool) -
     attribute, kinds = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
     if is_cooperative:
         attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
-    elif is_dependent and function.ptx_version >= 90:  # code for an older card lacks the wait
+    # Code for an older card lacks the wait, and an older driver's graphs lack such edges.
+    elif is_dependent and function.ptx_version >= 90 and (driver_version() or ()) >= (12, 3):
         attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         attribute.value.programmaticStreamSerializationAllowed = 1
     else:

@@ -20,6 +20,7 @@ from kerngen.spec.walk import Walk, allowed
 from kerngen.symbolic import opaque, pinned
 
 Preferred = Mapping[str, list[Value]]
+Rules = tuple[Preference, ...]
 Pairs = tuple[tuple[str, Value], ...]
 Wanted = tuple[Pairs, Pairs]  # the pins, and the sizes that variants may be specialised on
 
@@ -40,10 +41,11 @@ class Query:
     problem: Problem
     scalars: Mapping[str, Any]  # with the sizes inferred
     sample: Variant  # with these axes and sizes
+    passed_over: int = 0  # of the cheapest rules, which cannot be followed
 
     @property
-    def rules(self) -> tuple[Preference, ...]:
-        """Those that hold for it. Of those with a cost, only the cheapest."""
+    def rules(self) -> Rules:
+        """Those that hold for it. Of those with a cost, only the cheapest that is left."""
         if not (family := self.family).prefers:
             return ()
         scope = {**self.sample.scope, **self.scalars, "device": self.problem.device}
@@ -53,7 +55,7 @@ class Query:
         if not (estimate := family.estimate):
             return rules
         inputs = tuple([scope[name] for name in estimate.inputs])
-        return _with_cheapest(self.matrix, family, tuple(self.pins.items()), rules, inputs)
+        return _with_cheapest(self.matrix, family, self.wanted, rules, inputs, self.passed_over)
 
     @property
     def preferred(self) -> Preferred:
@@ -102,30 +104,41 @@ def preferred_by(rules: Iterable[Preference]) -> Preferred:
     return preferred
 
 
+def follows_cheapest(variant: Variant, rules: Iterable[Preference]) -> bool:
+    """Whether it is what the rule with a cost asks for, or the same algorithm as earlier rules adjust it."""
+    adjusted: set[str] = set()
+    for rule in rules:
+        if rule.constants is not None:
+            names = rule.use.keys() - (adjusted - {"algorithm"})
+            return all(variant.params.get(name) in rule.use[name] for name in names)
+        adjusted.update(rule.use)
+    return True
+
+
 @opaque
-@lru_cache(1)  # one call may try several traces, each of which asks
+@lru_cache(4)  # one call may try several traces, each of which asks
 def _with_cheapest(
-    matrix: Matrix, family: Family, pins: Pairs, rules: tuple[Preference, ...], inputs: tuple[Any, ...]
-) -> tuple[Preference, ...]:
+    matrix: Matrix, family: Family, wanted: Wanted, rules: Rules, inputs: tuple[Any, ...], passed_over: int
+) -> Rules:
     assert family.estimate
-    rivals, rows = _rivals(matrix, family, pins, rules)
-    cheapest = rivals[family.estimate.cheapest(rows, inputs)] if rivals else None
+    rivals, rows = _rivals(matrix, family, wanted, rules)
+    cheapest = rivals[family.estimate.order(rows, inputs)[passed_over]] if passed_over < len(rivals) else None
     return tuple([rule for rule in rules if rule.constants is None or rule is cheapest])
 
 
 @lru_cache(_KEPT_PINS)
 def _rivals(
-    matrix: Matrix, family: Family, pins: Pairs, rules: tuple[Preference, ...]
+    matrix: Matrix, family: Family, wanted: Wanted, rules: Rules
 ) -> tuple[list[Preference], list[tuple[float, ...]]]:
     """The rules with a cost whose first values make a variant with these pins, and their constants."""
-    rivals, rows = [], []
+    (pins, sizes), rivals, rows = wanted, [], []
     for rule in rules:
         if rule.constants is None or not all(rule.use.values()):
             continue
-        wanted = {name: values[0] for name, values in rule.use.items()}
-        if all(wanted.get(name, value) == value for name, value in pins):
+        used = {name: values[0] for name, values in rule.use.items()}
+        if all(used.get(name, value) == value for name, value in pins):
             with suppress(VariantError):
-                next(allowed(matrix.walk(family, wanted | dict(pins))))
+                next(allowed(matrix.walk(family, used | dict(pins), sizes=dict(sizes))))
                 rivals.append(rule)
                 rows.append(rule.constants)
     return rivals, rows

@@ -102,7 +102,7 @@ def _why_not(selector: Selector, query: Query, choice: Choice, rival: Variant) -
     if selector.loader.lacks(rival, query.problem.device):
         return "is not in the bundle"
     if choice.record is None:
-        return _less_preferred(query, choice.variant, rival)
+        return _less_preferred(choice, rival)
 
     record = choice.record
     times = {selector.own.variant(record, each, query): each.microseconds for each in record.ranking}
@@ -113,8 +113,10 @@ def _why_not(selector: Selector, query: Query, choice: Choice, rival: Variant) -
     return f"took {times[rival] / times[choice.variant]:.2f} times as long there"
 
 
-def _less_preferred(query: Query, chosen: Variant, rival: Variant) -> str:
-    name, value = next(item for item in chosen.params.items() if rival.params.get(item[0]) != item[1])
-    rule = next((rule for rule in query.rules if value in rule.use.get(name, ())), None)
+def _less_preferred(choice: Choice, rival: Variant) -> str:
+    name, value = next(item for item in choice.variant.params.items() if rival.params.get(item[0]) != item[1])
+    rule = next((rule for rule in choice.preferences if value in rule.use.get(name, ())), None)
     why = f"by the rule at {rule.when.place.file.name}:{rule.when.place.line}" if rule else "as declared"
+    if rule and rule.constants is not None:
+        why += ", the cheapest that can serve"
     return f"has {name}={spell(rival.params[name])}, which comes after {spell(value)} {why}"

@@ -4,8 +4,9 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,11 +15,19 @@ from kerngen.runtime.binaries.loader import Loader
 from kerngen.runtime.call import Problem
 from kerngen.runtime.planning.plan import Plan
 from kerngen.runtime.planning.steps import Delegation, step_error
-from kerngen.runtime.selection.candidates import Query, Wanted, accepting, preferred_by, read_query
+from kerngen.runtime.selection.candidates import (
+    Query,
+    Rules,
+    Wanted,
+    accepting,
+    follows_cheapest,
+    preferred_by,
+    read_query,
+)
 from kerngen.runtime.selection.winner_index import Neighbour, WinnerIndex
 from kerngen.runtime.selection.winners import WinnerRecord, shipped_records
 from kerngen.spec.document import builtin_folder
-from kerngen.spec.family import Family, Preference
+from kerngen.spec.family import Family
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix, load
 from kerngen.spec.variant import Variant, describe
@@ -41,6 +50,7 @@ class Choice(NamedTuple):
     plan: Plan
     rule: Rule
     record: WinnerRecord | None = None
+    preferences: Rules = ()  # by which it was chosen
 
 
 class Selector:
@@ -137,16 +147,25 @@ class Selector:
             yield Choice(*next(accepting(self.matrix, query)), "pin")
             return
         yield from self._by_winners(query)
-        if (held := self.loader.held(query.problem.device)) is None:
-            yield from (Choice(*pair, "preference") for pair in self._accepting(query))
-            return
-        for variant in query.walk(self.matrix).in_order(held):
-            with suppress(NotAcceptedError):
-                yield Choice(variant, query.plan(variant), "preference")
+        yield from self._by_rules(query)
 
-    def _accepting(self, query: Query) -> Iterator[tuple[Variant, Plan]]:
+    def _by_rules(self, query: Query) -> Iterator[Choice]:
+        """If the cheapest rule cannot be followed, the next cheapest takes its place."""
+        rules, held = query.rules, self.loader.held(query.problem.device)
+        pairs = self._accepting(query, rules) if held is None else self._among(held, query, rules)
+        if (first := next(pairs, None)) and not follows_cheapest(first[0], rules):
+            yield from self._by_rules(replace(query, passed_over=query.passed_over + 1))
+        elif first:
+            yield from (Choice(*pair, "preference", preferences=rules) for pair in chain([first], pairs))
+
+    def _among(self, held: list[Variant], query: Query, rules: Rules) -> Iterator[tuple[Variant, Plan]]:
+        for variant in query.walk(self.matrix, preferred_by(rules)).in_order(held):
+            with suppress(NotAcceptedError):
+                yield variant, query.plan(variant)
+
+    def _accepting(self, query: Query, rules: Rules) -> Iterator[tuple[Variant, Plan]]:
         """As `accepting`, but the walk to the first is remembered, so that only plans are worked out anew."""
-        rules, refusals, refused = query.rules, Refusals(), {}
+        refusals, refused = Refusals(), {}
         while len(refusals) < _REMEMBERED_REFUSALS:
             if (variant := self._after(query.family, query.wanted, rules, refusals)) is None:
                 break
@@ -159,9 +178,7 @@ class Selector:
                 break
         yield from accepting(self.matrix, query, refused=refused)
 
-    def _find_after(
-        self, family: Family, wanted: Wanted, rules: tuple[Preference, ...], refusals: Refusals
-    ) -> Variant | None:
+    def _find_after(self, family: Family, wanted: Wanted, rules: Rules, refusals: Refusals) -> Variant | None:
         """The one that the walk comes to when those before it have failed tests of these names."""
         walk = self.matrix.walk(family, dict(wanted[0]), preferred_by(rules), dict(wanted[1]))
         for at, variant in enumerate(allowed(walk)):

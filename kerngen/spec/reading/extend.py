@@ -192,13 +192,14 @@ def _is_for_other_variants(rule: Node, family: Node) -> bool:
 
     Several families can share a table of costs. And a copy of the built-in file may lack algorithms.
     """
-    is_shared = "with" in rule.value or rule.place.file.is_relative_to(builtin_folder() / "templates")
+    is_built_in = rule.place.file.is_relative_to(builtin_folder() / "templates")
+    is_shared = is_built_in or "with" in rule.value
     if not is_shared or family.entries().keys().isdisjoint(["algorithms", "template", "source"]):
         return False
     use, algorithms = rule.get("use").entries(), family.get("algorithms").entries()
     if any(each.value not in algorithms for each in rule.get("use").get("algorithm").elements()):
         return True
-    return bool(use.keys() - {"algorithm", *_flags(family)})
+    return is_built_in and bool(use.keys() - {"algorithm", *_flags(family)})
 
 
 def _without_lost_values(rule: Node, family: Node) -> Node:

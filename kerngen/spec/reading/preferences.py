@@ -54,19 +54,25 @@ def _estimate(section: Node, rules: Sequence[Node], names: Names) -> Estimate | 
             .place.error(f"'with' needs the family's 'estimate', with a value '{RESULT}'.")
         )
     constants = {name: node for rule in rules for name, node in rule.get("with").entries().items()}
-    values = {}
-    for name, node in constants.items():
-        names = _with_name(names, name, node)
-    for name, node in entries.items():
-        longer = _with_name(names, name, node)
-        values[name], names = parse_expression(node, names), longer
-    return Estimate(values, list(constants))
+    taken = {"device", *FUNCTIONS, *CONSTANTS, *keyword.kwlist}
+    for name, node in [*constants.items(), *entries.items()]:
+        if name in taken:
+            raise node.place.error(f"the name '{name}' is taken. Choose another.")
+        taken.add(name)
 
+    # The result comes last, so that it can use what an extension adds.
+    values, names = {}, names.plus(constants)
+    for name in sorted(entries, key=RESULT.__eq__):
+        values[name], names = parse_expression(entries[name], names), names.plus([name])
 
-def _with_name(names: Names, name: str, node: Node) -> Names:
-    if name in (*names.attributes, *FUNCTIONS, *CONSTANTS) or keyword.iskeyword(name):
-        raise node.place.error(f"the name '{name}' is taken. Choose another.")
-    return names.plus([name])
+    used = frozenset[str]().union(*(value.names for value in values.values()))
+    for name in constants:
+        if name not in used and not all(name in rule.get("with").value for rule in rules):
+            raise constants[name].place.error(f"the estimate does not use '{name}'. {suggest(name, used)}")
+    try:
+        return Estimate(values, list(constants))
+    except RecursionError:
+        raise section.place.error("a value of the estimate is too long. Split it.") from None
 
 
 def _number(node: Node) -> float:
