@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from kerngen import settings
-from kerngen.c_text import includes
 from kerngen.compiler.compatibility import (
     NVRTC,
     version_of,
@@ -98,9 +97,9 @@ class Nvrtc:
         source = unit.source
         if unit.has_host_code:
             source = _NVRTC_OPENING + source
-        is_for_host = unit.has_host_code or any(each.name == "cuda.h" for each in includes(source))
-        if is_for_host and not self.is_strict:
-            own.append("-default-device")  # or it refuses even the declaration of a host function
+        # Or it refuses even the declaration of a host function, and 13.0 takes a generic lambda for one.
+        if not self.is_strict:
+            own.append("-default-device")
         options = [
             option.encode()
             for option in (*own, *CUDA_OPTIONS, *(f"-I{each}" for each in folders), *unit.options)

@@ -8,6 +8,16 @@ import sys
 from functools import cache
 from pathlib import Path
 
+# Those of float.h, which CCCL 3.0 lacks.
+_FLOAT_LIMITS = {
+    "MAX": ("0x1.fffffep127f", "0x1.fffffffffffffp1023"),
+    "MIN": ("0x1p-126f", "0x1p-1022"),
+    "EPSILON": ("0x1p-23f", "0x1p-52"),
+    "MANT_DIG": (24, 53),
+    "MAX_EXP": (128, 1024),
+    "MIN_EXP": ("(-125)", "(-1021)"),
+}
+
 # NVRTC has the C library's functions built in, but none of its headers. CCCL has their types and limits.
 _C_LIBRARY = {
     **dict.fromkeys(("assert", "stddef", "stdio", "stdlib", "string", "time"), ""),
@@ -22,6 +32,11 @@ _C_LIBRARY = {
 #endif
 """,
 }
+_C_LIBRARY["float"] += "".join(
+    f"#ifndef {prefix}_{name}\n#define {prefix}_{name} {value}\n#endif\n"
+    for name, values in _FLOAT_LIMITS.items()
+    for prefix, value in zip(("FLT", "DBL"), values, strict=True)
+)
 C_HEADERS = {spelling: text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")}
 
 

@@ -40,7 +40,7 @@ prefers:
   - use: {algorithm: sliced, square: 64}
     with: {tile: 64, cuts: 128, start: 8300, block: 0, multiply: 19, load: 4.9, wait: 0, read: 0, write: 1.8}
   # `thin` serves only where memory sets the pace, and the call repays the compile of a kernel for its sizes.
-  # Up to 16 steps, it has no loop over k.
+  # Up to 16 steps, it has no loop over k. Those times are set from the memory's rate, since a fit overrates large batches.
   - when: >
       k <= 16 and device.capability >= 80 and m * n * k <= 8 * (m * n + (m + n) * k)
       and (a.size + b.size + c.size >= 2**18 or c.size > 4095 * m * n)
@@ -49,7 +49,7 @@ prefers:
   - when: >
       k > 16 and device.capability >= 80 and m * n * k <= 8 * (m * n + (m + n) * k) and a.size + b.size + c.size >= 2**18
     use: {algorithm: thin}
-    with: {tile: 2, cuts: 64, start: 7800, block: 0, multiply: 0.0079, load: 0.006, wait: 0.1, read: 0.2, write: 0.36}
+    with: {tile: 2, cuts: 64, start: 8400, block: 0, multiply: 0.016, load: 0.0055, wait: 0.15, read: 0.21, write: 0.044}
   - when: &fast_float64 device.capability in (80, 90)
     use: {algorithm: warp_mma, block_tile: 16, splits: false}
     with: {tile: 16, cuts: 16, start: 4100, block: 700, multiply: 0.65, load: 0.33, wait: 2.2, read: 0.044, write: 0}
@@ -74,6 +74,6 @@ prefers:
 
   # Next in line, for when the chosen variant's scratch cannot be had.
   - when: device.capability in (80, 90)
-    use: {algorithm: warp_mma}
+    use: {algorithm: warp_mma, block_tile: 64}
   - when: dtype == complex64
     use: {splits: true}

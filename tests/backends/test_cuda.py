@@ -222,7 +222,7 @@ def test_fork_works_after_listing_and_is_explained_after_a_launch():
     """)
 
 
-def test_when_the_pool_is_exhausted_tiled_runs_and_the_program_goes_on(torch, monkeypatch):
+def test_when_the_pool_is_exhausted_another_runs_and_the_program_goes_on(torch, monkeypatch):
     from cuda.bindings import driver
 
     registry, a = kerngen.Registry(), on_gpu(torch, 4096)
@@ -236,7 +236,7 @@ def test_when_the_pool_is_exhausted_tiled_runs_and_the_program_goes_on(torch, mo
             "pool",
             driver.cuMemPoolCreate(properties)[1],
         )
-        with pytest.warns(kerngen.KerngenWarning, match=r"cgemm_nn_tile.* runs instead"):
+        with pytest.warns(kerngen.KerngenWarning, match=r"cgemm_nn_(mma_)?tile.* runs instead"):
             c = kerngen.gemm(a, a, registry=registry)
     assert torch.equal(c, a @ a)
     assert torch.equal(kerngen.gemm(a, a, registry=registry), c)

@@ -75,6 +75,13 @@ def test_examples_compile(example):
         assert all(used.registers > 0 for used in resources(compile_for(variant, "sm_80", "nvrtc")).values())
 
 
+def test_a_generic_lambda_compiles(tmp_path, compiler):
+    """NVRTC 13.0, and those before it, need an option for that."""
+    body = "const auto next = [](auto x) { return x + 1; };\n*y = next(*y);"
+    variant = kerngen.load(family(tmp_path, "args: {y: {inout: int32, shape: []}}", body))["probe"]
+    assert len(resources(compile_for(variant, "sm_80", compiler))) == 1
+
+
 def test_generated_files_link_into_one_library(tmp_path):
     if not shutil.which("nvcc"):
         pytest.skip("needs nvcc")

@@ -57,9 +57,9 @@ def test_a_long_sum_keeps_groups_of_terms_below_half_an_ulp(algorithm, dtype, gr
 @pytest.mark.parametrize(
     ("shape", "name"),
     [
-        ((600, 1, 600), "sgemm_tt_thin_m1"),
+        ((1500, 1, 1500), "sgemm_tt_thin_m1"),
         ((40_000, 3, 5), "sgemm_tt_thin_m3_k6"),
-        ((2, 7, 40_000), "sgemm_tt_thin_m8_n2"),
+        ((2, 3, 200_000), "sgemm_tt_thin_m3_n2"),
         ((520, 520, 2), "sgemm_tt_thin_k2"),
     ],
     ids=str,
