@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -22,10 +21,7 @@ class Batch:
         self.names = frozenset[str]().union(*(each.names for each in self.expressions))
         self._joined: Expression | None = None
         if self.expressions:
-            with suppress(MatrixError):  # one of them is nested almost to the limit
-                self._joined = compile_tree(
-                    "", self.expressions[0].place, ast.List(self._trees(), ast.Load())
-                )
+            self._joined = compile_tree("", self.expressions[0].place, ast.List(self._trees(), ast.Load()))
 
     def __call__(self, scope: Scope) -> Iterable[Any]:
         return self._at_once(scope) or (each(scope) for each in self.expressions)

@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import CodeType
 from typing import Any
 
@@ -34,6 +35,7 @@ _NOT_FINITE = {"inf": math.inf, "INFINITY": math.inf, "nan": math.nan, "NAN": ma
 _YAML_NOT_FINITE = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
 _SEQUENCES = list, tuple
+_SHALLOW = 100  # parts of an expression
 _TOO_DEEP = "the expression is nested past the limit. Split it."
 _START: dict[str, Any] = {"lineno": 1, "col_offset": 0}
 _BOUNDED: dict[type, Any] = {
@@ -77,7 +79,14 @@ class Expression:
     place: Place
     names: frozenset[str]
     tree: ast.expr
-    code: CodeType
+
+    @cached_property
+    def code(self) -> CodeType:
+        """Compiled at its first use, since a call needs few of a family's expressions."""
+        try:
+            return compile(ast.Expression(_with_bounds(self.tree)), str(self.place), "eval")
+        except RecursionError:
+            raise self.place.error(_TOO_DEEP) from None
 
     def __call__(self, scope: Scope) -> Any:
         try:
@@ -179,7 +188,10 @@ def parse_expression(node: Node, names: Names) -> Expression:
         _check(parts, names, node.place)
         for slip in expression_slips(text, parts, names.flags):
             node.place.warn(f"in '{text}', {slip}")
-        return compile_tree(text, node.place, body, parts)
+        expression = compile_tree(text, node.place, body, parts)
+        if len(parts) > _SHALLOW:
+            _ = expression.code  # which refuses it now, if it is nested too deeply
+        return expression
     except (SyntaxError, ValueError):
         raise node.place.error(f"'{text}' is not an expression. {syntax_advice(text)}") from None
     except (RecursionError, MemoryError):
@@ -274,8 +286,4 @@ def _with_bounds(node: Any) -> Any:
 
 def compile_tree(text: str, place: Place, tree: ast.expr, parts: Sequence[ast.expr] = ()) -> Expression:
     used = {node.id for node in parts or _parts(tree) if isinstance(node, ast.Name)} - _GLOBALS.keys()
-    try:
-        bounded = ast.Expression(_with_bounds(tree))
-        return Expression(text, place, frozenset(used), tree, compile(bounded, str(place), "eval"))
-    except RecursionError:
-        raise place.error(_TOO_DEEP) from None
+    return Expression(text, place, frozenset(used), tree)
