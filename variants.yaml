@@ -29,6 +29,7 @@ families:
             (dtype == complex64 and tile == 32) or (stepper == 'sw') == (index_bits == 64)
       sliced: gemm/sliced.yaml
       split: gemm/split.yaml
+      residues: gemm/residues.yaml
       thin: gemm/thin.yaml
       warp_mma:
         extends: gemm/warp_mma.yaml

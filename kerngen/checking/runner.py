@@ -90,7 +90,7 @@ class Runner:
             sum(layout.size for _, layout in laid_out.problem.layouts) + plan.workspace_bytes // 64
             > _MANY_ELEMENTS
         )
-        if is_large or plan.delegations or plan.copies:  # those may be compiled now
+        if is_large or plan.has_callees or plan.copies:  # those may be compiled now
             rig.announce("set-up", label, self.culprit)
         record = record_problem(
             rig.selector, rig.context, self.variant, self.program, plan, laid_out.problem, arguments
@@ -114,8 +114,9 @@ class Runner:
 
     def _buffers(self, record: Record, laid_out: LaidOutProblem, arguments: Arguments) -> dict[str, Buffer]:
         plan, roles = laid_out.plan, self.variant.definition.array_roles
-        layouts = dict(laid_out.problem.layouts) | {name: each.layout for name, each in plan.scratch.items()}
-        if words := (record.workspace_bytes - plan.workspace_bytes) // 4:
+        layouts, optional = dict(laid_out.problem.layouts), self.variant.algorithm.optional_scratch
+        layouts |= {name: each.layout for name, each in plan.scratch.items() if name not in optional}
+        if words := record.callees_bytes // 4:
             layouts[CALLEES] = Layout("float32", 4, (words,), (4,), MAX_ARRAY_ALIGNMENT, on_host=False)
         make = buffer_for if laid_out.style == "wide" else Buffer
         return make_buffers(layouts, roles, arguments, self.rig.is_guarded, make)

@@ -78,6 +78,7 @@ class Algorithm:
     requires: Mapping[str, Expression]
     kernels: Mapping[str, KernelDeclaration]
     plan: Node | None  # names the Python function that gives the steps
+    fallback: Expression | None  # names the algorithm that runs after this one
     epilogue: Epilogue | None
     check: Check
     flops: Expression | None
@@ -86,6 +87,13 @@ class Algorithm:
     def is_reserved(self) -> bool:
         """Whether it runs only when it is named, whatever the problem."""
         return not self.pinned_only.names and self.pinned_only.holds({})
+
+    @cached_property
+    def optional_scratch(self) -> frozenset[str]:
+        """What it is handed when it runs as a fallback."""
+        return frozenset(
+            name for name, each in self.arrays.items() if each.role == "scratch" and each.optional
+        )
 
     @cached_property
     def planning_names(self) -> frozenset[str]:

@@ -71,6 +71,7 @@ scratch:
   packed: {type: uint16, shape: [lines, panels, parts, (2 + repacks) * panel]}
   set_aside: {type: dtype, shape: [blocks if slice_panels > segment else 0, height, width]}
   partials: {type: dtype, shape: [slices if slices > 1 else 0, n, m]}
+  finished_squares: {type: bool, shape: ["ceil_div(n, 256)", "ceil_div(m, 256)"], optional: true} # from `residues`
 kernels:
   measure: &measure
     when: stretches > 1

@@ -42,6 +42,8 @@ constraints:
   a tile of 128 is for float64, or float32 that is split: tile < 128 or dtype == (float32 if splits else float64)
 requires:
   a GPU before Hopper needs for_ampere: for_ampere or device.capability >= 90
+scratch:
+  finished_squares: {type: bool, shape: ["ceil_div(n, 256)", "ceil_div(m, 256)"], optional: true} # from `residues`
 check:
   problems:
     - {m: tile + load_width, n: tile - load_width, k: (stages + 1) * depth + load_width}

@@ -73,6 +73,15 @@ algorithms:
           m: 2100 if side == 'left' else 70
           n: 2100 if side == 'right' else 70
           inputs: gemm/reference.py:symm_with_outliers
+  residues:
+    extends: gemm.residues
+    check:
+      edges: []
+      problems:
+        - {m: 131 if side == 'left' else 9, n: 131 if side == 'right' else 9}
+        - {m: 0, n: 3}
+        - {when: not device.emulated, m: 513, n: 700}
+        - {when: not device.emulated, m: 1100, n: 1023, inputs: gemm/reference.py:symm_with_outliers}
   warp_mma:
     extends: gemm/warp_mma.yaml
     label: mma

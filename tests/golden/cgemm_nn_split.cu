@@ -86,29 +86,6 @@ static __device__ __forceinline__ bool kerngen_wait_for_kernel_before()
 
 namespace ptx {
 
-// Two float16 numbers in a word, with the first in its low bits.
-static __device__ __forceinline__ unsigned to_halves(float first, float second)
-{
-    unsigned halves;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
-    return halves;
-}
-
-static __device__ __forceinline__ float from_half(unsigned short half)
-{
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-    return value;
-}
-
-// Two bfloat16 numbers in a word, with the first in its low bits.
-static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
-{
-    unsigned pair;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-    return pair;
-}
-
 // To global memory. Given the same in C++, the compiler at times stores word by word.
 static __device__ __forceinline__ void store(void* to, uint4 words)
 {
@@ -132,12 +109,6 @@ static __device__ __forceinline__ void fence_async()
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// The same for all writes that this thread has seen, in global memory too.
-static __device__ __forceinline__ void fence_async_everywhere()
-{
-    asm volatile("fence.proxy.async;" ::: "memory");
-}
-
 static __device__ __forceinline__ void barrier_arrive(unsigned long long& barrier)
 {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
@@ -147,11 +118,6 @@ static __device__ __forceinline__ void barrier_arrive_expecting(unsigned long lo
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                  ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
-}
-
-static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
-{
-    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
 }
 
 // Returns once the latest phase of this parity has ended. On a new barrier, parity 1 has.
@@ -185,6 +151,49 @@ static __device__ __forceinline__ void claim_registers()
 static __device__ __forceinline__ void mma_begin()
 {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+static __device__ __forceinline__ void mma_commit()
+{
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
+// Two float16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_halves(float first, float second)
+{
+    unsigned halves;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
+    return halves;
+}
+
+static __device__ __forceinline__ float from_half(unsigned short half)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+}
+
+// Two bfloat16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
+{
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// As fence_async, for all writes that this thread has seen, in global memory too.
+static __device__ __forceinline__ void fence_async_everywhere()
+{
+    asm volatile("fence.proxy.async;" ::: "memory");
+}
+
+static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
+{
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
 }
 
 // Four warps start d = SIGN A B + (ADD ? d : 0), for float16 A (64 x 16) and B (16 x 128) in shared memory.
@@ -229,11 +238,6 @@ static __device__ __forceinline__ void mma_bf16(float (&d)[64], unsigned long lo
           "+f"(d[48]), "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]),
           "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]), "+f"(d[63])
         : "l"(a), "l"(b), "n"(int(ADD)), "n"(SIGN));
-}
-
-static __device__ __forceinline__ void mma_commit()
-{
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 // Waits until only the latest PENDING sums go on. Naming d keeps the compiler from reading it before then.
@@ -380,29 +384,9 @@ constexpr int HEIGHT = 128, WIDTH = 128;  // of a tile
 constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
 constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
 
-// A bit for each of a thread's results.
-using Mask = unsigned long long;
-constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
-
 // Where a thread's i-th result lies, counted from its first.
 static __device__ __forceinline__ int result_row(int i) { return i / 2 % 2 * 8; }
 static __device__ __forceinline__ int result_column(int i) { return i / 4 * 8 + i % 2; }
-
-// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
-template <class Visit>
-static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
-{
-    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
-}
-
-// The results that lie within so many rows and columns from a thread's first.
-static __device__ __forceinline__ Mask results_within(int rows, int columns)
-{
-    constexpr Mask EACH_FOURTH = ALL / 15;
-    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
-    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
-    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
-}
 
 // Shows the compiler that a value is the same throughout a warp, which saves many instructions and registers.
 static __device__ __forceinline__ int uniform(int value)
@@ -463,6 +447,34 @@ struct Barriers {
     }
 };
 
+// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
+// Adding 1 moves along the lines by 16 bytes.
+template <int BYTES>
+static __device__ __forceinline__ unsigned long long describe(const void* lines)
+{
+    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
+}
+
+// A bit for each of a thread's results.
+using Mask = unsigned long long;
+constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
+
+// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
+template <class Visit>
+static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
+{
+    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
+}
+
+// The results that lie within so many rows and columns from a thread's first.
+static __device__ __forceinline__ Mask results_within(int rows, int columns)
+{
+    constexpr Mask EACH_FOURTH = ALL / 15;
+    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
+    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
+    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
+}
+
 // Short sums leave the tensor cores for these totals, which are rounded properly.
 // After every LIMIT steps they are set aside in global memory, which bounds their rounding.
 constexpr int SEGMENT = 128;
@@ -497,14 +509,6 @@ struct Totals {
         for (int i = 0; i < RESULTS; ++i) at[i] += aside[i * 256];
     }
 };
-
-// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
-// Adding 1 moves along the lines by 16 bytes.
-template <int BYTES>
-static __device__ __forceinline__ unsigned long long describe(const void* lines)
-{
-    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
-}
 
 // Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^16,
 // and each part of each entry is split in two: value = high + low, both float16.
@@ -1451,24 +1455,6 @@ struct Task {
     int first, steps;  // in panels
 };
 
-// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
-// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
-template <int SIGN>
-static __device__ __forceinline__ void start_sum(
-    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
-{
-    constexpr int LOW = 4;  // the offset of the lows
-    ptx::mma_begin();
-    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
-    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
-    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
-    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
-    ptx::mma_f16<1, true>(sum, a1, b1);
-    ptx::mma_f16<SIGN, true>(sum, a2, b2);
-    ptx::mma_commit();
-}
-
 // Runs a block. Producers call produce() once, and consumers call consume(consumer, ring, task) for each task.
 template <class Stages, class Schedule, class Produce, class Consume>
 static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedule schedule, Produce produce, Consume consume)
@@ -1490,6 +1476,7 @@ static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedu
     }
 }
 
+constexpr int LAYERS = 2;
 constexpr int CLUSTER = 1;  // blocks with tiles one below the other, which share their panels of B
 constexpr int BAND = 8;  // rows of clusters that are walked together, so that their panels stay in L2
 
@@ -1519,16 +1506,17 @@ struct Bands {
 struct Stages {
     static constexpr int FILLERS = 1, DRAINERS = 8 * CLUSTER;  // one for each consumer warp
 
-    unsigned short (&a)[STAGES][PARTS][HEIGHT][2 * PANEL];
-    unsigned short (&b)[STAGES][PARTS][WIDTH][2 * PANEL];
+    unsigned short (&a)[STAGES][LAYERS][HEIGHT][64];
+    unsigned short (&b)[STAGES][LAYERS][WIDTH][64];
     Barriers<STAGES>& barriers;
 };
 
 // All that the producers do. B's tiles follow the `rows` lines of A.
+template <class Schedule>
 static __device__ __forceinline__ void copy_panels(
-    const Stages& stages, Bands schedule, const unsigned short* packed, index_t rows)
+    const Stages& stages, Schedule schedule, const unsigned short* packed, index_t rows)
 {
-    constexpr int A_BYTES = HEIGHT * LINE_HALVES * 2, B_BYTES = WIDTH * LINE_HALVES * 2;
+    constexpr int LINE = LAYERS * 64, A_BYTES = HEIGHT * LINE * 2, B_BYTES = WIDTH * LINE * 2;
     if (threadIdx.x > 0) return;
     const int panels = schedule.panels;
     Ring<STAGES> ring;
@@ -1537,8 +1525,8 @@ static __device__ __forceinline__ void copy_panels(
         #pragma unroll 1
         for (int panel = task.first; panel < task.first + task.steps; ++panel, ring.advance()) {
             ptx::barrier_wait(stages.barriers.drained[ring.stage], ring.parity ^ 1);
-            const auto* const from_a = packed + (index_t(task.down) * panels + panel) * (HEIGHT * LINE_HALVES);
-            const auto* const from_b = packed + (rows * panels + (index_t(task.across) * panels + panel) * WIDTH) * LINE_HALVES;
+            const auto* const from_a = packed + (index_t(task.down) * panels + panel) * (HEIGHT * LINE);
+            const auto* const from_b = packed + (rows * panels + (index_t(task.across) * panels + panel) * WIDTH) * LINE;
             auto& filled = stages.barriers.filled[ring.stage];
             ptx::barrier_arrive_expecting(filled, A_BYTES + B_BYTES);
             ptx::bulk_copy(stages.a[ring.stage], from_a, A_BYTES, filled);
@@ -1552,33 +1540,22 @@ static __device__ __forceinline__ void release(unsigned long long& drained, int 
     if (thread % 32 == 0) ptx::barrier_arrive(drained);
 }
 
-// Waits for the ring's stage, adds its products to the totals, and frees it.
-static __device__ __forceinline__ void add_panel(
-    scalar (&totals)[RESULTS], Consumer& consumer, const Stages& stages, const Ring<STAGES>& ring)
+// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
+// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
+// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
+template <int SIGN>
+static __device__ __forceinline__ void start_sum(
+    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
 {
-    const auto lines = [&](const auto& staged, int part, int first) { return describe<128>(staged[ring.stage][part][first]); };
-    auto& barriers = stages.barriers;
-    float sum[RESULTS];
-    const auto a_real = lines(stages.a, 0, consumer.group_row()), a_imaginary = lines(stages.a, 1, consumer.group_row());
-    const auto b_real = lines(stages.b, 0, consumer.group_column()), b_imaginary = lines(stages.b, 1, consumer.group_column());
-    ptx::barrier_wait(barriers.filled[ring.stage], ring.parity);
-    #pragma unroll
-    for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
-        consumer.take_turn(barriers.turn, [&] {
-            start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
-        });
-        ptx::mma_wait(sum);
-        #pragma unroll
-        for (int i = 0; i < RESULTS; ++i) totals[i].x += sum[i];
-
-        consumer.take_turn(barriers.turn, [&] {
-            start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
-        });
-        ptx::mma_wait(sum);
-        if (at > 0) release(barriers.drained[ring.stage], consumer.thread);
-        #pragma unroll
-        for (int i = 0; i < RESULTS; ++i) totals[i].y += sum[i];
-    }
+    constexpr int LOW = 4;  // the offset of the lows
+    ptx::mma_begin();
+    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
+    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
+    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
+    ptx::mma_f16<1, true>(sum, a1, b1);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2);
+    ptx::mma_commit();
 }
 
 // A and B, with the surveys of their lines.
@@ -1629,6 +1606,35 @@ struct GroupLines {
         return uniform(ptx::group_any(consumer.group, has_lost) ? norms : 0);
     }
 };
+
+// Waits for the ring's stage, adds its products to the totals, and frees it.
+static __device__ __forceinline__ void add_panel(
+    scalar (&totals)[RESULTS], Consumer& consumer, const Stages& stages, const Ring<STAGES>& ring)
+{
+    const auto lines = [&](const auto& staged, int part, int first) { return describe<128>(staged[ring.stage][part][first]); };
+    auto& barriers = stages.barriers;
+    float sum[RESULTS];
+    const auto a_real = lines(stages.a, 0, consumer.group_row()), a_imaginary = lines(stages.a, 1, consumer.group_row());
+    const auto b_real = lines(stages.b, 0, consumer.group_column()), b_imaginary = lines(stages.b, 1, consumer.group_column());
+    ptx::barrier_wait(barriers.filled[ring.stage], ring.parity);
+    #pragma unroll
+    for (int at = 0; at <= 2; at += 2) {  // the two halves of the panel
+        consumer.take_turn(barriers.turn, [&] {
+            start_sum<-1>(sum, a_real + at, b_real + at, a_imaginary + at, b_imaginary + at);
+        });
+        ptx::mma_wait(sum);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i].x += sum[i];
+
+        consumer.take_turn(barriers.turn, [&] {
+            start_sum<1>(sum, a_real + at, b_imaginary + at, a_imaginary + at, b_real + at);
+        });
+        ptx::mma_wait(sum);
+        if (at > 0) release(barriers.drained[ring.stage], consumer.thread);
+        #pragma unroll
+        for (int i = 0; i < RESULTS; ++i) totals[i].y += sum[i];
+    }
+}
 
 // A total is no larger than the sum of its terms' magnitudes, at any time. So the guard looks at the totals
 // after every LEG panels, and a result that cancels in the end is still trusted.
@@ -1787,11 +1793,12 @@ cgemm_nn_split_measure(
     long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
     const complex64* __restrict__ b, long long ldb, long long rows, int panels, int pack_ways,
     int stretch, int stretches, unsigned* __restrict__ peaks,
-    unsigned long long* __restrict__ surveys)
+    unsigned long long* __restrict__ surveys, bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) unsigned found[2][64];
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     // It goes backwards, so that packing starts on what is still in L2.
     const Strip strip(gridDim.x - 1 - blockIdx.x, rows, k, pack_ways, stretches, stretch, panels);
     unsigned peak[PARTS] = {};
@@ -1808,11 +1815,13 @@ cgemm_nn_split_pack(
     long long rows, int panels, int slices, int pack_ways, int stretch, int stretches,
     unsigned* __restrict__ peaks, unsigned long long* __restrict__ surveys,
     unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
-    int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
+    int* __restrict__ probe_votes, unsigned short* __restrict__ packed,
+    bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) unsigned found[2][64];
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};
     pending.clear();
     const index_t thread = index_t(blockIdx.x) * 256 + threadIdx.x;
@@ -1837,10 +1846,12 @@ cgemm_nn_split_probe(
     long long m, long long n, long long k, const complex64* __restrict__ a, long long lda,
     const complex64* __restrict__ b, long long ldb, int tiles_down, int tiles_across,
     long long rows, int panels, unsigned long long* __restrict__ surveys,
-    int* __restrict__ probe_votes, unsigned short* __restrict__ packed)
+    int* __restrict__ probe_votes, unsigned short* __restrict__ packed,
+    bool* __restrict__ finished_squares)
 {
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
 
     // The blocks' tiles lie on a lattice, by the golden ratio.
@@ -1858,7 +1869,7 @@ cgemm_nn_split_multiply(
     unsigned long long* __restrict__ surveys, unsigned* __restrict__ backlog,
     unsigned long long* __restrict__ flags, int* __restrict__ probe_votes,
     unsigned short* __restrict__ packed, complex64* __restrict__ set_aside,
-    complex64* __restrict__ partials)
+    complex64* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& staged_a = *reinterpret_cast<unsigned short (*)[3][2][128][64]>(shared_memory + 0);
@@ -1867,6 +1878,7 @@ cgemm_nn_split_multiply(
     auto& barriers = *reinterpret_cast<unsigned long long (*)[8]>(shared_memory + 221184);
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     if (alpha == 0 || panels == 0) {  // A and B do not count, and C is only scaled
         alpha = 0;
         panels = 0;
@@ -1912,11 +1924,12 @@ cgemm_nn_split_gather(
     complex64* __restrict__ c, long long ldc, int tiles_down, int tiles_across, long long rows,
     int slices, int gather_ways, unsigned long long* __restrict__ surveys,
     unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
-    complex64* __restrict__ partials)
+    complex64* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) complex128 way_sums[256];
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     if (k == 0) alpha = 0;
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
@@ -1941,13 +1954,14 @@ cgemm_nn_split_repair(
     int panels, int slice_panels, int slices, int repacks, unsigned long long* __restrict__ surveys,
     unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
     unsigned short* __restrict__ packed, complex64* __restrict__ set_aside,
-    complex64* __restrict__ partials)
+    complex64* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& slabs = *reinterpret_cast<unsigned (*)[36864]>(shared_memory + 0);
     auto& repair_state = *reinterpret_cast<unsigned long long (*)[523]>(shared_memory + 147456);
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Operands operands(Left{a, lda, m}, Right{b, ldb, n}, k, surveys, rows);
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};
@@ -1977,11 +1991,12 @@ cgemm_nn_split_regather(
     long long m, long long n, complex64 alpha, complex64 beta, complex64* __restrict__ c,
     long long ldc, int tiles_down, int tiles_across, long long rows, int slices, int gather_ways,
     unsigned* __restrict__ backlog, unsigned long long* __restrict__ flags,
-    complex64* __restrict__ partials)
+    complex64* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) complex128 way_sums[256];
     if (!kerngen_wait_for_kernel_before()) return;
 
+    if (finished_squares && *finished_squares) return;
     const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const Backlog pending = {backlog, flags, tiles_down, tiles_across};
     if (pending.length() == 0) return;

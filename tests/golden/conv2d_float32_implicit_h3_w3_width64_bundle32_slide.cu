@@ -23,29 +23,6 @@
 
 namespace ptx {
 
-// Two float16 numbers in a word, with the first in its low bits.
-static __device__ __forceinline__ unsigned to_halves(float first, float second)
-{
-    unsigned halves;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
-    return halves;
-}
-
-static __device__ __forceinline__ float from_half(unsigned short half)
-{
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-    return value;
-}
-
-// Two bfloat16 numbers in a word, with the first in its low bits.
-static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
-{
-    unsigned pair;
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
-    return pair;
-}
-
 // To global memory. Given the same in C++, the compiler at times stores word by word.
 static __device__ __forceinline__ void store(void* to, uint4 words)
 {
@@ -69,12 +46,6 @@ static __device__ __forceinline__ void fence_async()
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// The same for all writes that this thread has seen, in global memory too.
-static __device__ __forceinline__ void fence_async_everywhere()
-{
-    asm volatile("fence.proxy.async;" ::: "memory");
-}
-
 static __device__ __forceinline__ void barrier_arrive(unsigned long long& barrier)
 {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
@@ -84,11 +55,6 @@ static __device__ __forceinline__ void barrier_arrive_expecting(unsigned long lo
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                  ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
-}
-
-static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
-{
-    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
 }
 
 // Returns once the latest phase of this parity has ended. On a new barrier, parity 1 has.
@@ -124,6 +90,49 @@ static __device__ __forceinline__ void mma_begin()
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
+static __device__ __forceinline__ void mma_commit()
+{
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+}  // namespace ptx
+
+namespace ptx {
+
+// Two float16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_halves(float first, float second)
+{
+    unsigned halves;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(second), "f"(first));
+    return halves;
+}
+
+static __device__ __forceinline__ float from_half(unsigned short half)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+}
+
+// Two bfloat16 numbers in a word, with the first in its low bits.
+static __device__ __forceinline__ unsigned to_bfloat16s(float first, float second)
+{
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// As fence_async, for all writes that this thread has seen, in global memory too.
+static __device__ __forceinline__ void fence_async_everywhere()
+{
+    asm volatile("fence.proxy.async;" ::: "memory");
+}
+
+static __device__ __forceinline__ void barrier_expect(unsigned long long& barrier, int bytes)
+{
+    asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
+}
+
 // Four warps start d = SIGN A B + (ADD ? d : 0), for float16 A (64 x 16) and B (16 x 64) in shared memory.
 template <int SIGN, bool ADD>
 static __device__ __forceinline__ void mma_f16(float (&d)[32], unsigned long long a, unsigned long long b)
@@ -154,11 +163,6 @@ static __device__ __forceinline__ void mma_bf16(float (&d)[32], unsigned long lo
           "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]),
           "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31])
         : "l"(a), "l"(b), "n"(int(ADD)), "n"(SIGN));
-}
-
-static __device__ __forceinline__ void mma_commit()
-{
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 // Waits until only the latest PENDING sums go on. Naming d keeps the compiler from reading it before then.
@@ -246,29 +250,9 @@ constexpr int HEIGHT = 128, WIDTH = 64;  // of a tile
 constexpr int GROUP_WIDTH = HEIGHT * WIDTH / 128;
 constexpr int RESULTS = GROUP_WIDTH / 2;  // for each thread
 
-// A bit for each of a thread's results.
-using Mask = unsigned;
-constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
-
 // Where a thread's i-th result lies, counted from its first.
 static __device__ __forceinline__ int result_row(int i) { return i / 2 % 2 * 8; }
 static __device__ __forceinline__ int result_column(int i) { return i / 4 * 8 + i % 2; }
-
-// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
-template <class Visit>
-static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
-{
-    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
-}
-
-// The results that lie within so many rows and columns from a thread's first.
-static __device__ __forceinline__ Mask results_within(int rows, int columns)
-{
-    constexpr Mask EACH_FOURTH = ALL / 15;
-    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
-    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
-    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
-}
 
 // Shows the compiler that a value is the same throughout a warp, which saves many instructions and registers.
 static __device__ __forceinline__ int uniform(int value)
@@ -329,6 +313,34 @@ struct Barriers {
     }
 };
 
+// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
+// Adding 1 moves along the lines by 16 bytes.
+template <int BYTES>
+static __device__ __forceinline__ unsigned long long describe(const void* lines)
+{
+    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
+}
+
+// A bit for each of a thread's results.
+using Mask = unsigned;
+constexpr Mask ALL = ~Mask(0) >> (8 * sizeof(Mask) - RESULTS);
+
+// Calls visit(i) for each result in the mask. It is a loop, so i cannot index registers.
+template <class Visit>
+static __device__ __forceinline__ void each_result(Mask mask, Visit visit)
+{
+    for (; mask != 0; mask &= mask - 1) visit(__ffsll(mask) - 1);
+}
+
+// The results that lie within so many rows and columns from a thread's first.
+static __device__ __forceinline__ Mask results_within(int rows, int columns)
+{
+    constexpr Mask EACH_FOURTH = ALL / 15;
+    const auto below = [](int end) { return end <= 0 ? 0 : ALL >> max(RESULTS - (end + 7) / 8 * 4, 0); };
+    const Mask in_rows = EACH_FOURTH * (rows > 8 ? 15 : rows > 0 ? 3 : 0);
+    return in_rows & ((below(columns) & EACH_FOURTH * 5) | (below(columns - 1) & EACH_FOURTH * 10));
+}
+
 // Short sums leave the tensor cores for these totals, which are rounded properly.
 // After every LIMIT steps they are set aside in global memory, which bounds their rounding.
 constexpr int SEGMENT = 32;
@@ -363,14 +375,6 @@ struct Totals {
         for (int i = 0; i < RESULTS; ++i) at[i] += aside[i * 256];
     }
 };
-
-// Describes swizzled lines of 128 or 64 bytes, in groups of eight, to the tensor cores.
-// Adding 1 moves along the lines by 16 bytes.
-template <int BYTES>
-static __device__ __forceinline__ unsigned long long describe(const void* lines)
-{
-    return (128ull / BYTES) << 62 | (8ull * BYTES >> 4) << 32 | 1ull << 16 | (ptx::shared_address(lines) & 0x3ffff) >> 4;
-}
 
 // Each line (a row of A or a column of B) is scaled by a power of two, to a peak just under 2^16,
 // and each part of each entry is split in two: value = high + low, both float16.
@@ -1153,24 +1157,6 @@ struct Task {
     int first, steps;  // in panels
 };
 
-// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
-// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
-// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
-template <int SIGN>
-static __device__ __forceinline__ void start_sum(
-    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
-{
-    constexpr int LOW = 4;  // the offset of the lows
-    ptx::mma_begin();
-    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
-    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
-    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
-    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
-    ptx::mma_f16<1, true>(sum, a1, b1);
-    ptx::mma_f16<SIGN, true>(sum, a2, b2);
-    ptx::mma_commit();
-}
-
 // Runs a block. Producers call produce() once, and consumers call consume(consumer, ring, task) for each task.
 template <class Stages, class Schedule, class Produce, class Consume>
 static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedule schedule, Produce produce, Consume consume)
@@ -1190,6 +1176,24 @@ static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedu
             ring.stage = uniform(ring.stage);
         }
     }
+}
+
+// Starts sum = a1 b1 + SIGN a2 b2, each over 16 of k, without the products of two lows.
+// Tensor cores cut each term off at 1/4 eps of the largest so far. So the small products go first, and
+// a sum takes only 32 large terms, which can then lose 9.25 eps with its two cuts to float32.
+template <int SIGN>
+static __device__ __forceinline__ void start_sum(
+    float (&sum)[RESULTS], unsigned long long a1, unsigned long long b1, unsigned long long a2, unsigned long long b2)
+{
+    constexpr int LOW = 4;  // the offset of the lows
+    ptx::mma_begin();
+    ptx::mma_f16<1, false>(sum, a1 + LOW, b1);
+    ptx::mma_f16<1, true>(sum, a1, b1 + LOW);
+    ptx::mma_f16<SIGN, true>(sum, a2 + LOW, b2);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2 + LOW);
+    ptx::mma_f16<1, true>(sum, a1, b1);
+    ptx::mma_f16<SIGN, true>(sum, a2, b2);
+    ptx::mma_commit();
 }
 
 // Each line's share of each panel has a scale of its own, so A needs no pass to find its peaks.

@@ -471,12 +471,18 @@ static __device__ __forceinline__ void multiply(Results& results, Ring& ring)
     });
 }
 
+// Whether the product by residues has already written this result, with its whole square of 256 x 256.
+static __device__ __forceinline__ bool is_finished(const bool* squares, index_t m, index_t row, index_t column)
+{
+    return squares && squares[row / 256 + column / 256 * ((m + 255) / 256)];
+}
+
 extern "C" __global__ void __launch_bounds__(256)
 dgemm_tn_mma_tile128_ampere_product(
     long long m, long long n, long long k, double alpha, const double* __restrict__ a,
     long long lda, const double* __restrict__ b, long long ldb, double beta, double* __restrict__ c,
     long long ldc, long long tiles_down, long long tiles_across, long long slice_depth,
-    long long slices, double* __restrict__ partials)
+    long long slices, double* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     extern __shared__ __align__(16) unsigned char shared_memory[];
     auto& staged = *reinterpret_cast<double (*)[16640]>(shared_memory + 0);
@@ -504,6 +510,7 @@ dgemm_tn_mma_tile128_ampere_product(
             row, column, slice * m * n};
     };
     const Job jobs[JOBS] = {job_at(blockIdx.x)};
+    if (is_finished(finished_squares, m, jobs[0].row, jobs[0].column)) return;
 
     static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged));
     static_assert(sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
@@ -521,7 +528,8 @@ dgemm_tn_mma_tile128_ampere_product(
 extern "C" __global__ void __launch_bounds__(256)
 dgemm_tn_mma_tile128_ampere_gather(
     long long m, long long n, long long k, double alpha, double beta, double* __restrict__ c,
-    long long ldc, long long slices, long long gather_ways, double* __restrict__ partials)
+    long long ldc, long long slices, long long gather_ways, double* __restrict__ partials,
+    bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) double way_sums[256];
 
@@ -532,5 +540,5 @@ dgemm_tn_mma_tile128_ampere_gather(
         epilogue(row, column, sum);
     };
     gather(partials, m, n, slices, gather_ways, way_sums,
-           [](index_t, index_t) { return true; }, finish);
+           [&](index_t row, index_t column) { return !is_finished(finished_squares, m, row, column); }, finish);
 }

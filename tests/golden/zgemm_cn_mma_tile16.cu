@@ -505,12 +505,19 @@ static __device__ __forceinline__ void multiply(Results& results, Ring& ring)
     });
 }
 
+// Whether the product by residues has already written this result, with its whole square of 256 x 256.
+static __device__ __forceinline__ bool is_finished(const bool* squares, index_t m, index_t row, index_t column)
+{
+    return squares && squares[row / 256 + column / 256 * ((m + 255) / 256)];
+}
+
 extern "C" __global__ void __launch_bounds__(128)
 zgemm_cn_mma_tile16_product(
     long long m, long long n, long long k, complex128 alpha, const complex128* __restrict__ a,
     long long lda, const complex128* __restrict__ b, long long ldb, complex128 beta,
     complex128* __restrict__ c, long long ldc, long long tiles_down, long long tiles_across,
-    long long slice_depth, long long slices, complex128* __restrict__ partials)
+    long long slice_depth, long long slices, complex128* __restrict__ partials,
+    bool* __restrict__ finished_squares)
 {
     extern __shared__ __align__(16) unsigned char shared_memory[];
     auto& staged = *reinterpret_cast<complex128 (*)[4608]>(shared_memory + 0);
@@ -538,6 +545,7 @@ zgemm_cn_mma_tile16_product(
             row, column, slice * m * n};
     };
     const Job jobs[JOBS] = {job_at(blockIdx.x)};
+    if (is_finished(finished_squares, m, jobs[0].row, jobs[0].column)) return;
 
     static_assert(sizeof(scalar) * KEPT + sizeof(Slab[STAGES]) <= sizeof(staged));
     static_assert(sizeof(scalar) * KEPT + sizeof(Results) <= sizeof(staged));
@@ -556,7 +564,7 @@ extern "C" __global__ void __launch_bounds__(256)
 zgemm_cn_mma_tile16_gather(
     long long m, long long n, long long k, complex128 alpha, complex128 beta,
     complex128* __restrict__ c, long long ldc, long long slices, long long gather_ways,
-    complex128* __restrict__ partials)
+    complex128* __restrict__ partials, bool* __restrict__ finished_squares)
 {
     __shared__ __align__(16) complex128 way_sums[256];
 
@@ -567,5 +575,5 @@ zgemm_cn_mma_tile16_gather(
         epilogue(row, column, sum);
     };
     gather(partials, m, n, slices, gather_ways, way_sums,
-           [](index_t, index_t) { return true; }, finish);
+           [&](index_t row, index_t column) { return !is_finished(finished_squares, m, row, column); }, finish);
 }

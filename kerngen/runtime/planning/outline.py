@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kerngen.device import Device
+from kerngen.runtime.planning.fallback import fallback_of
 from kerngen.runtime.planning.limits import device_obstacle
 from kerngen.spec.batch import Batch, NamedBatch
 from kerngen.spec.dtypes import DType
@@ -56,6 +57,7 @@ class Outline:
         self.formulas = formulas_of(algorithm)
         self.scope, self.specialised = {**variant.scope, "device": device}, variant.specialised
         self.can_run = device_obstacle(variant, device) is None
+        self.fallback = fallback_of(variant)
         self.scratch = [item for item in interface.arrays.items() if item[1].declaration.role == "scratch"]
         self.fills = [
             (name, array.dtype, array.declaration.fill)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from kerngen.arrays.views import Allocation, Layout, Shape
 from kerngen.device import MAX_GRID, TEXTURE_ALIGNMENT
 from kerngen.errors import ArgumentError, LaunchLimitError, NotAcceptedError
 from kerngen.runtime.call import Problem
+from kerngen.runtime.planning.fallback import Fallback
 from kerngen.runtime.planning.images import image_obstacle, image_of
 from kerngen.runtime.planning.limits import BLOCK_LIMIT, names_in, require_device, resident_blocks
 from kerngen.runtime.planning.outline import outline_of, passed_scalars
@@ -57,7 +58,7 @@ class Step(NamedTuple):
 
 @dataclass(slots=True)
 class Plan:
-    """Scratch and temporaries lie in one workspace, so that a call gets all of its memory or none."""
+    """Temporaries and scratch lie in one workspace, so that a call gets all of its memory or none."""
 
     values: Mapping[str, tuple[Any, ...]]  # sizes, strides and `let` values, ready to pack
     arrays: Mapping[str, Placement]
@@ -65,7 +66,9 @@ class Plan:
     fills: Mapping[str, bytes]  # one element of each array that starts at another value than 0
     scratch_bytes: int
     workspace_bytes: int
+    callees_offset: int  # where the workspace of the variants that it calls begins
     steps: Sequence[Step | Delegation]
+    fallback: Fallback | None
     is_reserved: bool  # whether `pinned_only` holds
 
     @property
@@ -76,7 +79,11 @@ class Plan:
     @property
     def needs_scratch(self) -> bool:
         """Or may, for the families that it calls."""
-        return bool(self.scratch_bytes or self.delegations)
+        return bool(self.scratch_bytes or self.has_callees)
+
+    @property
+    def has_callees(self) -> bool:
+        return bool(self.fallback or self.delegations)
 
     @property
     def launches(self) -> list[Step]:
@@ -86,6 +93,11 @@ class Plan:
     def delegations(self) -> list[Delegation]:
         return [step for step in self.steps if isinstance(step, Delegation)]
 
+    def as_seen(self, problem: Problem, names: Iterable[str]) -> Problem:
+        """With these arrays as its kernels see them: within their reach, and no two in the same memory."""
+        layouts = tuple([(name, self.arrays[name].layout._replace(on_host=False)) for name in names])
+        return problem._replace(layouts=layouts, aliased=())
+
 
 def make_plan(variant: Variant, problem: Problem) -> Plan:
     """Raises `NotAcceptedError` if another variant might do, and `ArgumentError` if none would."""
@@ -93,23 +105,31 @@ def make_plan(variant: Variant, problem: Problem) -> Plan:
     layouts, staged = planner.lay_out()
     planner.work_out_values()
 
-    scratch, scratch_bytes = planner.place_scratch()
+    arrays, start, scope = {}, 0, planner.scope
+    for name, layout in layouts.items():
+        arrays[name] = Placement(layout, start if name in staged else None)
+        start += round_up(layout.reach[1], TEXTURE_ALIGNMENT) if name in staged else 0
+    scratch, end = planner.place_scratch(start)
     steps = planner.steps(layouts, scratch)
     for name, count in planner.tables.items():
-        scratch[name] = Scratch(DTYPES["uint64"], (count,), 8 * count, scratch_bytes)
-        scratch_bytes += round_up(8 * count, TEXTURE_ALIGNMENT)
-    arrays, workspace_bytes, scope = {}, scratch_bytes, planner.scope
-    for name, layout in layouts.items():
-        arrays[name] = Placement(layout, workspace_bytes if name in staged else None)
-        workspace_bytes += round_up(layout.reach[1], TEXTURE_ALIGNMENT) if name in staged else 0
+        scratch[name] = Scratch(DTYPES["uint64"], (count,), 8 * count, end)
+        end += round_up(8 * count, TEXTURE_ALIGNMENT)
+
+    # A fallback runs last, so it reuses all the scratch that it is not handed.
+    callees_offset, fallback = end, planner.outline.fallback
+    if fallback and not algorithm.plan:
+        handed = (round_up(scratch[name].size, TEXTURE_ALIGNMENT) for name in fallback.handed)
+        callees_offset = start + sum(handed)
     return Plan(
         steps=steps,
+        fallback=fallback,
         values=packed_values(planner.outline.passed, algorithm.let, scope),
         arrays=arrays,
         scratch=scratch,
         fills={name: fill_element(name, dtype, fill, scope) for name, dtype, fill in planner.outline.fills},
-        scratch_bytes=scratch_bytes,
-        workspace_bytes=workspace_bytes,
+        scratch_bytes=end - start,
+        workspace_bytes=end,
+        callees_offset=callees_offset,
         is_reserved=algorithm.pinned_only.holds(scope),
     )
 
@@ -170,19 +190,22 @@ class _Planner:
                 if not test.holds(self.scope):
                     raise self._refusal(reason, test.names)
 
-    def place_scratch(self) -> tuple[dict[str, Scratch], int]:
-        """With the bytes that it takes."""
+    def place_scratch(self, end: int) -> tuple[dict[str, Scratch], int]:
+        """From this offset on, with the one at which it ends. What a fallback is handed comes first."""
         placed: dict[str, Scratch] = {}
-        end = 0
         if not self.outline.scratch:
             return placed, end
         shapes = self.outline.formulas.scratch_shapes.integers(self.scope)
-        for (name, array), shape in zip(self.outline.scratch, shapes, strict=True):
+        declared = [*zip(self.outline.scratch, shapes, strict=True)]
+        if fallback := self.outline.fallback:
+            declared.sort(key=lambda item: item[0][0] not in fallback.handed)
+        for (name, array), shape in declared:
             if any(extent < 0 for extent in shape):
                 raise ArgumentError(
                     f"The scratch array {name} would have the shape {shape}. Check the sizes."
                 )
-            placed[name] = Scratch(array.dtype, shape, size := math.prod(shape) * array.dtype.size, end)
+            size = 0 if array.declaration.optional else math.prod(shape) * array.dtype.size
+            placed[name] = Scratch(array.dtype, shape, size, end)
             end += round_up(size, TEXTURE_ALIGNMENT)
         return placed, end
 

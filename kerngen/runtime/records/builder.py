@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,19 @@ MAX_DEPTH = 16
 Slots = dict[str, Sequence[int]]  # by name. A complex number and a texture take two each
 
 
+class _Caller(NamedTuple):
+    """What a variant's launches get from the operation, or from the variant that calls it."""
+
+    selector: Selector  # of the variant's own matrix
+    slots: Slots
+    workspace: int | None = None  # its slot, for a callee
+    depth: int = 0
+    unwritten: Container[str] = ()
+    falls_back: bool = (
+        False  # then the outputs are already filled, and the slots have the scratch that is handed on
+    )
+
+
 def record_problem(
     selector: Selector,
     context: Context,
@@ -83,7 +96,7 @@ class RecordBuilder:
     def __init__(self, selector: Selector, context: Context) -> None:
         self._selector, self._context = selector, context
         self._row: Row = []
-        self._workspace_bytes = 0
+        self._workspace_bytes = self._callees_bytes = 0
         self._areas: list[Area] = []
         self._offsets: list[tuple[int, int, int]] = []
         self._commands: list[Command] = []
@@ -106,7 +119,9 @@ class RecordBuilder:
         """Without a program, it loads one once the scalars are found to be right."""
         unwritten = [name for name, part in call.parts.items() if part.name in self._unwritten]
         self._unwritten.difference_update([part.name for part in call.parts.values()])
-        size = self._add(variant, program, plan, call, self.arrays, None, unwritten, 0)
+        size = self._add(
+            variant, program, plan, call, _Caller(self._selector, self.arrays, unwritten=unwritten)
+        )
         self._workspace_bytes = max(self._workspace_bytes, size)
 
     def add_copy(self, source: ArrayPart, target: ArrayPart, dense: Layout) -> None:
@@ -119,21 +134,12 @@ class RecordBuilder:
     def record(self) -> Record:
         has_memory = bool(self._workspace_bytes or self._admitted)
         needs_queue = has_memory or any(type(each) is not Launch for each in self._commands)
-        memory = self._workspace_bytes, self._areas, self._offsets
+        memory = self._workspace_bytes, self._callees_bytes, self._areas, self._offsets
         return Record(self._context, self._row, *memory, self._commands, needs_queue, self._admitted)
 
-    def _add(
-        self,
-        variant: Variant,
-        program: Program | None,
-        plan: Plan,
-        call: Call,
-        outer: Slots,
-        workspace: int | None,
-        unwritten: Container[str],
-        depth: int,
-    ) -> int:
-        """Returns the bytes of workspace that it needs. A callee gets the slot of its workspace."""
+    def _add(self, variant: Variant, program: Program | None, plan: Plan, call: Call, caller: _Caller) -> int:
+        """Returns the bytes of workspace that it needs."""
+        selector, outer, workspace, depth, unwritten, falls_back = caller
         slots = self._valued(_checked_values(variant, plan, call.scalars))
         for name, own in call.changing.items():
             where = slice(slots[name][0], slots[name][-1] + 1)
@@ -143,21 +149,26 @@ class RecordBuilder:
 
         arrays, copies_back = variant.interface.arrays, []
         for name, scratch in plan.scratch.items():
+            if name in variant.algorithm.optional_scratch:
+                slots[name] = outer[name] if falls_back and name in outer else self._slots((0,))
+                continue
             slots[name] = (slot := self._area(name, scratch.offset, workspace),)
             if name in arrays and arrays[name].declaration.fill and scratch.size:
                 self._fill(slot, scratch.size, plan.fills.get(name))
+        addresses = Slots()
         for name, (layout, offset) in plan.arrays.items():
             array, part = arrays[name], call.parts.get(name)
+            fills = array.declaration.fill and not falls_back
             slot = self._address(part, outer) if part else self._slots((0,))[0]
             if part and offset is not None:
                 home, slot = slot, self._area(name, offset, workspace)
                 # Outputs too, so that what a kernel leaves unwritten stays as it was.
-                if not (array.declaration.fill or name in unwritten):
+                if not (fills or name in unwritten):
                     self._transfer(home, slot, part.layout, layout, layout)
                 if array.declaration.role != "in":
                     copies_back.append((slot, home, layout, part.layout, layout))
-            slots[name] = (slot,)
-            if array.declaration.fill and layout.size:
+            slots[name] = addresses[name] = (slot,)
+            if fills and layout.size:
                 self._fill(slot, layout.reach[1], plan.fills.get(name))
             if array.texture:
                 slots[name] = self._slots((0,) if array.starts_texture else (0, 0))
@@ -166,16 +177,22 @@ class RecordBuilder:
             elif array.constant and layout.size:
                 self._commands.append(FillConstant(program.constants[array.symbol], slot, layout.reach[1]))
 
-        callees, borrowed = None, 0
+        callees, borrowed = self._area(CALLEES, plan.callees_offset, workspace) if plan.has_callees else 0, 0
         for step in plan.steps:
             if isinstance(step, Step):
                 self._launch(step, plan, program, slots)
-                continue
-            callees = self._area(CALLEES, plan.workspace_bytes, workspace) if callees is None else callees
-            borrowed = max(borrowed, self._delegate(step, slots, callees, depth))
+            else:
+                borrowed = max(borrowed, self._delegate(step, slots, callees, depth))
+        if plan.fallback:
+            shared = addresses | {name: slots[name] for name in plan.fallback.handed}
+            inner = _Caller(selector, shared, callees, depth, falls_back=True)
+            borrowed = max(borrowed, self._fall_back(variant, plan, call, inner))
         for copy in copies_back:
             self._transfer(*copy)
-        return plan.workspace_bytes + borrowed
+        if not plan.has_callees:
+            return plan.workspace_bytes
+        self._callees_bytes = max(self._callees_bytes, borrowed)
+        return max(plan.workspace_bytes, plan.callees_offset + borrowed)
 
     def _fill(self, slot: int, size: int, element: bytes | None) -> None:
         self._commands.append(Clear(slot, size) if element is None else Fill(slot, size, element))
@@ -223,10 +240,21 @@ class RecordBuilder:
             if (key := (family, *pins.items(), call.problem)) not in self._callees:
                 self._callees[key] = selector.choose(selector.query(family, pins, call.problem))[:2]
             variant, plan = self._callees[key]
-            return self._add(variant, None, plan, call, slots, workspace, (), depth + 1)
+            return self._add(variant, None, plan, call, _Caller(selector, slots, workspace, depth + 1))
         except (ArgumentError, VariantError) as error:
             problem = f"a call of {step.family} that cannot be made"
             raise step_error(step.origin, problem, str(error)) from None
+
+    def _fall_back(self, variant: Variant, plan: Plan, call: Call, caller: _Caller) -> int:
+        """On the arrays as the variant's own kernels saw them."""
+        problem = plan.as_seen(call.problem, call.parts)
+        parts = {
+            name: ArrayPart(name, layout, 0, call.parts[name].writable) for name, layout in problem.layouts
+        }
+        choice = caller.selector.fallback(variant, plan, problem)
+        return self._add(
+            choice.variant, None, choice.plan, call._replace(parts=parts, problem=problem), caller
+        )
 
     def _transfer(self, source: int, target: int, *layouts: Layout) -> None:
         self._commands.append(transfer(source, target, layouts, self._context, self._selector.loader))

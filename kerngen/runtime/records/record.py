@@ -14,7 +14,7 @@ from kerngen.device import TEXTURE_ALIGNMENT
 
 Row = list[Any]
 
-# The area that holds the scratch of the families that a plan calls.
+# The area that holds the scratch of the families that a plan calls, and of a fallback.
 CALLEES = "the scratch of its calls"
 
 
@@ -120,6 +120,7 @@ class Record(NamedTuple):
     context: Context
     row: Row  # with all values that stay
     workspace_bytes: int
+    callees_bytes: int  # of those, the ones in the area CALLEES, which may lie over other areas
     areas: Sequence[Area]
     offsets: Sequence[tuple[int, int, int]]  # a slot, that of an address, and the bytes to add to that
     commands: Sequence[Any]  # each a Command

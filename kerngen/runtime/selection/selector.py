@@ -121,14 +121,41 @@ class Selector:
 
     def choices(self, query: Query) -> Iterator[Choice]:
         """Best first, and perhaps more than once. Raises, with the reasons, rather than give none."""
-        device, found = query.problem.device, False
+        device, found, refusal = query.problem.device, False, None
         for choice in self._ranked(query):
-            if not self.loader.lacks(choice.variant, device):
-                found = True
-                yield choice
+            if self.loader.lacks(choice.variant, device):
+                continue
+            try:
+                if (plan := choice.plan).fallback:
+                    self.fallback(
+                        choice.variant, plan, plan.as_seen(query.problem, dict(query.problem.layouts))
+                    )
+            except NotAcceptedError as error:
+                refusal = refusal or str(error)
+                continue
+            found = True
+            yield choice
         if not found:
+            if refusal:
+                raise NotAcceptedError(refusal)
             best = next(self._by_winners(query), None) or next(accepting(self.matrix, query))
             raise VariantError(self.loader.lacks(best[0], device))
+
+    def fallback(self, variant: Variant, plan: Plan, problem: Problem) -> Choice:
+        """The best variant of the plan's fallback that takes all the scratch that it would be handed."""
+        assert plan.fallback
+        family, (name, handed) = variant.definition, plan.fallback
+        pins = {axis: variant.params[axis] for axis in family.axes} | {"algorithm": name}
+        try:
+            for choice in self.choices(self.query(family, pins, problem)):
+                taken = {each.name for step in choice.plan.launches for each in step.entry.given}
+                is_alike = all(plan.scratch[each][:2] == choice.plan.scratch[each][:2] for each in handed)
+                if handed and is_alike and (handed <= taken or not choice.plan.steps):
+                    return choice
+            why = "No variant of it takes optional scratch of the same name, type and shape."
+        except (NotAcceptedError, VariantError) as error:
+            why = str(error)
+        raise NotAcceptedError(f"{variant.name} needs its fallback, {name}. {why}")
 
     def complaint(self, query: Query) -> str | None:
         """That the user's nearest record is stale, or one that can no longer be placed."""

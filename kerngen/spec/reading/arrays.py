@@ -58,7 +58,12 @@ def parse_array(node: Node, fixed: Names, sized: Names) -> ArrayDeclaration:
 
 def parse_scratch(node: Node, fixed: Names, called: Names) -> ArrayDeclaration:
     dtype, shape = parse_expression(node.get("type"), fixed), parse_expression(node.get("shape"), called)
-    return ArrayDeclaration("scratch", dtype, shape, fill=_fill(node, called))
+    fill, optional = _fill(node, called), bool(node.get("optional").value)
+    if fill and optional:
+        raise node.place.error(
+            "optional scratch comes from another algorithm, so it takes no 'zero' or 'fill'."
+        )
+    return ArrayDeclaration("scratch", dtype, shape, fill=fill, optional=optional)
 
 
 def check_in_place(args: Mapping[str, Node], arrays: Mapping[str, ArrayDeclaration]) -> None:

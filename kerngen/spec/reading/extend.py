@@ -77,7 +77,11 @@ def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
 def _merge(base: Node, child: Node) -> Node:
     entries = without_claim(base, child).entries()
     if "template" in child.value or "source" in child.value:
-        replaced = ["template", "source", *(["kernels", "plan"] if "kernels" in child.value else [])]
+        replaced = [
+            "template",
+            "source",
+            *(["kernels", "plan", "fallback"] if "kernels" in child.value else []),
+        ]
         entries = {key: node for key, node in entries.items() if key not in replaced}
     for key, node in child.entries().items():
         old = Node(entries[key].value if key in entries else None, node.place)

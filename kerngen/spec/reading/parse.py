@@ -177,7 +177,7 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
             "'defines' is for an existing file, under 'source'. A template reads flags itself."
         )
     listed = keys.family.get("args").entries() if kind == "source" else args
-    usual = [*listed, *keys.entries("scratch")]
+    usual = [*listed, *(key for key in keys.entries("scratch") if not arrays[key].optional)]
     around = Surroundings(
         usual, list(scalars), arrays, strides, list(let), fixed, called, kind == "source", epilogue
     )
@@ -210,10 +210,18 @@ def _algorithm(name: str | None, keys: _Keys, axes: Mapping[str, Flag]) -> Algor
         requires=_expressions(keys.entries("requires"), with_device),
         kernels=kernels,
         plan=keys.optional("plan"),
+        fallback=_fallback(keys, fixed),
         epilogue=epilogue,
         check=_check(keys, list(scalars), with_device),
         flops=parse_optional(keys.family.get("flops"), sized),
     )
+
+
+def _fallback(keys: _Keys, names: Names) -> Expression | None:
+    """An algorithm's name needs no quotes where it stands alone."""
+    node, algorithms = keys.own.get("fallback"), keys.family.get("algorithms").entries()
+    names = replace(names, flags={**names.flags, "algorithm": tuple(algorithms)})
+    return parse_optional(replace(node, value=repr(node.value)) if node.value in algorithms else node, names)
 
 
 def _declared_names(keys: _Keys) -> list[str]:
