@@ -84,10 +84,15 @@ class Trial:
     def _layouts(self, data: Data) -> list[LaidOutProblem]:
         problem = data.problem
         try:
-            return list(lay_out(self._variant, self._device, _scalars(data), problem.styles, problem.omitted))
+            layouts = list(
+                lay_out(self._variant, self._device, _scalars(data), problem.styles, problem.omitted)
+            )
+            for each in layouts:
+                self._runner.rig.selector.fallback(self._variant, each.plan, each.problem)
         except NotAcceptedError as refusal:  # of this view, or of the sizes that a maker chose
             self._refusals.append(str(refusal))
             return []
+        return layouts
 
     def _check(self, data: Data, layouts: list[LaidOutProblem], expectation: Expectation) -> Failure | None:
         problem, variant = data.problem, self._variant

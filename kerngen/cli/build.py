@@ -46,6 +46,7 @@ def build(
         arch_obstacle,
         compile_item,
         idle_winners,
+        missing_fallbacks,
         write_bundle,
     )
     from kerngen.runtime.bundles.bundle import Bundle, Item
@@ -74,7 +75,7 @@ def build(
         output, matrix, wanted, existing_winners(winners) or default_file(matrix), compiler, compile_all
     )
     bundle = Bundle(output)
-    for complaint in idle_winners(bundle):
+    for complaint in (*missing_fallbacks(bundle), *idle_winners(bundle)):
         note(complaint)
     counts = Counter(item.arch for item in bundle.items)
     listed = ", ".join(f"{count:,} for {name}" for name, count in counts.items())

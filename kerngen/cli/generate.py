@@ -48,6 +48,7 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
             "align": array.align,
             "zero": array.declaration.zero,
             "fill": array.declaration.fill and array.declaration.fill.text,
+            "optional": array.declaration.optional,
             "constant": array.symbol if array.constant else None,
         }
         for name, array in interface.arrays.items()
@@ -90,4 +91,5 @@ def _record(variant: Variant, output: Path) -> dict[str, Any]:
         },
         "arrays": arrays,
         "kernels": kernels,
+        "fallback": algorithm.fallback and algorithm.fallback(variant.scope),
     }

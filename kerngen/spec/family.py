@@ -153,6 +153,7 @@ class Family:
     prefers: tuple[Preference, ...] = ()
     estimate: Estimate | None = None
     classes: Classes = Classes()
+    tunables: tuple[str, ...] = ()  # its own, which every algorithm has with the same values
 
     @cached_property
     def flags(self) -> dict[str, Flag]:

@@ -21,6 +21,8 @@ derived:
   index_bits: 64
 constraints:
   in float32 the split product is faster: dtype != float32
+  a cluster's tiles lie within one square of the guard: height == 128 and cluster in (1, 2) and width in (64, 128, 256)
+  a segment's sums fit 31 bits: 0 < segment <= 256
 requires:
   wgmma needs a Hopper GPU (compute capability 9.0): device.capability == 90
 let:

@@ -74,7 +74,7 @@ algorithms:
           n: 2100 if side == 'right' else 70
           inputs: gemm/reference.py:symm_with_outliers
   residues:
-    extends: gemm.residues
+    extends: gemm/residues.yaml
     check:
       edges: []
       problems:

@@ -1,5 +1,6 @@
 """An algorithm that leaves part of its work to another."""
 
+import json
 import textwrap
 
 import numpy as np
@@ -103,9 +104,48 @@ def test_it_is_passed_over_unless_its_fallback_takes_what_it_is_handed(folder, f
         check(registry, algorithm="quick")
 
 
+def test_a_sweep_skips_it_and_explain_says_why_if_its_fallback_is_ruled_out(folder):
+    edit(folder / "slow.cu.j2", "if (done && done[i]) return;", "")
+    result = sweep(folder)["probe_quick"]
+    assert (result.status, "needs its fallback, slow" in result.detail) == ("skipped", True)
+    x = np.ones(3, "float32")
+    explanation = kerngen.Registry(folder, backend="emulator").explain("probe", gain=1, x=x, y=x.copy())
+    assert explanation.rivals["probe_quick"].startswith("needs its fallback, slow")
+
+
+def test_a_built_in_algorithm_without_its_fallback_is_passed_over(tmp_path):
+    algorithms = "{r: {extends: gemm.residues}, t: {extends: gemm.tiled}}"
+    keys = "axes: {dtype: [float64], trans_a: [false], trans_b: [false], conj_a: [false], conj_b: [false]}"
+    (tmp_path / "variants.yaml").write_text(
+        f"families:\n  mine:\n    extends: gemm/gemm.yaml\n    {keys}\n    algorithms: {algorithms}\n"
+        "    prefers: [use: {algorithm: r}]\n"
+    )
+    a, registry = np.ones((256, 256), order="F"), kerngen.Registry(tmp_path, backend="emulator")
+    explanation = registry.explain("mine", alpha=1, a=a, b=a, beta=0, c=a.copy("F"))
+    assert explanation.variant.params["algorithm"] == "t"
+    assert explanation.rivals["mine_float64_r"].startswith("needs its fallback, warp_mma")
+
+
+def test_a_tunable_of_the_family_holds_for_both(folder):
+    edit(folder / "variants.yaml", "    args:", "    tunables: {unroll: [1, 4]}\n    args:")
+    x, registry = np.ones(3, "float32"), kerngen.Registry(folder, backend="emulator")
+    explanation = registry.explain("probe", gain=1, x=x, y=x.copy(), unroll=4)
+    assert "goes to its fallback, probe_slow_unroll4." in str(explanation)
+
+
+def test_the_index_of_generated_sources_names_the_fallback_and_its_scratch(folder):
+    assert invoke("generate", "-f", folder, "-o", folder / "out").returncode == 0
+    slow, quick = sorted(json.loads((folder / "out/index.json").read_text()), key=lambda each: each["name"])[
+        ::-1
+    ]
+    assert (slow["fallback"], slow["arrays"]["done"]["optional"]) == (None, True)
+    assert (quick["fallback"], quick["arrays"]["done"]["optional"]) == ("slow", False)
+
+
 def test_a_bundle_needs_both(folder):
     for pattern, file in ("probe", folder / "both.zip"), ("probe_quick", folder / "one.zip"):
-        assert invoke("build", pattern, "-f", folder, "--arch", "emulator", "-o", file).returncode == 0
+        notes = invoke("build", pattern, "-f", folder, "--arch", "emulator", "-o", file).stderr
+        assert ("probe_quick cannot run without its fallback" in notes) == (pattern != "probe")
     assert check(kerngen.Registry(folder / "both.zip", backend="emulator")) == "probe_quick"
     with pytest.raises(kerngen.NotAcceptedError, match=r"needs its fallback, slow.*kerngen build probe_slow"):
         check(kerngen.Registry(folder / "one.zip", backend="emulator"))

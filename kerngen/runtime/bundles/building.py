@@ -17,6 +17,7 @@ from kerngen.runtime.binaries.source_hash import source_hash
 from kerngen.runtime.bundles.architectures import arch_of, compatible_archs
 from kerngen.runtime.bundles.bundle import Bundle, Contents, Item, pack_bundle
 from kerngen.runtime.functions import file_of
+from kerngen.runtime.planning.fallback import fallback_of
 from kerngen.runtime.planning.limits import device_obstacle
 from kerngen.runtime.records.transfer import RELAYOUT
 from kerngen.runtime.selection.winner_index import WinnerIndex
@@ -93,6 +94,18 @@ def idle_winners(bundle: Bundle) -> Iterator[str]:
                 yield f"{subject} is stale: {why}."
             elif winner and bundle.lacks(winner, card):
                 yield f"{subject}, {winner.name}, is not in the bundle."
+
+
+def missing_fallbacks(bundle: Bundle) -> Iterator[str]:
+    """For each variant that can serve no call, since the bundle has none of its fallback's."""
+    held = bundle.held(None)
+    for variant in held:
+        if fallback := fallback_of(variant):
+            wanted = fallback.pins | {"algorithm": fallback.algorithm}
+            if not any(
+                each.family == variant.family and wanted.items() <= each.params.items() for each in held
+            ):
+                yield f"{variant.name} cannot run without its fallback. Add one with {describe(wanted)}."
 
 
 def _held(bundle: Bundle, matrix: Matrix) -> list[Wanted]:

@@ -252,6 +252,7 @@ class RecordBuilder:
             name: ArrayPart(name, layout, 0, call.parts[name].writable) for name, layout in problem.layouts
         }
         choice = caller.selector.fallback(variant, plan, problem)
+        assert choice
         return self._add(
             choice.variant, None, choice.plan, call._replace(parts=parts, problem=problem), caller
         )

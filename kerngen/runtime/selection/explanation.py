@@ -61,6 +61,8 @@ def explain(selector: Selector, query: Query) -> Explanation:
         if not choice.variant.tunables.items() >= choice.record.ranking[0].tunables.items():
             reason += " Those that were faster there are passed over, as below."
     notes = () if choice.rule == "pin" else tuple(_notes(selector, query, choice))
+    if fallback := selector.fallback(choice.variant, choice.plan, query.problem):
+        notes += (f"What it cannot finish goes to its fallback, {fallback.variant.name}.",)
     if query.family.has_epilogue:
         unfit = [each.name for each in query.family.algorithms if not each.epilogue]
         notes += tuple(
@@ -96,7 +98,7 @@ def _why_not(selector: Selector, query: Query, choice: Choice, rival: Variant) -
     if missed := {name: value for name, value in query.pins.items() if rival.params.get(name) != value}:
         return f"lacks the pinned {describe(missed)}"
     try:
-        plan = query.plan(rival)
+        selector.fallback(rival, plan := query.plan(rival), query.problem)
     except (ArgumentError, MatrixError) as refusal:
         return str(refusal).removeprefix(f"{rival.name} ").removesuffix(".")
     if selector.loader.lacks(rival, query.problem.device):

@@ -126,10 +126,7 @@ class Selector:
             if self.loader.lacks(choice.variant, device):
                 continue
             try:
-                if (plan := choice.plan).fallback:
-                    self.fallback(
-                        choice.variant, plan, plan.as_seen(query.problem, dict(query.problem.layouts))
-                    )
+                self.fallback(choice.variant, choice.plan, query.problem)
             except NotAcceptedError as error:
                 refusal = refusal or str(error)
                 continue
@@ -141,13 +138,16 @@ class Selector:
             best = next(self._by_winners(query), None) or next(accepting(self.matrix, query))
             raise VariantError(self.loader.lacks(best[0], device))
 
-    def fallback(self, variant: Variant, plan: Plan, problem: Problem) -> Choice:
-        """The best variant of the plan's fallback that takes all the scratch that it would be handed."""
-        assert plan.fallback
-        family, (name, handed) = variant.definition, plan.fallback
-        pins = {axis: variant.params[axis] for axis in family.axes} | {"algorithm": name}
+    def fallback(self, variant: Variant, plan: Plan, problem: Problem) -> Choice | None:
+        """The best variant of the plan's fallback, if it has one. Raises if none can take over from it."""
+        if not plan.fallback:
+            return None
+        family, (name, pins, handed) = variant.definition, plan.fallback
         try:
-            for choice in self.choices(self.query(family, pins, problem)):
+            seen = plan.as_seen(problem, dict(problem.layouts))
+            for choice in self.choices(
+                self.query(family, family.read_flags(pins | {"algorithm": name}), seen)
+            ):
                 taken = {each.name for step in choice.plan.launches for each in step.entry.given}
                 is_alike = all(plan.scratch[each][:2] == choice.plan.scratch[each][:2] for each in handed)
                 if handed and is_alike and (handed <= taken or not choice.plan.steps):

@@ -72,7 +72,13 @@ def parse_family(name: str, node: Node) -> Family:
         )
     limit_combinations(family)
     prefers, estimate = parse_preferences(node, family)
-    return replace(family, prefers=prefers, estimate=estimate, classes=_classes(node.get("classes"), family))
+    classes = _classes(node.get("classes"), family)
+    tunables = node.get("tunables").entries().keys() - {
+        key for child in own.values() for key in child.get("tunables").entries()
+    }
+    return replace(
+        family, prefers=prefers, estimate=estimate, classes=classes, tunables=tuple(sorted(tunables))
+    )
 
 
 class _Keys:
