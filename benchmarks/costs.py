@@ -19,7 +19,7 @@ from kerngen.device import Device
 from kerngen.spec.dtypes import DTYPES
 from kerngen.spec.family import ArrayFacts, Preference
 
-GIVEN = "tile", "cuts"  # which describe a kernel, and are not fitted
+GIVEN = "tile", "jobs", "cuts"  # which describe a kernel, and are not fitted
 SLOWEST = 3  # times the best time. A rule whose estimate is past that is not timed
 
 
@@ -34,6 +34,8 @@ def problems() -> Iterator[tuple[int, int, int, int]]:
         yield *drawn((3, 13), (3, 13), (3, 13)), 1
     for size in 96, 192, 320, 448, 576, 704, 896, 1280, 1792:
         yield size, size, size, 1
+    for _ in range(20):  # large ones, where `residues` takes over
+        yield *drawn((9, 13), (9, 13), (9, 13)), 1
     for at in range(120):
         is_batch = at % 3 == 0
         sizes = drawn(*[(3, 10)] * 3, (1, 14)) if is_batch else [*drawn((0, 5), (6, 15), (6, 15)), 1]

@@ -10,9 +10,7 @@ derived:
   width: 256
   stages: 4
   cluster: 2
-  skew: 0
   pack_ways: 8 * parts
-  band_height: 2048
   segment: 256 # panels
   tile: 32 # for the problems of the check
   texture: false
@@ -34,13 +32,16 @@ let:
   rows: tiles_down * height
   lines: rows + tiles_across * width if tiles else 0
   panels: max(ceil_div(k, 128), 1)
+  patches_down: ceil_div(m, 16)
+  patches_across: ceil_div(n, 32)
+  patches: patches_down * patches_across
   squares_down: ceil_div(m, 256)
   squares_across: ceil_div(n, 256)
   squares: squares_down * squares_across
   # With more than these failed, the fallback does better by itself. `split` cannot leave out squares.
   most_failed: 0 if dtype == complex64 else squares // 4
   # Scratch may take 2.5 times A, B and C.
-  modulus_bytes: parts * (lines * panels * 128 + tiles * height * width)
+  modulus_bytes: parts * (lines * panels * 128 + patches * 512)
   spare_bytes: 5 * dtype.size * ((m + n) * k + m * n) // 2 - moduli * modulus_bytes - lines * 48 - squares - 4096
   # The guard may call for one more modulus. In complex64, `split` would be as fast.
   spare_moduli: int(dtype != complex64 and moduli == least_moduli and spare_bytes >= modulus_bytes)
@@ -51,7 +52,7 @@ scratch:
   tallies: {type: int32, shape: [2]}
   line_records: {type: float64, shape: [lines, 2 + 2 * parts]}
   packed: {type: uint8, shape: [lines, (moduli + spare_moduli) * parts, panels, 128]}
-  products: {type: uint8, shape: [tiles, (moduli + spare_moduli) * parts, height * width]}
+  products: {type: uint8, shape: [(moduli + spare_moduli) * parts, patches, 512]}
 kernels:
   measure:
     args: &counts [auto: int32, rows: int64]
@@ -64,10 +65,11 @@ kernels:
   judge:
     args: *counts
     dependent_launch: true
-    block: 512
+    block: 256
     grid: squares
     shared:
       square_columns: {type: float64, shape: [256, 2 + 2 * parts], align: 16}
+      worst_columns: {type: float64, shape: [8, 2 + 2 * parts], align: 16}
   pack:
     args: *counts
     dependent_launch: true
@@ -89,8 +91,8 @@ kernels:
     args: *counts
     dependent_launch: true
     block: 256
-    min_blocks: 3
-    grid: tiles * height * width // 1024
+    min_blocks: 2 if dtype == complex128 else 4
+    grid: ceil_div(patches, 2)
 check:
   edges: [] # Even the least problem multiplies whole tiles in each plane, which takes the emulator seconds.
   problems:
@@ -99,6 +101,6 @@ check:
     - {m: 3, n: 3, k: 0}
     - {when: not device.emulated, m: 1, n: 1, k: 1}
     - {when: not device.emulated, m: 256, n: 512, k: 128}
-    - {when: not device.emulated, m: band_height + 257, n: 513, k: 700}
+    - {when: not device.emulated, m: 1281, n: 513, k: 700}
     - {when: not device.emulated, m: 1100, n: 1023, k: 129, inputs: gemm/reference.py:with_outliers}
     - {when: not device.emulated, m: 9, n: 17, k: 2 * segment * 128 + 1}

@@ -17,6 +17,7 @@ SAMPLE = [
     *("csymm_rl_split_height64_width64", "dsymm_lu_sliced_square16", "ssymm_ru_tile64_fulltile_hw"),
     *("zgemm_ct_thin_n1", "cgemm_nr_mma_tile64", "dsymm_ru_mma_tile128_ampere", "batched_zgemm_nt_tile16"),
     *("batched_sgemm_tn_thin_m3_n3_k3", "batched_sgemm_nn_mma_tile32_ampere", "batched_cgemm_nn_split"),
+    *("cgemm_cn_residues", "zsymm_ru_residues", "dgemm_nt_residues"),
     *("cdotc_threads256_loads4", "sdot_threads512_loads2", "ddot_tree_threads128_tex_equal"),
     *(
         "scan_float64_min_reverse_lookback_loads8",

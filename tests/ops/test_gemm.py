@@ -167,8 +167,10 @@ def choices_for(matrix, m, n, k, device=H200, with_winners=True, letter="c"):
 @pytest.mark.parametrize(
     ("shape", "device", "name"),
     [
-        ((4096, 4096, 4096), H200, "cgemm_nn_split"),
-        ((4095, 4097, 4093), H200, "cgemm_nn_split"),
+        ((2048, 2048, 2048), H200, "cgemm_nn_split"),
+        ((8192, 8192, 512), H200, "cgemm_nn_split"),
+        ((4096, 4096, 4096), H200, "cgemm_nn_residues"),
+        ((4095, 4097, 4093), H200, "cgemm_nn_residues"),
         ((4096, 4096, 4096), H200._replace(capability=89), "cgemm_nn_tile128_fulltile_hw"),
         ((128, 128, 65536), H200._replace(capability=89), "cgemm_nn_sliced_square64"),
         ((2**19, 64, 64), H200, "cgemm_nn_mma_tile64_split_aligned"),
@@ -197,6 +199,8 @@ SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.in
 @example(64, 2**14, 4097)
 @example(65, 65, 4097)
 def test_whatever_may_be_selected_has_scratch_of_2_5_operands_and_a_bit_per_result(matrix, m, n, k):
-    for letter, size in ("c", 8), ("s", 4):
+    """`residues` holds its results in scratch too."""
+    for letter, size in ("c", 8), ("s", 4), ("z", 16):
         for choice in choices_for(matrix, m, n, k, letter=letter):
-            assert choice.plan.workspace_bytes <= 2.5 * size * (m + n) * k + m * n / 8
+            for_c = 2.5 * size if choice.variant.algorithm.name == "residues" else 1 / 8
+            assert choice.plan.workspace_bytes <= 2.5 * size * (m + n) * k + for_c * m * n

@@ -317,3 +317,21 @@ def test_mixtures_over_many_squares(tmp_path, seed, dtype):
         for each in (result, cublas(a, b))
     )
     assert worst <= max(CONTRACT, 2 * peers)
+
+
+@pytest.mark.gpu
+@each_dtype
+def test_the_default_is_captured_in_a_graph_and_decides_anew_at_each_replay(tmp_path, dtype):
+    torch, registry = pytest.importorskip("torch"), registry_for(tmp_path, "cuda")
+    a, b, c = (torch.randn(3000, 3000, dtype=getattr(torch, dtype), device="cuda").T for _ in range(3))
+    assert registry.select("gemm", alpha=1, a=a, b=b, beta=0, c=c).variant.algorithm.name == "residues"
+    kerngen.gemm(a, b, c, registry=registry)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        kerngen.gemm(a, b, c, registry=registry)
+    fallback = {"algorithm": "split" if dtype == "complex64" else "warp_mma"}
+    for peak, is_expected in (1, True), (1e12, False), (2, True):
+        a[:, 3] = peak
+        graph.replay()
+        plain = kerngen.gemm(a, b, torch.empty_like(c), registry=registry, variant=fallback)
+        assert torch.equal(c, plain) != is_expected
+        assert (c - plain).norm() <= 20 * np.finfo(dtype).eps * plain.norm()

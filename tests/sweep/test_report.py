@@ -22,7 +22,7 @@ def pairs(variants):
     }
 
 
-@pytest.mark.parametrize(("path", "name", "most"), [(None, "gemm", 78), (EXAMPLES / "transpose", None, 12)])
+@pytest.mark.parametrize(("path", "name", "most"), [(None, "gemm", 86), (EXAMPLES / "transpose", None, 12)])
 def test_a_cover_is_small_and_holds_every_pair_in_every_algorithm(path, name, most):
     subset = kerngen.load(path).subset(name, {})
     variants, chosen = subset.variants(), covering(subset, "pairs")

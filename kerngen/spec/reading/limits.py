@@ -41,7 +41,8 @@ def written_out(family: Node, before: int = 0) -> int:
     """The characters that parsing it will read, on top of those `before` it. Raises past the limit."""
     shared = family.entries()
     algorithms = shared.pop("algorithms", Node({}, family.place)).entries()
-    length = before + _length(shared) * max(len(algorithms), 1) + _length(algorithms)
+    once = {key: shared.pop(key) for key in ("prefers", "estimate", "classes") if key in shared}
+    length = before + _length(shared) * max(len(algorithms), 1) + _length(algorithms) + _length(once)
     if length > MAX_WRITTEN_OUT:
         raise family.place.error(
             "with aliases, 'extends' and each algorithm's copy of its family's keys written out, "
