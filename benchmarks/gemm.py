@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 import kerngen
@@ -57,16 +59,30 @@ def compare(a: Tensor, b: Tensor, c: Tensor, ops: str = "NN", variant: Pins = No
     return {"variant": selected(a, b, c, ops, variant).variant.name} | row
 
 
+def _judge(left: Tensor, right: Tensor) -> Callable[[Tensor], float]:
+    """Gives a result's relative error. Double precision is judged on a corner, in the host's long double."""
+    wide = torch.complex128 if left.is_complex() else torch.float64
+    if left.dtype != wide:
+        exact = left.to(wide) @ right.to(wide)
+        return lambda c: ((c - exact).norm() / exact.norm()).item()
+
+    def on_host(x: Tensor) -> NDArray[np.clongdouble]:
+        return x.resolve_conj().cpu().numpy().astype(np.clongdouble)
+
+    side = 16 if len(right) <= 2**16 else 2
+    corner = on_host(left[:side]) @ on_host(right[:, :side])
+    return lambda c: float(np.linalg.norm(on_host(c[:side, :side]) - corner) / np.linalg.norm(corner))
+
+
 def side_by_side(
     ours: Callable[[], object], peer: Callable[[], object], left: Tensor, right: Tensor, c: Tensor
 ) -> Row:
     """Of two functions that set c = left right."""
-    wide = torch.complex128 if c.is_complex() else torch.float64
-    exact = left.to(wide) @ right.to(wide)
+    error_of = _judge(left, right)
 
     def measure(call: Callable[[], object]) -> tuple[float, float]:
         c.fill_(torch.nan)
-        return device_ms(call), ((c - exact).norm() / exact.norm()).item()
+        return device_ms(call), error_of(c)
 
     (ms, error), (peer_ms, peer_error) = measure(ours), measure(peer)
     operations = (8 if c.is_complex() else 2) * c.numel() * len(right)

@@ -5,8 +5,9 @@ import math
 import numbers
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -35,6 +36,7 @@ _NOT_FINITE = {"inf": math.inf, "INFINITY": math.inf, "nan": math.nan, "NAN": ma
 _YAML_NOT_FINITE = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
 _SEQUENCES = list, tuple
+_KEPT_TEXTS = 1024
 _SHALLOW = 100  # parts of an expression
 _TOO_DEEP = "the expression is nested past the limit. Split it."
 _START: dict[str, Any] = {"lineno": 1, "col_offset": 0}
@@ -79,6 +81,7 @@ class Expression:
     place: Place
     names: frozenset[str]
     tree: ast.expr
+    parts: Sequence[ast.expr]  # the tree, and all that it holds
 
     @cached_property
     def code(self) -> CodeType:
@@ -139,7 +142,7 @@ class Expression:
     def divisors(self) -> list["Expression"]:
         """All that this divides by, rounds up to or takes a remainder of."""
         trees = []
-        for node in ast.walk(self.tree):
+        for node in self.parts:
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
                 trees.append(node.right)
             elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("ceil_div", "round_up"):
@@ -148,7 +151,7 @@ class Expression:
 
     def caps(self) -> list["Expression"]:
         """All that this takes the least or the greatest of."""
-        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        calls = (node for node in self.parts if isinstance(node, ast.Call))
         trees = [tree for call in calls if ast.unparse(call.func) in ("min", "max") for tree in call.args]
         return [compile_tree(ast.unparse(tree), self.place, tree) for tree in trees]
 
@@ -181,10 +184,9 @@ def parse_expression(node: Node, names: Names) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise node.place.error(f"the expression is over the limit of {MAX_CHARACTERS} characters.")
     try:
-        body = ast.parse(text := _YAML_NOT_FINITE.get(text.lower(), text), mode="eval").body
-        parts = _parts(body)
+        body, parts = _syntax(text := _YAML_NOT_FINITE.get(text.lower(), text))
         if any(type(part) is ast.Name and part.id in _NOT_FINITE for part in parts):
-            parts = _parts(body := _NotFinite(names).visit(body))
+            parts = _parts(body := _NotFinite(names).visit(deepcopy(body)))
         _check(parts, names, node.place)
         for slip in expression_slips(text, parts, names.flags):
             node.place.warn(f"in '{text}', {slip}")
@@ -201,7 +203,7 @@ def parse_expression(node: Node, names: Names) -> Expression:
 def parse_named(node: Node, names: Names) -> Expression:
     """For a value that others use. A list of such values could multiply in length at each step."""
     expression = parse_expression(node, names)
-    if not any(isinstance(part, ast.List | ast.Tuple) for part in ast.walk(expression.tree)):
+    if not any(isinstance(part, ast.List | ast.Tuple) for part in expression.parts):
         return expression
     checked = ast.Call(ast.Name("_bounded", ast.Load()), [expression.tree], [])
     return compile_tree(expression.text, node.place, checked)
@@ -225,6 +227,13 @@ class _NotFinite(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.copy_location(ast.Constant(_NOT_FINITE[node.id]), node) if node.id in self._free else node
+
+
+@lru_cache(_KEPT_TEXTS)
+def _syntax(text: str) -> tuple[ast.expr, list[ast.expr]]:
+    """Each algorithm reads its family's expressions again."""
+    body = ast.parse(text, mode="eval").body
+    return body, _parts(body)
 
 
 def _parts(tree: ast.expr) -> list[ast.expr]:
@@ -285,5 +294,6 @@ def _with_bounds(node: Any) -> Any:
 
 
 def compile_tree(text: str, place: Place, tree: ast.expr, parts: Sequence[ast.expr] = ()) -> Expression:
-    used = {node.id for node in parts or _parts(tree) if isinstance(node, ast.Name)} - _GLOBALS.keys()
-    return Expression(text, place, frozenset(used), tree)
+    parts = parts or _parts(tree)
+    used = {node.id for node in parts if isinstance(node, ast.Name)} - _GLOBALS.keys()
+    return Expression(text, place, frozenset(used), tree, parts)

@@ -11,12 +11,15 @@ extends: gemm/tiles.yaml
 estimate:
   steps: k
   count: 1
+  # Long sides are rounded up, which changes no count of tiles. Near problems then share one comparison.
+  m: m if m < 512 else round_up(m, 16)
+  n: n if n < 512 else round_up(n, 16)
   parts: 2 if dtype.is_complex else 1
   # Of a multiprocessor's arithmetic, against an H200's. Cards without float64 tensor cores mostly have a 32nd of the rate.
   slowness: 1 if device.capability == 90 else 2 if device.capability == 80 else 1 if dtype.size == 4 * parts else 32
-  step: multiply * slowness * parts * parts + load * dtype.size
   kilobytes: count * dtype.size / 1000
   places: device.multiprocessors
+  step: multiply * slowness * parts * parts + load * dtype.size
   tiles: (m + tile - 1) // tile * ((n + tile - 1) // tile) * count
   waves: (tiles * jobs + places - 1) // places / jobs
   slices: max(min(3 * waves * places // (tiles or 1), steps * cuts * parts // 8192), 1)
@@ -72,8 +75,8 @@ prefers:
   - when: device.capability == 90
     use: {algorithm: split}
     with: {tile: 64, jobs: 1, cuts: 16, start: 11000, block: 530, multiply: 3.8, load: 0, wait: 3.8, read: 1.1, write: 0.54}
-  # In complex64 it gains little, so it waits for sizes at which a failed guard wastes under a tenth of the time.
-  - when: device.capability == 90 and (dtype != complex64 or m * n >= 1200 * (m + n))
+  # On narrower results, it gains little, and a failed guard would waste over a tenth of the time.
+  - when: device.capability == 90 and m * n >= (1200 if dtype == complex64 else 330) * (m + n)
     use: {algorithm: residues}
     with: {tile: 256, jobs: 32, cuts: 0, start: 35000, block: 0, multiply: 9.4, load: 13.6, wait: 0, read: 1.4, write: 2.6}
 

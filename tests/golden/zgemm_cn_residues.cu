@@ -534,6 +534,37 @@ static __device__ __forceinline__ bool is_trusted(const Line& a, const Line& b, 
     return (spare(0, 0) + spare(1, 1) >= 0) & (spare(0, 1) + spare(1, 0) >= 0);
 }
 
+// A line that is no better than any of the warp's. Its numbers have no sign, so they order as integers, with NaN on top.
+static __device__ __forceinline__ Line worst_in_warp(Line line)
+{
+    const auto most = [](float value) { return __uint_as_float(__reduce_max_sync(~0u, __float_as_uint(value))); };
+    #pragma unroll
+    for (int part = 0; part < PARTS; ++part) {
+        line.along[part] = __uint_as_float(__reduce_min_sync(~0u, __float_as_uint(line.along[part])));
+        line.across[part] = most(line.across[part]);
+        line.loss[part] = most(line.loss[part]);
+        line.size[part] = most(line.size[part]);
+    }
+    return line;
+}
+
+// The factor by which a warp's rows need scaling, to be trusted with all of these columns: 1, FINER, or 0 if neither will do.
+// Most pass with the worst of each 32 columns, and need not try them one by one.
+static __device__ __forceinline__ float needed_factor(const Line& row, const Line (&columns)[256], const Line (&worst)[8])
+{
+    float factor = 1;
+    const auto passes = [&](const Line& column) { return __all_sync(~0u, is_trusted(row, column, factor)); };
+    for (int group = 0; group < 8; ++group) {
+        if (passes(worst[group])) continue;
+        for (int at = 0; at < 32; ++at)
+            while (!passes(columns[32 * group + at])) {
+                if (factor == FINER) return 0;
+                factor = FINER;
+            }
+    }
+    return factor;
+}
+
 // What the guard has found, over all squares of C.
 struct Verdict {
     int failed;          // squares
@@ -699,7 +730,7 @@ static __device__ __forceinline__ void run_pipeline(const Stages& stages, Schedu
 
 constexpr int LAYERS = 1;
 constexpr int CLUSTER = 2;  // blocks with tiles one below the other, which share their panels of B
-constexpr int BAND = 8;  // rows of clusters that are walked together, so that their panels stay in L2
+constexpr int BAND = 4;  // rows of clusters that are walked together, so that their panels stay in L2
 
 // Clusters take the tasks in turn.
 struct Bands {
@@ -828,19 +859,19 @@ struct Planes : Bands {
 // Sums are reduced after so many panels, before they can reach 2^31.
 constexpr int SEGMENT = 256;
 
-// A tile's residues in one plane. Each consumer thread writes its results in chunks of 16, and `rebuild` reads them by words.
-// The layout is [chunk][warp][pair of columns][row][word], so that both move whole lines.
-struct alignas(16) Product {
-    unsigned words[RESULTS / 16][8][4][8][4];
+// The residues of 16 x 32 results, as [pair of columns][row][word]. A consumer thread writes four words,
+// and `rebuild` reads one, so that both move whole lines. Patches lie as [plane][across][down].
+struct alignas(16) Patch {
+    unsigned words[4][8][4];
 
-    // Where in the tile the first result of a word lies.
-    static __device__ int row_of(int word) { return word / 128 % 8 * 16 + word / 4 % 8; }
-    static __device__ int column_of(int word) { return word / 1024 * 32 + word % 4 * 8 + word / 32 % 4 * 2; }
+    // Where the first result of a word lies.
+    static __device__ int row_of(int word) { return word / 4 % 8; }
+    static __device__ int column_of(int word) { return word % 4 * 8 + word / 32 * 2; }
 };
 
-// Multiplies a tile in one plane, modulo p.
+// Multiplies a tile in one plane, modulo p. The warp writes the first `count` of its patches, which lie `stride` apart.
 static __device__ __forceinline__ void multiply_plane(
-    Product& product, unsigned p, int steps, const Consumer& consumer, Ring<STAGES>& ring, const Stages& stages)
+    Patch* patches, int count, index_t stride, unsigned p, int steps, const Consumer& consumer, Ring<STAGES>& ring, const Stages& stages)
 {
     const unsigned reciprocal = 0xffffffff / p;
     unsigned sums[RESULTS] = {};
@@ -865,24 +896,25 @@ static __device__ __forceinline__ void multiply_plane(
     }
 
     #pragma unroll
-    for (int chunk = 0; chunk < RESULTS / 16; ++chunk) {
+    for (int at = 0; at < RESULTS / 16; ++at) {
         const auto word = [&](int i) { return word_of(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]); };
-        ptx::store(product.words[chunk][consumer.thread / 32][consumer.thread % 4][consumer.thread % 32 / 4],
-                   {word(16 * chunk), word(16 * chunk + 4), word(16 * chunk + 8), word(16 * chunk + 12)});
+        if (at < count)
+            ptx::store(patches[at * stride].words[consumer.thread % 4][consumer.thread % 32 / 4],
+                       {word(16 * at), word(16 * at + 4), word(16 * at + 8), word(16 * at + 12)});
     }
 }
 
-// The same word of each of a tile's planes, which holds four results.
+// The same word of each plane, which holds four results.
 struct Words {
     unsigned of_plane[(LEAST_MODULI + 1) * PARTS];
     int moduli;
 
-    __device__ __forceinline__ Words(const Product* planes, int word, int moduli) : moduli(moduli)
+    __device__ __forceinline__ Words(const unsigned* first, index_t stride, int moduli) : moduli(moduli)
     {
         #pragma unroll
         for (int plane = 0; plane < (LEAST_MODULI + 1) * PARTS; ++plane) {
             const bool exists = plane < LEAST_MODULI * PARTS || moduli > LEAST_MODULI;
-            of_plane[plane] = exists ? reinterpret_cast<const unsigned*>(planes + plane)[word] : 0;
+            of_plane[plane] = exists ? first[plane * stride] : 0;
         }
     }
 
@@ -913,39 +945,34 @@ zgemm_cn_residues_measure(
     else measure_strip(lines + rows, Right{b, ldb, n}, first - rows, k, norm, partial_sums);
 }
 
-extern "C" __global__ void __launch_bounds__(512)
+extern "C" __global__ void __launch_bounds__(256)
 zgemm_cn_residues_judge(
     long long m, long long n, long long k, complex128 alpha, long long rows, int squares_down,
     int spare_moduli, bool* __restrict__ finished_squares, int* __restrict__ tallies,
     double* __restrict__ line_records)
 {
     __shared__ __align__(16) double square_columns[256][6];
+    __shared__ __align__(16) double worst_columns[8][6];
     if (!kerngen_wait_for_kernel_before()) return;
 
     const Line *const of_rows = reinterpret_cast<const Line*>(line_records), *const of_columns = of_rows + rows;
-    const index_t row = blockIdx.x % squares_down * 256ll + threadIdx.x % 256, left = blockIdx.x / squares_down * 256ll;
-    Line* const columns = reinterpret_cast<Line*>(square_columns);
-    static_assert(sizeof(Line[256]) == sizeof(square_columns));
-    const int count = min(n - left, 256ll);
-    if (threadIdx.x < count) columns[threadIdx.x] = of_columns[left + threadIdx.x];
+    const index_t row = blockIdx.x % squares_down * 256ll + threadIdx.x, column = blockIdx.x / squares_down * 256ll + threadIdx.x;
+    const Line of_row = of_rows[min(row, m - 1)], of_column = of_columns[min(column, n - 1)];
+    auto& columns = reinterpret_cast<Line (&)[256]>(square_columns);
+    auto& worst = reinterpret_cast<Line (&)[8]>(worst_columns);
+    static_assert(sizeof(columns) == sizeof(square_columns) && sizeof(worst) == sizeof(worst_columns));
+    columns[threadIdx.x] = of_column;
+    if (const Line line = worst_in_warp(of_column); threadIdx.x % 32 == 0) worst[threadIdx.x / 32] = line;
     __syncthreads();
 
     // If A and B do not count, the fallback scales C.
-    bool passes = alpha != 0 && k > 0, passes_finer = passes && spare_moduli > 0;
-    if (row < m) {
-        const Line of_row = of_rows[row];
-        #pragma unroll 4
-        for (int column = threadIdx.x / 256; column < count; column += 2) {
-            passes &= is_trusted(of_row, columns[column], 1);
-            passes_finer &= is_trusted(of_row, columns[column], FINER);
-        }
-    }
-    passes = __syncthreads_and(passes);
-    passes_finer = __syncthreads_and(passes_finer);
+    const float factor = alpha == 0 || k == 0 ? 0 : needed_factor(of_row, columns, worst);
+    const bool fails = __syncthreads_or(factor == 0 || (factor == FINER && spare_moduli == 0));
+    const bool needs_spare = __syncthreads_or(factor == FINER);
     if (threadIdx.x > 0) return;
-    finished_squares[blockIdx.x] = passes || passes_finer;
-    if (!passes && passes_finer) atomicOr(&tallies[1], 1);
-    if (!passes && !passes_finer) atomicAdd(&tallies[0], 1);
+    finished_squares[blockIdx.x] = !fails;
+    if (fails) atomicAdd(&tallies[0], 1);
+    else if (needs_spare) atomicOr(&tallies[1], 1);
 }
 
 extern "C" __global__ void __launch_bounds__(256, 3)
@@ -978,9 +1005,10 @@ zgemm_cn_residues_pack(
 
 extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2, 1, 1)
 zgemm_cn_residues_multiply(
-    int moduli, int tiles_down, int tiles_across, long long rows, int panels, int squares_down,
-    int most_failed, bool* __restrict__ finished_squares, int* __restrict__ tallies,
-    unsigned char* __restrict__ packed, unsigned char* __restrict__ products)
+    int moduli, int tiles_down, int tiles_across, long long rows, int panels, int patches_down,
+    int patches_across, int squares_down, int most_failed, bool* __restrict__ finished_squares,
+    int* __restrict__ tallies, unsigned char* __restrict__ packed,
+    unsigned char* __restrict__ products)
 {
     extern __shared__ __align__(1024) unsigned char shared_memory[];
     auto& staged_a = *reinterpret_cast<unsigned short (*)[4][1][128][64]>(shared_memory + 0);
@@ -996,35 +1024,36 @@ zgemm_cn_residues_multiply(
 
     const auto consume = [&](Consumer& consumer, Ring<STAGES>& ring, const Task& task) {
         if (task.steps == 0) return;
-        Product* const of_tile = reinterpret_cast<Product*>(products) + (task.down + index_t(task.across) * tiles_down) * planes;
-        multiply_plane(of_tile[task.slice], MODULI[task.slice / PARTS].p, uniform(task.steps), consumer, ring, stages);
+        const int down = task.down * (HEIGHT / 16) + consumer.thread / 32, across = task.across * (WIDTH / 32);
+        Patch* const first = reinterpret_cast<Patch*>(products) + (index_t(task.slice) * patches_across + across) * patches_down + down;
+        const int count = down < patches_down ? patches_across - across : 0;
+        multiply_plane(first, count, patches_down, MODULI[task.slice / PARTS].p, uniform(task.steps), consumer, ring, stages);
     };
     const auto produce = [&] { copy_panels(stages, schedule, reinterpret_cast<const unsigned short*>(packed), rows); };
     run_pipeline(stages, schedule, produce, consume);
 }
 
-extern "C" __global__ void __launch_bounds__(256, 3)
+extern "C" __global__ void __launch_bounds__(256, 2)
 zgemm_cn_residues_rebuild(
     long long m, long long n, complex128 alpha, complex128 beta, complex128* __restrict__ c,
-    long long ldc, int moduli, int tiles_down, long long rows, int squares_down,
-    bool* __restrict__ finished_squares, int* __restrict__ tallies,
+    long long ldc, int moduli, long long rows, int patches_down, int patches, int squares_down,
+    int most_failed, bool* __restrict__ finished_squares, int* __restrict__ tallies,
     double* __restrict__ line_records, unsigned char* __restrict__ products)
 {
     if (!kerngen_wait_for_kernel_before()) return;
 
-    constexpr int BLOCKS = sizeof(Product) / 1024;  // for each tile
-    const int tile = blockIdx.x / BLOCKS, word = blockIdx.x % BLOCKS * 256 + threadIdx.x;
-    const index_t top = index_t(tile % tiles_down) * HEIGHT + Product::row_of(word);
-    const index_t left = index_t(tile / tiles_down) * WIDTH + Product::column_of(word);
-    if (top >= m || left >= n || !finished_squares[top / 256 + left / 256 * squares_down]) return;
-    const Line *const of_rows = reinterpret_cast<const Line*>(line_records), *const of_columns = of_rows + rows;
-    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
+    const unsigned patch = blockIdx.x * 2 + threadIdx.x / 128, word = threadIdx.x % 128;
+    const index_t top = patch % patches_down * 16ll + Patch::row_of(word), left = patch / patches_down * 32ll + Patch::column_of(word);
+    if (top >= m || left >= n) return;
     const Verdict verdict = {tallies[0], tallies[1]};
     moduli += verdict.takes_one_more;
+    if (!finished_squares[top / 256 + left / 256 * squares_down] | (verdict.failed > most_failed)) return;
+    const Line *const of_rows = reinterpret_cast<const Line*>(line_records), *const of_columns = of_rows + rows;
+    const auto epilogue = Epilogue{alpha, beta, c, index_t(ldc)};
     const double coarser = verdict.takes_one_more ? 1 / (FINER * FINER) : 1;
 
-    const Words words(reinterpret_cast<const Product*>(products) + index_t(tile) * moduli * PARTS, word, moduli);
-    #pragma unroll 1
+    const Words words(reinterpret_cast<const unsigned*>(products) + patch * 128ll + word, patches * 128ll, moduli);
+    #pragma unroll
     for (int i = 0; i < 4; ++i) {
         const index_t row = top + result_row(i), column = left + result_column(i);
         if (row >= m || column >= n) continue;

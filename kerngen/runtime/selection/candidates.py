@@ -12,6 +12,7 @@ from kerngen.errors import ArgumentError, NotAcceptedError, VariantError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.planning.placement import infer_scalars, measure, new_layout, see
 from kerngen.runtime.planning.plan import Plan, make_plan
+from kerngen.spec.estimate import Rows
 from kerngen.spec.family import Algorithm, Family, Preference
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
@@ -127,9 +128,7 @@ def _with_cheapest(
 
 
 @lru_cache(_KEPT_PINS)
-def _rivals(
-    matrix: Matrix, family: Family, wanted: Wanted, rules: Rules
-) -> tuple[list[Preference], list[tuple[float, ...]]]:
+def _rivals(matrix: Matrix, family: Family, wanted: Wanted, rules: Rules) -> tuple[list[Preference], Rows]:
     """The rules with a cost whose first values make a variant with these pins, and their constants."""
     (pins, sizes), rivals, rows = wanted, [], []
     for rule in rules:
@@ -141,7 +140,7 @@ def _rivals(
                 next(allowed(matrix.walk(family, used | dict(pins), sizes=dict(sizes))))
                 rivals.append(rule)
                 rows.append(rule.constants)
-    return rivals, rows
+    return rivals, tuple(rows)
 
 
 def read_query(matrix: Matrix, family: Family, pins: Mapping[str, Value], problem: Problem) -> Query:

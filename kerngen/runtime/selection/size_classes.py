@@ -58,7 +58,7 @@ def class_values(family: Family, axes: Mapping[str, Value], sizes: Mapping[str, 
     if not by.names <= scope.keys():
         return None
     try:
-        return [*by(scope)]
+        return [str(value) if isinstance(value, list | tuple) else value for value in by(scope)]
     except MatrixError:  # such as a ratio of sizes on an empty problem, which must still run
         return None
 

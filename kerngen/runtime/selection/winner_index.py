@@ -1,7 +1,7 @@
 """Stored winners, held against a matrix as it is now: which are near a problem, and which are stale."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ from kerngen.runtime.selection.candidates import Pairs, Query
 from kerngen.runtime.selection.size_classes import Position, class_values, position_at, position_of, sizes_of
 from kerngen.runtime.selection.winners import Finisher, WinnerRecord
 from kerngen.spec.family import Family
-from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
 from kerngen.spec.walk import allowed
@@ -45,6 +44,7 @@ class WinnerIndex:
         self._provenance = lru_cache(None)(loader.provenance)
         self._placed = lru_cache(None)(self._place)
         self._shortlist = lru_cache(_KEPT_CLASSES)(self._find_shortlist)
+        self._near = opaque(lru_cache(_KEPT_CLASSES, typed=True)(self._find_near))
         self.staleness = lru_cache(None)(self._find_staleness)
         self._variant = lru_cache(_KEPT_CLASSES)(self._find_variant)
 
@@ -57,13 +57,10 @@ class WinnerIndex:
         if not self._placed(*(group := (family, fixed, query.problem.device))):
             return []
         values = class_values(family, axes, sizes_of(family, query.scalars))
-        return [] if values is None else self._near(group, axes, values, reach)
+        return [] if values is None else self._near(group, tuple(axes.items()), reach, *values)
 
-    @opaque
-    def _near(
-        self, group: Group, axes: Mapping[str, Value], values: list[Any], reach: float
-    ) -> list[Neighbour]:
-        here = position_at(group[0], axes, values)
+    def _find_near(self, group: Group, axes: Pairs, reach: float, *values: Any) -> list[Neighbour]:
+        here = position_at(group[0], dict(axes), [*values])
         found = []
         for record, magnitudes, is_same_class, extra in self._shortlist(group, here.size_class, reach):
             gaps = list(map(abs, map(operator.sub, here.magnitudes, magnitudes)))
