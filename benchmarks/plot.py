@@ -52,7 +52,7 @@ def main() -> None:
     axes.set(ylabel="cuBLAS's time over kerngen's", ylim=0)
     axes.set_title(f"Default gemm on an {measured['machine']['device']}")
     axes.grid(color="0.9")
-    axes.legend(frameon=False)
+    axes.legend(ncols=4, loc="lower right")
     figure.savefig(options.output or Path("docs", f"{options.section}.png"), dpi=110)
 
 

@@ -189,6 +189,21 @@ def test_defaults(matrix, shape, device, name):
     assert ("split" in next(choices_for(matrix, *shape, device)).variant.name) == ("split" in name)
 
 
+@pytest.mark.parametrize(
+    ("letter", "shape", "algorithm"),
+    [
+        *(("z", (size,) * 3, "residues") for size in (1100, 1281, 1537, 4097)),
+        ("z", (512, 512, 512), "warp_mma"),
+        ("z", (260, 8000, 2000), "warp_mma"),
+        ("z", (8192, 8192, 128), "warp_mma"),
+        ("d", (1500, 1500, 1500), "warp_mma"),
+        ("d", (3000, 3000, 3000), "residues"),
+    ],
+)
+def test_double_precision_takes_residues_where_they_repay_their_passes(matrix, letter, shape, algorithm):
+    assert next(choices_for(matrix, *shape, letter=letter)).variant.algorithm.name == algorithm
+
+
 SIZES = st.builds(lambda power, more: 2**power + more, st.integers(0, 17), st.integers(0, 2))
 
 

@@ -30,6 +30,14 @@ def test_the_cheapest_rule_counts_and_the_first_wins_a_tie(file):
     assert threads(file, 0, 512, 768, 769, 5000) == [64, 64, 64, 256, 256]
 
 
+def test_problems_that_the_common_values_make_alike_share_one_comparison(file):
+    edit(file, "estimate:", "estimate:\n      steps: '[100, 1000]'\n      n: round_up(n, steps[0])")
+    registry = kerngen.Registry(file, backend="emulator")
+    chosen = [registry.call("probe", x=np.ones(n, "f4")).item() for n in (601, 700, 701, 768)]
+    assert chosen == [64, 64, 256, 256]
+    assert registry.matrix.family("probe").estimate._order.cache_info().misses == 2
+
+
 def test_traced_sizes_get_the_same_choice(file):
     sizes = range(600, 900, 3)
     assert threads(file, *sizes) == [64 if n <= 768 else 256 for n in sizes]
