@@ -26,3 +26,20 @@ def succeed(line, **variables):
     run = shell(line, **variables)
     assert run.returncode == 0, line + run.stdout + run.stderr
     return run
+
+
+def replay(session):
+    """Runs a console session, in which "..." stands for any text. Returns the number of its commands."""
+    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.M)
+    for command, shown in steps:
+        run = shell(command)
+        shown = re.sub(" +", " ", shown.replace("repeat: ", "repeat: ..."))
+        pattern = re.escape(shown).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, re.sub(" +", " ", run.stdout), re.S), run.stdout + run.stderr
+    return len(steps)
+
+
+def follow(page):
+    """Runs a page's console sessions. Returns its blocks of Python."""
+    assert replay("".join(blocks(page, "console"))) >= 8
+    return blocks(page, "python")

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import kerngen
-from tests.docs.pages import blocks, commands, shell, succeed
+from tests.docs.pages import blocks, commands, follow, shell, succeed
 from tests.support import EXAMPLES, environment, python, script, workers
 
 
@@ -21,18 +21,6 @@ from tests.support import EXAMPLES, environment, python, script, workers
 def beside_examples(tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-
-
-def follow(page):
-    """Runs a page's console sessions, in which "..." stands for any text. Returns its blocks of Python."""
-    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M)
-    assert len(steps) >= 8
-    for command, shown in steps:
-        run = shell(command)
-        shown = re.sub(" +", " ", shown.replace("repeat: ", "repeat: ..."))
-        pattern = re.escape(shown).replace(re.escape("..."), ".*")
-        assert re.fullmatch(pattern, re.sub(" +", " ", run.stdout), re.S), run.stdout + run.stderr
-    return blocks(page, "python")
 
 
 def test_the_tutorial_goes_as_written():
