@@ -43,6 +43,11 @@ def test_the_api_pages_examples_run():
     "page",
     [
         "README.md",
+        "docs/gemm.md",
+        "docs/split.md",
+        "docs/residues.md",
+        "docs/shapes.md",
+        "docs/dot.md",
         "docs/scan.md",
         "docs/histogram.md",
         "docs/sparse.md",
