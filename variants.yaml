@@ -50,5 +50,6 @@ families:
   extremes: histogram/extremes.yaml
   linspace: histogram/linspace.yaml
   spmv: spmv/spmv.yaml
+  spmm: spmm/spmm.yaml
   conv2d: conv2d/conv2d.yaml
   im2col: conv2d/im2col.yaml

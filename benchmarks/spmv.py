@@ -1,5 +1,6 @@
-"""Sparse products on the GPU, beside the faster of cuSPARSE's two CSR algorithms."""
+"""Sparse products on the GPU: with a vector beside cuSPARSE, and with a block beside PyTorch's CSR."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -62,11 +63,16 @@ OTHERS = {
 }
 
 
+def with_values(pattern: sparse.csr_array, dtype: str, rng: np.random.Generator) -> sparse.csr_array:
+    matrix = pattern.astype(dtype)
+    matrix.data[:] = rng.standard_normal(matrix.nnz, "float32")
+    return matrix
+
+
 def compare(
     name: str, pattern: sparse.csr_array, ways: Sequence[Way], dtype: str = "float32"
 ) -> Iterator[Row]:
-    rng, matrix = np.random.default_rng(0), pattern.astype(dtype)
-    matrix.data[:] = rng.standard_normal(matrix.nnz, "float32")
+    matrix = with_values(pattern, dtype, rng := np.random.default_rng(0))
     x = torch.as_tensor(rng.standard_normal(matrix.shape[1]).astype(dtype)).cuda()
     y, exact = torch.empty_like(x), matrix.astype(np.result_type(dtype, float)) @ x.cpu().numpy()
 
@@ -95,3 +101,100 @@ def spmv() -> Iterator[Row]:
         yield from compare(name, pattern, [("auto", None)], "float64")
     for name, make in OTHERS.items():
         yield from compare(name, make(), [("auto", None)])
+
+
+Block = tuple[int, str]  # its columns and its order
+
+BLOCK_BAR, BAR_BLOCKS = 1.5, [(32, "C"), (5, "C")]
+BLOCKS = [(2, "C"), (2, "F"), (5, "C"), (5, "F"), (32, "C"), (32, "F"), (33, "C"), (256, "C")]
+TRIED = {
+    "threads": [128, 256, 512],
+    "registers": [64, 80, 128],
+    "ahead": [120, 240, 400],
+    "loads": [4, 8, 16],
+}
+
+
+def stencil_of_the_bar() -> sparse.csr_array:
+    return stencil(1000, 2, sparse.kronsum)
+
+
+def block_for(matrix: kerngen.SparseMatrix, k: int, order: str) -> torch.Tensor:
+    n, dtype = matrix.shape[1], getattr(torch, matrix.dtype.name)
+    x = torch.randn((n, k) if order == "C" else (k, n), dtype=dtype, device="cuda")
+    return x if order == "C" else x.T
+
+
+def selected(matrix: kerngen.SparseMatrix, x: torch.Tensor, registry: kerngen.Registry) -> kerngen.Kernel:
+    return registry.select("spmm", alpha=1, x=x, beta=0, y=matrix @ x, **matrix.arguments)
+
+
+def compare_blocks(
+    name: str,
+    pattern: sparse.csr_array,
+    blocks: Sequence[Block],
+    format: str = "auto",
+    dtype: str = "float32",
+) -> Iterator[Row]:
+    """Both sides allocate their results. `columns_us` is k products with a contiguous vector."""
+    matrix, registry = with_values(pattern, dtype, np.random.default_rng(0)), kerngen.Registry()
+    ours = kerngen.SparseMatrix(matrix, format, registry=registry)
+    arrays = matrix.indptr.astype("int32"), matrix.indices.astype("int32"), matrix.data
+    peer = torch.sparse_csr_tensor(*map(torch.as_tensor, arrays), matrix.shape, check_invariants=True).cuda()
+    column_ms = device_ms(partial(ours.__matmul__, block_for(ours, 1, "C")))
+    for k, order in blocks:
+        x = block_for(ours, k, order)
+        ms, peer_ms = (device_ms(partial(each.__matmul__, x)) for each in (ours, peer))
+        exact = matrix.astype(np.result_type(dtype, float)) @ x[:, -2:].cpu().numpy()
+        error, peer_error = (
+            float(np.linalg.norm((each @ x)[:, -2:].cpu().numpy() - exact) / np.linalg.norm(exact))
+            for each in (ours, peer)
+        )
+        yield {
+            **{"matrix": name, "k": k, "order": order, "variant": selected(ours, x, registry).variant.name},
+            **{"us": ms * 1e3, "torch_us": peer_ms * 1e3, "ratio": peer_ms / ms},
+            **{"columns_us": k * column_ms * 1e3, "error": error, "torch_error": peer_error},
+            "gb_s": (ours.nbytes + sum(ours.shape) * k * ours.dtype.itemsize) / ms / 1e6,
+        }
+
+
+def spmm() -> Iterator[Row]:
+    name, pattern = "stencil-5, 10^6 rows", stencil_of_the_bar()
+    yield from (against(BLOCK_BAR, row) for row in compare_blocks(name, pattern, BAR_BLOCKS))
+    yield from compare_blocks(name, pattern, [each for each in BLOCKS if each not in BAR_BLOCKS])
+    for format in "csr", "ell", "coo", "jds", "jds_t":
+        yield from compare_blocks(name, pattern, BAR_BLOCKS, format)
+    for dtype in "float64", "complex64", "complex128":
+        yield from compare_blocks(name, pattern, BAR_BLOCKS, dtype=dtype)
+    for name, make in (
+        {name: make for name, (_, make) in MATRICES.items() if "stencil" not in name} | OTHERS
+    ).items():
+        yield from compare_blocks(name, make(), BLOCKS)
+
+
+def spmm_tunables() -> Iterator[Row]:
+    """The selected variant, and those that differ from it in up to two tunables. The fastest come first."""
+    plain, wider = kerngen.Registry(), kerngen.Registry(kerngen.load(overrides=TRIED))
+    patterns = {"stencil-5, 10^6 rows": stencil_of_the_bar(), "power-law": power_law(1_000_000)}
+    for (name, pattern), (k, order) in itertools.product(patterns.items(), BAR_BLOCKS):
+        matrix = kerngen.SparseMatrix(pattern)
+        x = block_for(matrix, k, order)
+        chosen = selected(matrix, x, plain).variant
+        times = {}
+        for variant in wider.matrix.variants("spmm", algorithm=chosen.algorithm.name, **chosen.axes):
+            if sum(value != chosen.params[flag] for flag, value in variant.params.items()) <= 2:
+                times[variant.name] = device_ms(
+                    partial(kerngen.spmv, matrix, x, registry=wider, variant=variant.name)
+                )
+        for at, variant in enumerate(sorted(times, key=times.get)):
+            if at < 5 or variant == chosen.name:
+                yield {
+                    "matrix": name,
+                    "k": k,
+                    "variant": variant,
+                    "us": times[variant] * 1e3,
+                    "selected": variant == chosen.name,
+                }
+
+
+SECTIONS = {"spmv": spmv, "spmm": spmm, "spmm_tunables": spmm_tunables}

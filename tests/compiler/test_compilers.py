@@ -33,6 +33,7 @@ SAMPLE = [
     *("histogram_int16_edges_wide_global", "extremes_int8", "extremes_float64", "linspace_float32"),
     *("zspmv_jds_t_thread", "sspmv_csr_warp_lanes8", "cspmv_csr_balanced_loads8", "dspmv_coo_segmented"),
     *("zspmv_dia_diagonals_own4", "sspmv_panels_staged", "zspmv_panels_staged"),
+    *("sspmm_dia_rows_depth5_vector", "cspmm_csr64_rows_depth8_spread", "dspmm_panels_balanced_vector"),
     *("conv2d_float32_direct_threads256", "conv2d_float64_tiled_tile16", "conv2d_float32_im2col"),
     *(
         "conv2d_float32_blocked_h7_w7_c1_maps4_rows8_fulltile",

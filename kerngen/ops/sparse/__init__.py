@@ -1,1 +1,1 @@
-"""Sparse matrices on the device, and their products with vectors."""
+"""Sparse matrices on the device, and their products with vectors and blocks of them."""

@@ -1,4 +1,4 @@
-"""A sparse matrix that stays on the device, and its product with a vector."""
+"""A sparse matrix that stays on the device, and its products with vectors and blocks of them."""
 
 from functools import cached_property
 from typing import Any
@@ -48,7 +48,7 @@ class SparseMatrix:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The keywords that describe it to the spmv family, as for `registry.tune`."""
+        """The keywords that describe it to the families spmv and spmm, as for `registry.tune`."""
         return {"format": self.format, **self._sizes, **self._arrays}
 
     def to_scipy(self) -> Csr:
@@ -72,7 +72,7 @@ class SparseMatrix:
         )
 
     def __matmul__(self, x: Any) -> Any:
-        """With a vector, or with each column of a matrix in turn."""
+        """With a vector, or with a block of them as columns."""
         return times_columns(x, False, registry=self.registry, **self.arguments)
 
     def __rmatmul__(self, x: Any) -> Any:
@@ -105,7 +105,10 @@ def spmv(
     registry: Registry | None = None,
     variant: Pinned = None,
 ) -> Any:
-    """Returns alpha A x + beta y, in `y` if that is given. Zero scalars and `variant` are as for `gemm`."""
+    """Returns alpha A x + beta y, in `y` if that is given. Zero scalars and `variant` are as for `gemm`.
+
+    x and y are vectors, or blocks of them as columns. `variant` is of spmv for the first, and else of spmm.
+    """
     if not isinstance(A, SparseMatrix):
         raise ArgumentError(
             f"A must be a kerngen.SparseMatrix, not {type(A).__name__}. Convert it once first."

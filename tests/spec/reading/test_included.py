@@ -86,10 +86,10 @@ def test_only_the_files_of_the_family_in_use_are_read(read):
     assert "scan" in matrix.families
     assert read == {"variants.yaml"}
     assert matrix["sspmv_csr_thread"].family == matrix.variants("sspmv_csr_thread")[0].family == "spmv"
-    assert read == {"variants.yaml", "spmv.yaml"}
+    assert read == {"variants.yaml", "spmv.yaml", "arguments.yaml"}
     matrix.variants("gemm", dtype="float32")
     of_gemm = "gemm", "costs", "tiles", "tiled", "sliced", "split", "repair", "staged", "thin", "warp_mma"
-    assert read == {f"{name}.yaml" for name in ("variants", "spmv", "residues", *of_gemm)}
+    assert read == {f"{name}.yaml" for name in ("variants", "spmv", "arguments", "residues", *of_gemm)}
 
 
 def test_a_name_that_hides_its_family_is_found(mine):
