@@ -3,6 +3,7 @@
 import argparse
 import json
 import platform
+from importlib.util import find_spec
 from pathlib import Path
 
 import kerngen
@@ -23,6 +24,10 @@ def main() -> None:
         "spaces": spaces.spaces,
         "edit": existing.edit_to_result,
     }
+    if find_spec("torch"):
+        from benchmarks.dispatch import dispatch
+
+        sections["dispatch"] = dispatch
     machine = {"device": registry.device.name, "python": platform.python_version()}
     if registry.backend == "cuda":
         from benchmarks import (
@@ -33,6 +38,7 @@ def main() -> None:
             dot,
             gemm,
             histogram,
+            pytorch,
             real,
             residues,
             scan,
@@ -52,9 +58,10 @@ def main() -> None:
             "dot": dot.dot,
             "scan": scan.scan,
             "histogram": histogram.histogram,
-            "spmv": spmv.spmv,
+            **spmv.SECTIONS,
             **conv.SECTIONS,
             **calls.SECTIONS,
+            **pytorch.SECTIONS,
             **selection.SECTIONS,
             "sweep": sweep.speed,
             "source_module": existing.source_module,

@@ -7,17 +7,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import cupy
 import torch
 from torch.nn import functional
 
 import kerngen
-from benchmarks import Row
+from benchmarks import AXPY, Row
 from benchmarks.timing import host_us
-
-AXPY = Path(__file__).parent.parent / "examples/axpy"
 
 # PyTorch and its context are ready before the clock starts.
 FIRST_CALL = """

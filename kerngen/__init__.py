@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from kerngen.arrays.libraries import host_values
     from kerngen.arrays.parts import ArrayPart
     from kerngen.arrays.resident import Resident
-    from kerngen.operations import operation
+    from kerngen.operations import operation, traceable
     from kerngen.ops.conv.operations import conv2d, im2col
     from kerngen.ops.dot import dotc, dotu
     from kerngen.ops.gemm import gemm
@@ -69,6 +69,7 @@ __all__ = [
     "scan",
     "spmv",
     "symm",
+    "traceable",
 ]
 
 _HOMES = {
@@ -93,10 +94,13 @@ _HOMES = {
     "scan": "ops.scan",
     "spmv": "ops.sparse.matrix",
     "symm": "ops.symm",
+    "traceable": "operations",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "torch":
+        return import_module("kerngen.torch")
     if name not in _HOMES:
         raise AttributeError(f"module 'kerngen' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"kerngen.{_HOMES[name]}"), name)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from kerngen.arrays.libraries.torch import is_compiling
 from kerngen.device import Device
 from kerngen.errors import ArgumentError, VariantError
+from kerngen.handles import new_handle
 from kerngen.runtime.binaries.loader import Compiling, Loader
 from kerngen.runtime.bundles.bundle import Bundle, is_bundle
 from kerngen.runtime.dispatch import Dispatcher
@@ -46,7 +48,7 @@ class Registry:
         compiler: str | None = None,
         winners: File | None = None,
     ) -> None:
-        self.target = Target.of(backend, device, compiler)
+        self.target, self.handle = Target.of(backend, device, compiler), new_handle(self)
         self.winners = None if winners is None else Path(winners).absolute()
         if not isinstance(path, Matrix | None) and is_bundle(Path(path)):
             self._open(Bundle(Path(path)))
@@ -100,6 +102,10 @@ class Registry:
 
     def call(self, family: str, /, *, stream: Any = None, **keywords: Any) -> Any:
         """Selects and runs. If scratch cannot be had, warns and runs the best variant that needs none."""
+        if is_compiling():
+            from kerngen.graph_break import outside_graph
+
+            return outside_graph(self.call, family, stream=stream, **keywords)
         return self.dispatcher.call(
             self._operations.get(family) or self._operation(family), (), keywords, stream
         )

@@ -3,12 +3,14 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kerngen import settings
 from kerngen.api import Registry
+from kerngen.arrays.libraries.torch import is_compiling
 from kerngen.errors import ArgumentError, suggest
+from kerngen.handles import new_handle
 from kerngen.runtime.operation import Operation
 
 Function = Callable[..., Any]
@@ -39,6 +41,8 @@ def operation(
         def run(
             *positional: Any, stream: Any = None, registry: Registry | None = own, **keywords: Any
         ) -> Any:
+            if is_compiling():
+                return step.compiled(positional, keywords, stream, registry)
             if registry is None:
                 registry = own or _registries.get(settings.choices()) or default_registry()
             elif not isinstance(registry, Registry):
@@ -46,9 +50,51 @@ def operation(
             return registry.dispatcher.call(recorded, positional, keywords, stream)
 
         run.__signature__ = inspect.Signature(sorted([*parameters, *_SHARED], key=lambda each: each.kind))  # type: ignore[attr-defined]
+        step = _Traceable(run, recorded, own)
         return run
 
     return decorate
+
+
+def traceable(stand_in: Function) -> Callable[[Function], Function]:
+    """Lets torch.compile take a function as one step, although it runs Python on data between its calls.
+
+    The function takes `stream=` and `registry=`. `stand_in` takes a recorder and the other arguments, and
+    returns new arrays like the function's results. It gives None for an extent that depends on the data.
+    """
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def run(*positional: Any, stream: Any = None, registry: Any = None, **keywords: Any) -> Any:
+            if is_compiling():
+                return step.compiled(positional, keywords, stream, registry)
+            return function(*positional, stream=stream, registry=registry, **keywords)
+
+        step = _Traceable(run, Operation(stand_in, (), ()), None)
+        return run
+
+    return decorate
+
+
+class _Traceable:
+    """A function as torch.compile sees it."""
+
+    def __init__(self, run: Function, stand_in: Operation, own: Registry | None) -> None:
+        self.run, self.stand_in, self._own, self.handle = run, stand_in, own, new_handle(self)
+
+    def registry(self, given: Registry | None) -> Registry:
+        return given or self._own or default_registry()
+
+    def compiled(
+        self, positional: Sequence[Any], keywords: Mapping[str, Any], stream: Any, registry: Registry | None
+    ) -> Any:
+        """A graph holds no stream, and no arrays but tensors."""
+        from kerngen.graph_break import outside_graph
+        from kerngen.torch_compile.calls import add_call, fits_graph
+
+        if stream is None and fits_graph([*positional, *keywords.values()]):
+            return add_call(self.handle, positional, {**keywords, "registry": registry})
+        return outside_graph(self.run, *positional, stream=stream, registry=registry, **keywords)
 
 
 def _checked_parameters(

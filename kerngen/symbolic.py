@@ -142,6 +142,9 @@ class Trace:
             self._results[text] = self._unpack(result._name, result._value) if is_read else result
         return self._results[text]
 
+    def validate(self, function: Callable[..., bool], arguments: Sequence[Any]) -> bool:
+        return bool(self.call(function, arguments))
+
     def spell(self, value: Any) -> str:
         return self._read(value)[0] or self._constant(value)
 
@@ -200,12 +203,35 @@ class Trace:
         self._lines.append(line)
 
 
-def trace(code: Callable[[list[Any]], Any], inputs: Sequence[int], varying: Sequence[bool]) -> Traced | None:
+class ArithmeticTrace(Trace):
+    """Its function uses nothing but operators, so it also runs on another library's symbols.
+
+    It is for code that will run again on real sizes, so it leaves validation to that run.
+    """
+
+    def call(self, function: Callable[..., Any], arguments: Sequence[Any], is_read: bool = True) -> Any:
+        if function is min or function is max:
+            return function(*arguments)
+        text, plain = self._read(tuple(arguments))
+        if text:
+            self.guard(f"{text} == {self._constant(plain)}", True)
+        return function(*plain)
+
+    def validate(self, function: Callable[..., bool], arguments: Sequence[Any]) -> bool:
+        return True
+
+
+def trace(
+    code: Callable[[list[Any]], Any],
+    inputs: Sequence[int],
+    varying: Sequence[bool],
+    kind: type[Trace] = Trace,
+) -> Traced | None:
     """Runs code on the inputs, with symbols for those that vary. None if it fails or cannot be traced.
 
     Symbols are found in its result only within tuples, lists and dicts.
     """
-    token = _ACTIVE.set(found := Trace())
+    token = _ACTIVE.set(found := kind())
     try:
         if fixed := [f"inputs[{at}] == {each}" for at, each in enumerate(inputs) if not varying[at]]:
             found.guard(" and ".join(fixed), True)
@@ -236,6 +262,11 @@ def opaque(function: Function, is_read: bool = True) -> Function:
 def deferred(function: Function) -> Function:
     """As `opaque`, for a result that is only passed on."""
     return opaque(function, is_read=False)
+
+
+def is_valid(test: Callable[..., bool], *arguments: Any) -> bool:
+    """As an `opaque` call, for a test whose failure is an error."""
+    return test(*arguments) if (active := active_trace()) is None else active.validate(test, arguments)
 
 
 def as_index(value: Any) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerngen.arrays.views import Layout, Shape, axes_in, dense_strides, describe_dtype, gcd
-from kerngen.symbolic import as_index, opaque
+from kerngen.symbolic import as_index, is_valid, opaque
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -85,8 +85,11 @@ class ArrayPart:
         rest = indices.index(...) if ... in indices else len(indices)
         for each in (*indices[:rest], *[slice(None)] * (self.ndim - count), *indices[rest + 1 :]):
             extent, stride = (1, 0) if each is None else next(axes)
-            if each is None or type(each) is slice:
-                each = each or slice(None)
+            if each is None or (type(each) is slice and each == slice(None)):
+                shape.append(extent)
+                strides.append(stride)
+                continue
+            if type(each) is slice:
                 start, step, length = _sliced(extent, each.start, each.stop, each.step)
                 shape.append(length)
                 strides.append(stride * step)
@@ -115,8 +118,7 @@ class ArrayPart:
     def as_strided(self, shape: Sequence[int], strides: Sequence[int]) -> "ArrayPart":
         """From the same first element, with strides in bytes. It must stay within this one's span."""
         part = self._viewed(tuple(map(as_index, shape)), tuple(map(as_index, strides)))
-        (low, high), (own_low, own_high) = part.layout.reach, self.layout.reach
-        if low < own_low or high > own_high or min(part.shape, default=0) < 0:
+        if not is_valid(_is_within, part.layout, self.layout):
             raise ValueError(f"the shape {part.shape} and strides {part.strides} reach past {self.name}")
         return part
 
@@ -130,6 +132,11 @@ class ArrayPart:
         old = self.layout
         layout = Layout(old.dtype, old.item_size, shape, strides, gcd(old.alignment, offset), *old[5:])
         return ArrayPart(self.name, layout, self.offset + offset, self.writable)
+
+
+def _is_within(part: Layout, whole: Layout) -> bool:
+    (low, high), (whole_low, whole_high) = part.reach, whole.reach
+    return whole_low <= low and high <= whole_high and min(part.shape, default=0) >= 0
 
 
 @opaque

@@ -9,6 +9,7 @@ from kerngen.arrays.libraries import host_values
 from kerngen.arrays.views import Layout, alignment_of
 from kerngen.backends.protocol import Context, Kept
 from kerngen.errors import ArgumentError
+from kerngen.handles import new_handle
 from kerngen.spec.dtypes import DTYPES
 
 
@@ -30,6 +31,7 @@ class Resident:
         )
         self._kept: dict[Context, Kept] = {}
         self._lock = threading.Lock()
+        self.handle = new_handle(self)
 
     def __repr__(self) -> str:
         return f"<Resident {self.layout.dtype} {self.layout.shape}>"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kerngen import ArgumentError, ArrayPart, Recorder, Registry, host_values, operation
+from kerngen import ArgumentError, ArrayPart, Recorder, Registry, host_values, operation, traceable
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
 from kerngen.ops.edges import MAX_BINS, equal_bins, listed_bins, read_count, read_range
 from kerngen.ops.folding import merged, with_axes
@@ -16,6 +16,29 @@ _SPACING = "start", "step", "stop"
 _VALUES = {"uint8": 2**8, "bool": 2**8, "uint16": 2**16}  # how many bins hold all that a dtype can
 
 
+def _like_bincount(recorder: Recorder, x: ArrayPart, minlength: int = 0, variant: Pinned = None) -> ArrayPart:
+    if (bins := read_count("minlength", minlength, 0)) < _values_of(_read(recorder, x, True).dtype):
+        recorder.copy(x, numpy=True)
+        return recorder.empty([None], "int64")  # type: ignore[list-item]
+    return recorder.empty([bins], "int64")
+
+
+def _like_histogram(
+    recorder: Recorder, x: ArrayPart, bins: Any = 10, range: Any = None, variant: Pinned = None
+) -> Any:
+    if isinstance(bins, ArrayPart):
+        if bins.ndim != 1:
+            raise ArgumentError(f"In a graph, bins must be a number or a vector, not of shape {bins.shape}.")
+        recorder.copy(bins, numpy=True)
+        return recorder.empty([bins.size - 1], "int64"), recorder.empty(bins.shape, bins.dtype)
+    if not isinstance(bins, numbers.Number):
+        return _count_given(recorder, x, bins, None, variant)
+    if range is None:
+        recorder.copy(x, numpy=True)
+    return _count_given(recorder, x, read_count("bins", bins, 1), range or (0, 1), variant)
+
+
+@traceable(_like_bincount)
 def bincount(
     x: Any,
     minlength: int = 0,
@@ -39,6 +62,7 @@ def bincount(
     return _count_values(x, bins, variant, stream=stream, registry=registry)
 
 
+@traceable(_like_histogram)
 def histogram(
     x: Any,
     bins: Any = 10,
@@ -75,11 +99,13 @@ def _count_values(recorder: Recorder, x: ArrayPart, bins: int, variant: Pinned) 
     return recorder.call("histogram", x=x, bins=bins, **pins)
 
 
-@operation(arrays=["x"])
-def _count_in_bins(recorder: Recorder, x: ArrayPart, bins: Any, range: Any, variant: Pinned) -> Any:
+def _count_given(recorder: Recorder, x: ArrayPart, bins: Any, range: Any, variant: Pinned) -> Any:
     dtype = np.dtype(_read(recorder, x, False).dtype)
     binning = listed_bins(dtype, bins) if range is None else equal_bins(dtype, bins, *read_range(range))
     return _count(recorder, x, *binning, variant)
+
+
+_count_in_bins = operation(arrays=["x"])(_count_given)
 
 
 @operation(arrays=["x", "edges", "compared"], scalars=["margin", "nudge", "lowest", "highest", *_SPACING])

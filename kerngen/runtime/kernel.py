@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from kerngen.arrays.libraries.torch import is_compiling
 from kerngen.backends.protocol import Program
 from kerngen.runtime.dispatch import Dispatcher
 from kerngen.runtime.operation import Operation
@@ -33,6 +34,10 @@ class Kernel:
 
     def __call__(self, /, *, stream: Any = None, **arguments: Any) -> Any:
         """Runs the kernels, and returns the one output, or several as a named tuple."""
+        if is_compiling():
+            from kerngen.graph_break import outside_graph
+
+            return outside_graph(self, stream=stream, **arguments)
         return self._dispatcher.call(self._operation, (), arguments, stream)
 
     def bind(self, /, *, stream: Any = None, **arguments: Any) -> BoundCall:

@@ -6,6 +6,7 @@ from typing import Any
 
 from kerngen.arrays.arguments import Arguments
 from kerngen.arrays.libraries import library_of, view_of
+from kerngen.arrays.libraries.torch import is_compiling
 from kerngen.arrays.ordering import Footprint, Ordering
 from kerngen.arrays.results import result_maker
 from kerngen.errors import ArgumentError
@@ -74,6 +75,10 @@ class BoundCall:
         self._launches = itertools.count()
 
     def __call__(self, *, stream: Any = None) -> Any:
+        if is_compiling():
+            from kerngen.graph_break import outside_graph
+
+            return outside_graph(self, stream=stream)
         for name, address_of, array, address in self._anchors:
             if address_of(array) != address:
                 raise ArgumentError(f"{name} has moved to other memory since it was bound. Bind it again.")

@@ -39,3 +39,13 @@ def test_rmsnorm_is_swept_and_agrees_with_pytorch(torch):
     run = python(EXAMPLES / "rmsnorm", 3, 1000)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "agrees with PyTorch on 3 x 1000" in run.stdout
+
+
+def test_the_complex_network_learns_as_it_does_with_pytorchs_matmul(torch):
+    run = python(EXAMPLES / "complex_network.py", 16, 64, 30)
+    assert run.returncode == 0, run.stderr
+    first, last, difference = re.search(
+        r"from (\S+) to (\S+)\. The curves differ by (\S+)", run.stdout
+    ).groups()
+    assert float(last) < float(first) / 10
+    assert float(difference) < 1e-5

@@ -61,6 +61,11 @@ def test_a_pages_python_checks_its_results(page):
     script(block)
 
 
+@pytest.mark.usefixtures("torch")
+def test_the_pytorch_pages_examples_run(tmp_path):
+    script("".join(blocks("docs/torch.md", "python")), TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "inductor"))
+
+
 @pytest.mark.usefixtures("jax")
 def test_the_arrays_pages_example_runs():
     script(*blocks("docs/arrays.md", "python"))

@@ -24,12 +24,11 @@ class PyTorch(Library):
     def view(self, name: str, array: Any) -> View:
         if not (array.is_cuda or array.is_cpu):
             raise ArgumentError(f"{name} is on {array.device}. Pass {name}.cuda() or {name}.cpu().")
-        if array.requires_grad:
-            raise ArgumentError(f"{name} requires grad, which kerngen cannot track. Pass {name}.detach().")
+        refuse_gradient(name, array)
         if not _has_own_elements(array):
             raise ArgumentError(
                 f"{name} must be a dense tensor with memory of its own: not sparse, nested, quantized or "
-                "masked, and not one that torch.compile or torch.func is tracing."
+                "masked. Under torch.func and torch.export, use kerngen.torch."
             )
         address, size, dtype = array.data_ptr(), array.element_size(), _name_of(array.dtype)
         shape, strides = tuple(array.shape), tuple([size * stride for stride in array.stride()])
@@ -48,7 +47,7 @@ class PyTorch(Library):
             address % TEXTURE_ALIGNMENT if address else None,
             array.is_conj(),
             array.is_neg(),
-            array.requires_grad,
+            array.requires_grad and sys.modules["torch"].is_grad_enabled(),
             array.get_device() if array.is_cuda else array.device,
         )
 
@@ -114,6 +113,19 @@ class PyTorch(Library):
                 torch._C._cuda_setStream(*before)
 
         return make
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is following this code, rather than Python running it."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def refuse_gradient(name: str, tensor: Any) -> None:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ArgumentError(
+            f"{name} requires grad, which this call cannot track. Pass {name}.detach(), call under "
+            "torch.no_grad(), or use kerngen.torch.matmul or kerngen.torch.op."
+        )
 
 
 @cache

@@ -204,10 +204,11 @@ class Recorder:
         # Other addresses may not overlap, and another value may need another plan.
         if (call.problem.aliased and call.clearances) or not family.planning_names.isdisjoint(call.changing):
             self._is_repeatable = False
-        return _result_of(family.name, outputs)
+        return result_of(family.name, outputs)
 
 
-def _result_of(family: str, outputs: Mapping[str, Any]) -> Any:
+def result_of(family: str, outputs: Mapping[str, Any]) -> Any:
+    """None, the one output, or a named tuple."""
     if len(outputs) > 1:
         return _result_type(family, tuple(outputs))(**outputs)
     return next(iter(outputs.values()), None)

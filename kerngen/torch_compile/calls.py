@@ -1,0 +1,149 @@
+"""Put a call of an operation into the graph that torch.compile is making, as one operator.
+
+Dynamo follows `add_call`, but not `_in_graph`, which runs as plain Python on fake tensors.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from kerngen.api import Registry
+from kerngen.arrays.libraries.torch import refuse_gradient
+from kerngen.arrays.resident import Resident
+from kerngen.arrays.views import Allocation
+from kerngen.handles import object_of
+from kerngen.runtime.dry_run import DryRecorder, Outcome
+from kerngen.runtime.scalars import Scalar, read_number
+from kerngen.torch_compile.fakes import allocate, dry_run, result_device
+from kerngen.torch_compile.library import define, packed, pass_lazy_views, unpacked
+
+_IN_GRAPH = torch.Tensor, Resident, type(None), int, float, complex, str, tuple, list, dict, torch.dtype
+_UNKNOWN = -1  # for an extent that depends on the data
+
+
+class Call(NamedTuple):
+    """All of a call but its tensors and scalars. Objects are given by handle, so that none is kept alive."""
+
+    function: str
+    tensors: list[str]  # the names of those that are read, and then of those that are written
+    scalars: list[str]
+    options: Mapping[str, Any]
+    objects: Mapping[str, str]
+    new: list[tuple[int, str, str]]  # each new result's number of axes, dtype and order
+
+
+_calls: dict[str, Call] = {}  # by the text that stands for each in a graph
+
+
+def fits_graph(values: Sequence[Any]) -> bool:
+    """Dynamo would turn a NumPy array into a tensor, and so change the kind of the results."""
+    has_tensor = any(isinstance(each, torch.Tensor) for each in values)
+    return has_tensor and all(isinstance(each, _IN_GRAPH) for each in values)
+
+
+def add_call(handle: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """`handle` is that of a `Traceable`."""
+    objects = {name: each.handle for name, each in keywords.items() if isinstance(each, (Registry, Resident))}
+    plain = {name: each for name, each in keywords.items() if name not in objects}
+    placed = [each.handle if isinstance(each, Resident) else None for each in positional]
+    others = [None if isinstance(each, Resident) else each for each in positional]
+    return _in_graph(handle, others, placed, plain, objects)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _in_graph(
+    handle: str,
+    positional: Sequence[Any],
+    placed: Sequence[str | None],
+    keywords: Mapping[str, Any],
+    objects: Mapping[str, str],
+) -> Any:
+    traceable = object_of(handle)
+    signature: inspect.Signature = traceable.stand_in.signature
+    signature.bind(*positional, **{name: None for name in (*keywords, *objects) if name != "registry"})
+    given = {**dict(zip(signature.parameters, positional, strict=False)), **keywords}
+    objects = {
+        **objects,
+        **{name: each for name, each in zip(signature.parameters, placed, strict=False) if each},
+    }
+
+    tensors = {name: each for name, each in given.items() if isinstance(each, torch.Tensor)}
+    rest = {name: each for name, each in given.items() if name not in tensors and name not in objects}
+    scalars = {
+        name: each for name, each in rest.items() if name in traceable.stand_in.scalars and each is not None
+    }
+    options = {name: _plain(each) for name, each in rest.items() if name not in scalars}
+    for name, tensor in tensors.items():
+        refuse_gradient(name, tensor)
+
+    outcome = _outcome(traceable, {**tensors, **scalars, **options, **_resolved(objects)}, [*scalars])
+    read = [name for name in tensors if name not in outcome.written]
+    new = [each for each in outcome.returned if isinstance(each, Allocation)]
+    kinds = [(len(shape), dtype, order) for shape, dtype, order in new]
+    call = Call(handle, [*read, *outcome.written], [*scalars], options, objects, kinds)
+    _calls[repr(call)] = call
+
+    # The extents are arguments, so that a graph from PyTorch's cache cannot have those of other code.
+    extents = [_UNKNOWN if extent is None else extent for each in new for extent in each.shape]
+    operator = _operator(len(new), bool(outcome.written), outcome.waits)
+    lists = [[tensors[name] for name in names] for names in (read, outcome.written)]
+    results = operator(repr(call), *lists, [*scalars.values()], extents)
+    made = iter(unpacked(results))
+    values = [tensors[each] if isinstance(each, str) else next(made) for each in outcome.returned]
+    if issubclass(outcome.result_type, tuple):
+        return tuple.__new__(outcome.result_type, values)
+    return values[0] if values else None
+
+
+def _outcome(traceable: Any, arguments: dict[str, Any], scalars: Sequence[str]) -> Outcome:
+    def run(recorder: DryRecorder, given: dict[str, Any]) -> Outcome:
+        for name in scalars:
+            is_symbol = isinstance(given[name], torch.SymFloat)
+            given[name] = Scalar(name, given[name] if is_symbol else read_number(name, given[name]))
+        return recorder.finish(traceable.stand_in.function(recorder, **given))
+
+    return dry_run(traceable.registry(arguments.pop("registry", None)).matrix, arguments, run)
+
+
+def _plain(option: Any) -> Any:
+    """The graph is then held to these values."""
+    for symbol, kind in (torch.SymInt, int), (torch.SymFloat, float), (torch.SymBool, bool):
+        option = tree_map_only(symbol, kind, option)
+    return option
+
+
+def _resolved(objects: Mapping[str, str]) -> dict[str, Any]:
+    return {name: object_of(handle) for name, handle in objects.items()}
+
+
+@cache
+def _operator(results: int, writes: bool, waits: bool) -> Callable[..., Any]:
+    """PyTorch takes an operator that writes only if it returns a fixed number of tensors."""
+    name = f"call_{results}{'_writing' * writes}{'_waiting' * waits}"
+    parameters = (
+        f"str call, Tensor[] read, Tensor{'(a!)' * writes}[] written, Scalar[] scalars, SymInt[] extents"
+    )
+    tags = [torch.Tag.cudagraph_unsafe] * waits
+    operator = define(name, f"({parameters}) -> ({', '.join(['Tensor'] * results)})", _run, _fake, tags)
+    pass_lazy_views(operator)
+    return operator  # type: ignore[no-any-return]
+
+
+def _run(text: str, read: list[Any], written: list[Any], scalars: list[Any], extents: list[int]) -> Any:
+    call, tensors = _calls[text], [*read, *written]
+    given = dict(zip([*call.tensors, *call.scalars], [*tensors, *scalars], strict=True))
+    result = object_of(call.function).run(**given, **call.options, **_resolved(call.objects))
+    return packed([each for each in unpacked(result) if not any(each is old for old in tensors)])
+
+
+def _fake(text: str, read: list[Any], written: list[Any], scalars: list[Any], extents: list[Any]) -> Any:
+    device, context = result_device([*read, *written]), torch.library.get_ctx()
+    rest = (
+        context.new_dynamic_size() if type(each) is int and each == _UNKNOWN else each for each in extents
+    )
+    new = [Allocation(tuple(next(rest) for _ in range(axes)), *kind) for axes, *kind in _calls[text].new]
+    return packed([allocate(each, device) for each in new])

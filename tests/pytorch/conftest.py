@@ -1,0 +1,18 @@
+import pytest
+
+
+@pytest.fixture
+def device(backend, monkeypatch, torch):
+    """CPU tensors run on the emulator, also where there is a GPU."""
+    monkeypatch.setenv("KERNGEN_BACKEND", backend)
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    return "cuda" if backend == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_inductor_cache(own_cache, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        patch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        yield

@@ -1,0 +1,185 @@
+"""The built-in operations, and users' own, under torch.compile."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import kerngen
+from tests.pytorch.compiling import compiled, random, same, torch
+from tests.support import EXAMPLES
+
+# Each function, and its arguments' shapes for a size.
+CALLS = {
+    "gemm": (lambda a, b: kerngen.gemm(a, b, op_b="T"), lambda n: [(n, 4), (n + 3, 4)]),
+    "gemm into c": (
+        lambda a, b, c: kerngen.gemm(a, b, c.T, alpha=2, beta=0.5) + c.T,
+        lambda n: [(n, 4), (4, 3), (3, n)],
+    ),
+    "pinned gemm": (
+        lambda a, b: kerngen.gemm(a, b, variant={"algorithm": "tiled", "trans_a": False}),
+        lambda n: [(n, 4), (4, 3)],
+    ),
+    "batch": (lambda a, b: kerngen.gemm(a, b), lambda n: [(n, 1, 2, 4), (3, 4, 3)]),
+    "symm": (lambda a, b: kerngen.symm(a, b.T, uplo="L"), lambda n: [(n, n), (3, n)]),
+    "dots": (lambda x, y: kerngen.dotc(x, y) + kerngen.dotu(x[::2], y[::2]), lambda n: [(n,), (n,)]),
+    "scan": (lambda x: kerngen.scan(x.T, axis=0, op="max"), lambda n: [(n, 4)]),
+    "scan in place": (lambda x: kerngen.scan(x, out=x) * 2, lambda n: [(3, n)]),
+    "conv2d": (
+        lambda x, w, bias: kerngen.conv2d(x, w, bias, padding=(1, 0), stride=2),
+        lambda n: [(2, n, n + 9), (3, 2, 3, 3), (3,)],
+    ),
+    "im2col": (lambda x: kerngen.im2col(x, 2, padding="same"), lambda n: [(2, 3, n, 4)]),
+    "histogram": (lambda x: kerngen.histogram(x, 4, (-1, 1.5)), lambda n: [(n,)]),
+    "histogram of its own range": (lambda x: kerngen.histogram(x, bins=3), lambda n: [(n, 2)]),
+    "histogram of whole numbers": (lambda x: kerngen.histogram(x.int()), lambda n: [(n,)]),
+    "listed edges": (lambda x: kerngen.histogram(x, [-1, 0, 2]), lambda n: [(n,)]),
+    "edges in a tensor": (lambda x, e: kerngen.histogram(x, e.sort().values), lambda n: [(20,), (n,)]),
+    "bincount": (lambda x: kerngen.bincount((3 * x).abs().long(), 2) + 1, lambda n: [(n,)]),
+    "bincount of bytes": (lambda x: kerngen.bincount(x.abs().byte(), minlength=256), lambda n: [(n,)]),
+}
+
+
+def agrees(ours, function, arguments):
+    """In results, their layouts and what is overwritten."""
+    copies = [each.clone() for each in arguments]
+    torch.testing.assert_close(ours(*arguments), function(*copies), check_stride=True)
+    same(arguments, copies)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_one_graph_serves_every_size(device, name):
+    function, shapes = CALLS[name]
+    ours = compiled(function, dynamic=True)
+    for n in 5, 7, 10:
+        agrees(ours, function, [random(device, *shape, dtype=torch.float32) for shape in shapes(n)])
+    assert len(ours.graphs) == 1
+
+
+def test_inductor_gets_the_layouts_that_it_was_promised(device):
+    def everything(*arguments):
+        rest = iter(arguments)
+        return [function(*(next(rest) for _ in shapes(0))) for function, shapes in CALLS.values()]
+
+    arguments = [
+        random(device, *shape, dtype=torch.float32) for _, shapes in CALLS.values() for shape in shapes(6)
+    ]
+    agrees(compiled(everything, "inductor"), everything, arguments)
+
+
+@pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+def test_lazy_conjugates_and_changing_scalars_are_honoured(device, compiler):
+    ours = compiled(lambda a, b, alpha: kerngen.gemm(a.mH, b.conj(), alpha=alpha), compiler)
+    a, b = random(device, 2, 3, 3, dtype=torch.complex128)
+    for alpha in 0.5, 1.5, 2.5, 0.0, 2, 3, 1j:
+        same(ours(a, b, alpha), alpha * a.mH @ b.conj())
+
+
+def test_an_option_that_changes_gets_another_graph(device):
+    ours, x = compiled(lambda x, bins, top: kerngen.histogram(x, bins, (0.0, top))), random(device, 50)
+    for bins, top in (3, 1.0), (4, 1.0), (5, 2.0), (5, 3.0):
+        same(ours(x, bins, top), kerngen.histogram(x, bins, (0.0, top)))
+
+
+@pytest.mark.parametrize("format", ["csr", "dia"])
+def test_sparse_products_are_traced(device, format):
+    dense = sparse.diags_array([1.0, 2, 3], offsets=[-1, 0, 2], shape=(6, 5)).toarray()
+    matrix, reference = kerngen.SparseMatrix(dense, format), torch.from_numpy(dense).to(device)
+
+    def function(x, block, y):
+        return matrix @ x, matrix @ block, kerngen.spmv(matrix, x, y, alpha=2, beta=1), matrix.T @ y
+
+    x, block, y = random(device, 5), random(device, 5, 3), random(device, 6)
+    new_y = 2 * reference @ x + y
+    same(compiled(function)(x, block, y), (reference @ x, reference @ block, new_y, reference.T @ new_y))
+
+
+def test_a_graph_keeps_no_resident_alive(device):
+    arrays = {"w": kerngen.Resident(np.arange(3.0))}
+    ours, x = compiled(lambda x: kerngen.dotu(x, arrays["w"])), random(device, 3)
+    same(ours(x), x[1] + 2 * x[2])
+    first, arrays["w"] = weakref.ref(arrays["w"]), kerngen.Resident(np.ones(3))
+    same(ours(x), x.sum())
+    gc.collect()
+    assert first() is None
+
+
+def test_a_users_operation_is_traced(device):
+    @kerngen.operation(arrays=["x", "y"], scalars=["alpha"], registry=kerngen.Registry(EXAMPLES / "axpy"))
+    def scaled_sum(recorder, x, y, alpha=1):
+        assert isinstance(x.size, int)
+        result = recorder.copy(y)
+        recorder.call("axpy", alpha=alpha, x=x.reshape(-1), y=result.reshape(-1))
+        recorder.copy(result, y)
+        return y, result
+
+    ours = compiled(lambda x, y: scaled_sum(x, y, alpha=2), dynamic=True)
+    for n in 4, 7:
+        x, y = random(device, n, 3), random(device, n, 3)
+        expected = 2 * x + y
+        same((*ours(x, y), y), [expected] * 3)
+    assert len(ours.graphs) == 1
+
+
+def test_an_operation_that_needs_real_sizes_gets_a_graph_for_each(device):
+    @kerngen.operation(arrays=["x"])
+    def first_half(recorder, x):
+        return recorder.copy(x[: int(x.size / 2)])
+
+    ours = compiled(lambda x: first_half(x), dynamic=True)
+    for n in 4, 7:
+        same(ours(x := random(device, n)), x[: n // 2])
+    assert len(ours.graphs) == 2
+
+
+def test_each_call_uses_its_own_registry(device, tmp_path):
+    (tmp_path / "variants.yaml").write_text("families:\n  gemm: {extends: gemm, epilogue: 'result += 1;'}\n")
+    ours = compiled(lambda a, registry: kerngen.gemm(a, a, registry=registry))
+    a = random(device, 3, 3)
+    for registry, added in (kerngen.Registry(), 0), (kerngen.Registry(tmp_path), 1), (None, 0):
+        same(ours(a, registry), a @ a + added)
+
+
+def test_parameters_are_taken_only_where_no_gradient_is_recorded(device):
+    w = torch.nn.Parameter(random(device, 3, 3))
+    for function in (plain := lambda x: kerngen.gemm(x, w)), compiled(plain):
+        for mode in torch.no_grad, torch.inference_mode:
+            with mode():
+                same(function(x := random(device, 3, 3)), x @ w)
+        with pytest.raises(Exception, match="b requires grad"):
+            function(random(device, 3, 3))
+
+
+def test_other_calls_break_the_graph_and_still_run(device):
+    registry, x = kerngen.Registry(EXAMPLES / "total"), random(device, 5)
+    kernel = registry.select("total", x=x)
+    launch = kernel.bind(x=x)
+    for call in (
+        lambda x: registry.call("total", x=x),
+        lambda x: kernel(x=x),
+        lambda x: launch(),
+        lambda x: kerngen.dotu(x, np.ones(5)),
+    ):
+        torch.compiler.reset()
+        with pytest.raises(Exception, match=r"kerngen\.torch\.op"):
+            compiled(call)(x)
+        same(compiled(lambda x, call=call: call(x) + 1, fullgraph=False)(x), x.sum() + 1)
+
+
+def test_a_mistake_is_named_as_it_is_without_the_compiler(device):
+    with pytest.raises(Exception, match="but 3 and 2 must agree"):
+        compiled(lambda a: kerngen.gemm(a, a))(random(device, 2, 3))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CALLS)
+def test_cuda_graphs_replay_a_call_or_leave_it_out(name):
+    function, shapes = CALLS[name]
+    torch.compiler.reset()
+    ours = torch.compile(function, mode="reduce-overhead", fullgraph=True)
+    for _ in range(4):
+        torch.compiler.cudagraph_mark_step_begin()
+        agrees(ours, function, [random("cuda", *shape, dtype=torch.float32) for shape in shapes(6)])
