@@ -200,8 +200,7 @@ sspmm_dia_rows_depth5_vector_product(
     }
 
     const Slices results(packs_y ? packed_y : y, result_row_bytes, result_column_bytes, column, lanes, k);
-    if (packs_y) alpha = 1;
-    if (packs_y) beta = 0;
+    if (packs_y) alpha = 1, beta = 0;
     #pragma unroll
     for (int i = 0; i < ROWS; ++i)
         if (first_row + i * int(teams) <= last_row) results.update(own[i], alpha, sums[i], beta);

@@ -304,8 +304,7 @@ sspmm_panels_balanced_spread_product(
     const int tail_row = head_row + count_passing(min(row_count - head_row, to - from), [&](int i) { return ends[head_row + i] + head_row + i < to; });
     const Slices sources(packs_x ? packed_x : x, source_row_bytes, source_column_bytes, column, lanes, k);
     const Slices results(packs_y ? packed_y : y, result_row_bytes, result_column_bytes, column, lanes, k);
-    if (packs_y) alpha = 1;
-    if (packs_y) beta = 0;
+    if (packs_y) alpha = 1, beta = 0;
 
     // The first row that ends in a share waits for the tails of earlier ones.
     Slice head = {}, sum = {};

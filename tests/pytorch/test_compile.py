@@ -90,11 +90,23 @@ def test_sparse_products_are_traced(device, format):
     matrix, reference = kerngen.SparseMatrix(dense, format), torch.from_numpy(dense).to(device)
 
     def function(x, block, y):
-        return matrix @ x, matrix @ block, kerngen.spmv(matrix, x, y, alpha=2, beta=1), matrix.T @ y
+        return matrix.dot(x), matrix.dot(block), kerngen.spmv(matrix, x, y, alpha=2, beta=1), matrix.T.dot(y)
 
     x, block, y = random(device, 5), random(device, 5, 3), random(device, 6)
     new_y = 2 * reference @ x + y
-    same(compiled(function)(x, block, y), (reference @ x, reference @ block, new_y, reference.T @ new_y))
+    same(y @ matrix, y @ reference)  # which also makes the transpose
+    same(compiled(function)(x, block, y), (reference @ x, reference @ block, new_y, new_y @ reference))
+
+    ours = compiled(lambda block: kerngen.spmv(matrix.T, block), dynamic=True)
+    for columns in 3, 7, 9:
+        agrees(ours, lambda block: matrix.T @ block, [random(device, 6, columns)])
+    assert len(ours.graphs) == 1
+
+
+def test_the_sparse_operator_breaks_the_graph_and_keeps_its_sides(device):
+    dense, x = random(device, 4, 4), random(device, 4)
+    matrix = kerngen.SparseMatrix(dense.cpu().numpy())
+    same(compiled(lambda x: (matrix @ x, x @ matrix), fullgraph=False)(x), (dense @ x, x @ dense))
 
 
 def test_a_graph_keeps_no_resident_alive(device):

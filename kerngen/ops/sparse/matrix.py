@@ -21,6 +21,7 @@ class SparseMatrix:
     """
 
     __array_ufunc__ = None  # so that NumPy leaves `x @ A` to this class
+    # There is no __torch_function__, because torch.compile would give it `A @ x` and `x @ A` alike.
 
     def __init__(
         self, matrix: Any, format: str = "auto", dtype: Any = None, *, registry: Registry | None = None
@@ -81,7 +82,7 @@ class SparseMatrix:
     def matvec(self, x: Any) -> Any:
         """For scipy.sparse.linalg, which brings vectors of any dtype. The narrower side is widened."""
         if not isinstance(x, np.ndarray) or np.ma.isMaskedArray(x) or x.dtype.kind not in "biufc":
-            return self @ x
+            return self.__matmul__(x)  # torch.compile cannot follow `@`
         dtype = np.result_type(self.dtype, x)
         if dtype != self.dtype and dtype not in self._widened:
             self._widened[dtype] = SparseMatrix(self, dtype=dtype, registry=self.registry)

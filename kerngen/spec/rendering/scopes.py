@@ -7,7 +7,8 @@ from kerngen.c_text import without_text
 
 _TOKEN = re.compile(r"\w+|->|::|&&|[-+*/%&|^<>=!]=|\S")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*", re.M)
-_BEFORE_A_VALUE = {"return", "else", "do", "case", "sizeof", "and", "or", "not", "xor"}
+_OF_AN_EXPRESSION = re.compile(r"[-+(]|.?=")
+_BEFORE_A_VALUE = {"return", "if", "else", "do", "case", "sizeof", "and", "or", "not", "xor"}
 
 
 @dataclass
@@ -16,6 +17,12 @@ class _Scope:
 
     names: set[str] = field(default_factory=set)
     for_next_statement: set[str] = field(default_factory=set)
+    is_declaration: bool | None = None  # of the present statement, once that shows
+
+    def end_statement(self, after: str) -> None:
+        self.is_declaration = None
+        if after != "else":
+            self.for_next_statement.clear()
 
 
 def free_names(body: str) -> set[str]:
@@ -24,29 +31,35 @@ def free_names(body: str) -> set[str]:
     tokens = ["{", "{", *_TOKEN.findall(_DIRECTIVE.sub("", code)), "}"]
     scopes, free = [_Scope()], set(re.findall(r"\w+", " ".join(_DIRECTIVE.findall(code))))
     for earlier, before, token, after in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
+        if scopes[-1].is_declaration is None and _OF_AN_EXPRESSION.fullmatch(token):
+            scopes[-1].is_declaration = False
         if token in "({":
             scopes.append(_Scope())
         elif token in ")}" and len(scopes) > 1:
             closed = scopes.pop()
             if token == ")":
                 scopes[-1].for_next_statement |= closed.names
-            elif after != "else":
-                scopes[-1].for_next_statement.clear()
-        elif token == ";" and after != "else":
-            scopes[-1].for_next_statement.clear()
+            elif after != ",":
+                scopes[-1].end_statement(after)
+        elif token == ";":
+            scopes[-1].end_statement(after)
         elif token.isidentifier() and before not in (".", "->", "::"):
-            if _declares(earlier, before, after):
+            if _declares(earlier, before, after, scopes[-1].is_declaration is not False):
                 scopes[-1].names.add(token)
+                scopes[-1].is_declaration = True
             elif not any(token in each.names or token in each.for_next_statement for each in scopes):
                 free.add(token)
     return free
 
 
-def _declares(earlier: str, before: str, after: str) -> bool:
-    """Whether the name between these is being declared: `int a`, `int b, a = 1` or `int* a = p`."""
+def _declares(earlier: str, before: str, after: str, may_go_on: bool) -> bool:
+    """Whether the name between these is being declared: `int a`, `int b, a = 1` or `int* a = p`.
+
+    A comma goes on with a declaration only where the statement is not an expression, as `b = 0, a = 1` is.
+    """
     if before in ("*", "&", "&&"):
         return after == "=" and (earlier in (">", "*") or _is_type(earlier))
-    return _is_type(before) or (before in (",", ">") and after == "=")
+    return _is_type(before) or (after == "=" and (before == ">" or (before == "," and may_go_on)))
 
 
 def _is_type(token: str) -> bool:
