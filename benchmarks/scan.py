@@ -12,7 +12,7 @@ from benchmarks.timing import device_ms
 
 SHAPES = [
     *(((2**26 // n, n), 1) for n in (4, 32, 100, 1000, 5000, 2**20)),
-    *(((2**26 // inner, inner), 0) for inner in (3, 64, 1024, 8192, 2**20)),
+    *(((2**26 // inner, inner), 0) for inner in (3, 8, 20, 64, 300, 700, 1024, 8192, 2**20)),
 ]
 
 
@@ -59,3 +59,6 @@ def scan() -> Iterator[Row]:
     for algorithm in "kogge_stone", "brent_kung":
         yield from (compare(n, variant={"algorithm": algorithm}) for n in (2**28, 2**20))
     yield from (along(*each) for each in SHAPES)
+    for inner in 3, 8, 64, 700, 1024, 2048:  # on both sides of the rules that choose it
+        for pins in ({"algorithm": "segments", "width": width} for width in (8, 32)):
+            yield along((2**26 // inner, inner), 0, pins) | pins

@@ -21,8 +21,13 @@ prefers:
     use: {algorithm: rows, lanes: 1}
   - when: inner >= 8 and abs(x_inner) < abs(x_step) and outer * inner >= 24 * device.multiprocessors
     use: {algorithm: columns, width: 32}
-  - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 2 * device.multiprocessors)
+  - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 6 * device.multiprocessors)
     use: {algorithm: columns, width: 8}
+  # Fewer of them would leave multiprocessors idle, so they are cut, although that reads them twice.
+  - when: inner >= 8 and abs(x_inner) < abs(x_step) and 4 * (-outer * inner % 32) <= outer * inner
+    use: {algorithm: segments, width: 32}
+  - when: inner >= 8 and abs(x_inner) < abs(x_step)
+    use: {algorithm: segments, width: 8}
   # Other lines get lanes of a warp while they would leave most of a tile empty.
   - when: n <= 64 or n <= 512 and outer * inner >= 128 * device.multiprocessors
     use: {algorithm: rows, lanes: 8}
@@ -88,7 +93,7 @@ algorithms:
         - {outer: 1, n: 17 * lanes + 1, inner: 2}
         - {outer: threads // lanes + 1, n: 9, inner: 3}
 
-  columns:
+  columns: &columns
     summary: A block walks along several lines that lie side by side.
     template: scan/columns.cu.j2
     tunables:
@@ -109,6 +114,43 @@ algorithms:
       problems:
         - {outer: 1, n: 128 * threads // width // dtype.size + 3, inner: 2}
         - {outer: 2, n: 21, inner: width + 1}
+
+  segments:
+    <<: *columns
+    summary: A block walks along one segment of several lines, after a first pass for the segments' totals.
+    derived:
+      threads: 512
+      round_rows: threads // width * 64 // dtype.size
+      carried: float64 if dtype == float32 and op == 'sum' else dtype
+    let:
+      groups: ceil_div(outer * inner, width)
+      # One wave of blocks, each of which has whole rounds.
+      span: round_up(ceil_div(max(n, 1), max(2 * device.multiprocessors // max(groups, 1), 1)), round_rows)
+      segments: ceil_div(n, span)
+    scratch:
+      sums: {type: carried, shape: ["max(segments - 1, 0)", outer * inner]}
+    kernels:
+      totals:
+        args: auto
+        block: threads
+        min_blocks: 2
+        grid: groups * (segments - 1)
+        shared:
+          partials: {type: carried, shape: [threads]}
+      scan:
+        args: auto
+        block: threads
+        min_blocks: 2
+        grid: groups * segments
+        shared:
+          partials: {type: carried, shape: [threads]}
+          warp_totals: {type: dtype, shape: [2, threads // 32, width]}
+    check:
+      edges: [n]
+      problems:
+        - {outer: 1, n: 2 * round_rows + 3, inner: 2}
+        - {outer: 2, n: round_rows + 1, inner: width + 1}
+        - {when: not device.emulated, outer: 1, n: 5 * device.multiprocessors * round_rows + 1, inner: 3}
 
   kogge_stone: &kogge_stone
     summary: The Kogge-Stone network on each tile, with the tiles' totals scanned and joined back.

@@ -11,7 +11,7 @@ import kerngen
 from kerngen.backends.emulator.backend import Emulator
 from tests.support import normal, whole
 
-ALGORITHMS = ["lookback", "rows", "columns", "kogge_stone", "brent_kung"]
+ALGORITHMS = ["lookback", "rows", "columns", "segments", "kogge_stone", "brent_kung"]
 UFUNCS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
@@ -58,6 +58,17 @@ def test_integers_wrap_and_zero_keeps_its_sign(scan):
 def test_totals_of_totals(scan, algorithm, n):
     x, pins = np.arange(n), {"algorithm": algorithm} | ({"loads": 4} if algorithm == "lookback" else {})
     assert_array_equal(scan(x, reverse=True, variant=pins), np.cumsum(x[::-1])[::-1])
+
+
+@pytest.mark.parametrize("width", [8, 32])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_few_long_columns_are_cut_into_many_segments(backend, width, reverse):
+    registry = kerngen.Registry(backend="emulator:sm_90x132" if backend == "emulator" else backend)
+    x, order = whole(40_001, 9, dtype="float64"), slice(None, None, -1 if reverse else 1)
+    expected, pins = np.cumsum(x[order], 0)[order], {"algorithm": "segments", "width": width}
+    assert_array_equal(
+        kerngen.scan(x, axis=0, reverse=reverse, out=x, variant=pins, registry=registry), expected
+    )
 
 
 def test_rounding_errors_do_not_grow_with_the_length(each_scan):
@@ -110,7 +121,7 @@ def test_scratch_is_under_a_hundredth_even_in_place(algorithm, shape):
 
 def test_selection_sees_whether_lines_lie_side_by_side():
     registry, x = kerngen.Registry(backend="emulator"), np.zeros((1, 5000, 100), "float32")
-    for view, algorithm in (x, "columns"), (np.asfortranarray(x), "lookback"):
+    for view, algorithm in (x, "columns"), (np.asfortranarray(x), "lookback"), (x[..., :9], "segments"):
         assert registry.select("scan", x=view).variant.params["algorithm"] == algorithm
 
 
