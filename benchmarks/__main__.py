@@ -33,6 +33,7 @@ def main() -> None:
         from benchmarks import (
             calls,
             conv,
+            copies,
             costs,
             cublas,
             dot,
@@ -53,6 +54,7 @@ def main() -> None:
             **real.SECTIONS,
             **shapes.SECTIONS,
             **residues.SECTIONS,
+            "copies": copies.copies,
             "costs": costs.costs,
             "symm": symm.symm,
             "dot": dot.dot,

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 import kerngen
 from kerngen.arrays.libraries import view_of
 from kerngen.backends.emulator.backend import Emulator
-from tests.support import EXAMPLES, whole
+from kerngen.runtime.records import transfer
+from tests.support import EXAMPLES, family, whole
+
+COPIED = ["uint8", "float16", "float32", "float64", "complex64", "complex128"]
 
 
 class Exported:
@@ -135,3 +138,56 @@ def test_the_emulator_refuses_device_arrays():
     a = Exported(np.ones((2, 2)), 4096)
     with pytest.raises(kerngen.ArgumentError, match="cannot reach device arrays"):
         kerngen.gemm(a, a, registry=kerngen.Registry(backend="emulator"))
+
+
+@pytest.fixture(scope="module")
+def copy(tmp_path_factory, backend):
+    """Its kernel takes only dense arrays, so x is copied to one temporary and y from another."""
+    shape = "shape: [a, b, c, d, e]"
+    keys = f"""
+        axes: {{dtype: [{", ".join(COPIED)}]}}
+        args: {{a: int32, b: int32, c: int32, d: int32, e: int32,
+               x: {{in: dtype, {shape}}}, y: {{out: dtype, {shape}}}}}
+    """
+    body = "for (int i = threadIdx.x; i < a * b * c * d * e; i += 256) y[i] = x[i];"
+    folder = family(tmp_path_factory.mktemp("copy"), keys, body, "{block: 256, grid: 1}")
+
+    @kerngen.operation(arrays=["x", "y"], registry=kerngen.Registry(folder, backend=backend))
+    def copy(recorder, x, y, conjugate):
+        axes = (None,) * (5 - x.ndim)
+        recorder.call("probe", x=(x.conj() if conjugate else x)[axes], y=y[axes])
+
+    return copy
+
+
+def permuted_view(rng, memory, shape):
+    """With its axes in any order in memory, some of them reversed or with gaps."""
+    order, steps = rng.permutation(len(shape)), rng.choice([1, 1, 1, 1, 2, -1], len(shape))
+    stored = [abs(steps[at]) * shape[at] for at in order]
+    base = memory[: np.prod(stored)].reshape(stored).transpose(np.argsort(order))
+    return base[tuple(slice(None, None, step) for step in steps)]
+
+
+@pytest.mark.parametrize("dtype", COPIED)
+@pytest.mark.parametrize(
+    "shape", [(4099,), (33, 70), (2, 1100), (3, 700), (2, 3, 17, 31), (2, 40, 5, 9), (2, 3, 2, 2, 5)]
+)
+def test_a_copy_between_any_two_layouts(call, copy, dtype, shape):
+    rng, size = np.random.default_rng(shape), np.prod(shape) * 2 ** len(shape)
+    for _ in range(6):
+        buffer = abs(whole(2, size)).astype(dtype) if dtype == "uint8" else whole(2, size, dtype=dtype)
+        x, y = (permuted_view(rng, half, shape) for half in buffer)
+        x = np.broadcast_to(x[:1], shape) if rng.random() < 0.2 else x
+        conjugate, before = bool(rng.integers(2)), buffer.copy()
+        y[...] = x.conj() if conjugate else x
+        expected, buffer[...] = buffer.copy(), before
+        call(lambda x, y, conjugate=conjugate: copy(x, y, conjugate), buffer, x=x, y=y)
+        np.testing.assert_array_equal(buffer, expected)
+
+
+def test_a_copy_merges_the_axes_that_it_can():
+    buffer = np.arange(2**19, dtype="float32")
+    x, y = buffer.reshape(2, *[2] * 18)
+    x = np.moveaxis(x, 4, 0)
+    layouts = [view_of("x", each).layout for each in (x, y)]
+    assert transfer._axes(*layouts) == [(2**13, 4, 4), (2, 2**15, 2**19), (2**4, 2**16, 2**15)]

@@ -124,11 +124,10 @@ class RecordBuilder:
         )
         self._workspace_bytes = max(self._workspace_bytes, size)
 
-    def add_copy(self, source: ArrayPart, target: ArrayPart, dense: Layout) -> None:
-        """`dense` is the layout of whichever of the two is new."""
+    def add_copy(self, source: ArrayPart, target: ArrayPart) -> None:
         if source.size:
             slots = self._address(source, self.arrays), self._address(target, self.arrays)
-            self._transfer(*slots, source.layout, target.layout, dense)
+            self._transfer(*slots, source.layout, target.layout)
         self._unwritten.discard(target.name)
 
     def record(self) -> Record:
@@ -164,9 +163,9 @@ class RecordBuilder:
                 home, slot = slot, self._area(name, offset, workspace)
                 # Outputs too, so that what a kernel leaves unwritten stays as it was.
                 if not (fills or name in unwritten):
-                    self._transfer(home, slot, part.layout, layout, layout)
+                    self._transfer(home, slot, part.layout, layout)
                 if array.declaration.role != "in":
-                    copies_back.append((slot, home, layout, part.layout, layout))
+                    copies_back.append((slot, home, layout, part.layout))
             slots[name] = addresses[name] = (slot,)
             if fills and layout.size:
                 self._fill(slot, layout.reach[1], plan.fills.get(name))

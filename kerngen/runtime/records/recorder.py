@@ -139,12 +139,10 @@ class Recorder:
             raise ArgumentError(f"{source} cannot be copied into {out}.")
         require_writable(out)
         self._require_intact([source])
-        if self._is_new(out) and source.name != out.name:
-            self._builder.add_copy(source, out, out.layout)
-        else:
-            if not self._is_new(source) or source.name == out.name or (source.on_host and not out.on_host):
-                source = self.copy(source)  # which is where the results are, and overlaps nothing
-            self._builder.add_copy(source, out, source.layout)
+        is_uploaded = source.on_host and not out.on_host
+        if source.name == out.name or not (self._is_new(out) or (self._is_new(source) and not is_uploaded)):
+            source = self.copy(source)  # which is where the results are, and overlaps nothing
+        self._builder.add_copy(source, out)
         self._written.add(out.name)
         return out
 

@@ -1,5 +1,6 @@
 """Copy an array to another layout, or between the host and the device."""
 
+import math
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +18,10 @@ from kerngen.symbolic import deferred
 
 RELAYOUT = Path(__file__).with_name("relayout.cu")
 
-# These three mirror that file.
+# These four mirror that file.
 _MAX_DIMENSIONS = 16
 _SIDE = f"Qq{_MAX_DIMENSIONS}q"
 _COPY = struct.Struct(f"={_SIDE}{_SIDE}4q2Q{_MAX_DIMENSIONS}q")
-
 _THREADS = 256
 
 
@@ -29,36 +29,49 @@ _THREADS = 256
 def transfer(
     source: int, target: int, layouts: Sequence[Layout], context: Context, loader: Loader
 ) -> Command:
-    """Between the addresses in two slots. The layouts are theirs, and then that of the one that is new.
+    """Between the addresses in two slots. The layouts are theirs.
 
     The host uploads only to a new array. None of them is empty.
     """
     pairs = zip(layouts[1].shape, layouts[1].strides, strict=True)
     shape = tuple(extent if stride else 1 for extent, stride in pairs)  # a temporary may be broadcast
-    old, new, dense = (each._replace(shape=shape) for each in layouts)
+    old, new = (each._replace(shape=shape) for each in layouts)
     if old.on_host or new.on_host:
         return _HostCopy(source, old, target, new)
 
-    axes = sorted(
-        (axis for axis, extent in enumerate(dense.shape) if extent > 1), key=dense.strides.__getitem__
-    )
+    axes = _axes(old, new)
     if len(axes) > _MAX_DIMENSIONS:
         raise ArgumentError(f"A view that needs copying can have {_MAX_DIMENSIONS} dimensions at most.")
-
-    def listed(values: tuple[int, ...]) -> list[int]:
-        return [values[axis] for axis in axes] + [0] * (_MAX_DIMENSIONS - len(axes))
+    extents, old_strides, new_strides = zip(*axes, *[(0, 0, 0)] * (_MAX_DIMENSIONS - len(axes)), strict=True)
 
     negated, conjugated = old.negated != new.negated, old.conjugated != new.conjugated
     words = 2 if new.dtype.startswith("complex") else 1
     sign = 1 << 8 * new.item_size // words - 1
     rest = (
-        *(new.swapped, *listed(new.strides)),
+        *(new.swapped, *new_strides),
         *(new.size, len(axes), words, new.item_size // words),
-        *(sign * negated, sign * (negated != conjugated), *listed(new.shape)),
+        *(sign * negated, sign * (negated != conjugated), *extents),
     )
     blocks = min(ceil_div(new.size, _THREADS), 32 * context.device.multiprocessors)
     launcher = context.launcher(loader.helper(RELAYOUT, context), (blocks, 1, 1), (_THREADS, 1, 1), 0)
-    return _DeviceCopy(launcher, source, (old.swapped, *listed(old.strides)), target, rest)
+    return _DeviceCopy(launcher, source, (old.swapped, *old_strides), target, rest)
+
+
+def _axes(old: Layout, new: Layout) -> list[tuple[int, int, int]]:
+    """As few as will do, each as its extent and its two strides.
+
+    The target's fastest comes first, and then the source's fastest of the rest.
+    """
+    axes: list[tuple[int, int, int]] = []
+    for axis in sorted(zip(new.shape, old.strides, new.strides, strict=True), key=lambda axis: abs(axis[2])):
+        if axes and axis[1:] == tuple(axes[-1][0] * stride for stride in axes[-1][1:]):
+            axes[-1] = axes[-1][0] * axis[0], *axes[-1][1:]
+        elif axis[0] > 1:
+            axes.append(axis)
+    if rest := axes[1:]:
+        axes.remove(second := min(rest, key=lambda axis: abs(axis[1]) or math.inf))
+        axes.insert(1, second)
+    return axes
 
 
 class _DeviceCopy(NamedTuple):
