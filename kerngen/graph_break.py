@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 _REASON = (
-    "kerngen's operations are traced only on tensors, and without stream=. "
+    "kerngen's operations are traced only on tensors and Python's numbers, and without stream=. "
     "To trace a family, make it an operator with kerngen.torch.op."
 )
 

@@ -56,10 +56,10 @@ def operation(
     return decorate
 
 
-def traceable(stand_in: Function) -> Callable[[Function], Function]:
+def traceable(shapes: Function) -> Callable[[Function], Function]:
     """Lets torch.compile take a function as one step, although it runs Python on data between its calls.
 
-    The function takes `stream=` and `registry=`. `stand_in` takes a recorder and the other arguments, and
+    The function takes `stream=` and `registry=`. `shapes` takes a recorder and the other arguments, and
     returns new arrays like the function's results. It gives None for an extent that depends on the data.
     """
 
@@ -70,7 +70,7 @@ def traceable(stand_in: Function) -> Callable[[Function], Function]:
                 return step.compiled(positional, keywords, stream, registry)
             return function(*positional, stream=stream, registry=registry, **keywords)
 
-        step = _Traceable(run, Operation(stand_in, (), ()), None)
+        step = _Traceable(run, Operation(shapes, (), ()), None)
         return run
 
     return decorate
@@ -79,8 +79,8 @@ def traceable(stand_in: Function) -> Callable[[Function], Function]:
 class _Traceable:
     """A function as torch.compile sees it."""
 
-    def __init__(self, run: Function, stand_in: Operation, own: Registry | None) -> None:
-        self.run, self.stand_in, self._own, self.handle = run, stand_in, own, new_handle(self)
+    def __init__(self, run: Function, operation: Operation, own: Registry | None) -> None:
+        self.run, self.operation, self._own, self.handle = run, operation, own, new_handle(self)
 
     def registry(self, given: Registry | None) -> Registry:
         return given or self._own or default_registry()

@@ -209,6 +209,14 @@ class ArithmeticTrace(Trace):
     It is for code that will run again on real sizes, so it leaves validation to that run.
     """
 
+    def __init__(self, decide: Callable[[Any, bool], bool]) -> None:
+        """`decide` gives the truth of each guard's condition. It is also told the outcome in this run."""
+        super().__init__()
+        self._decide = self._constant(decide)
+
+    def guard(self, text: str, outcome: bool) -> bool:
+        return super().guard(f"{self._decide}({text}, {outcome})", outcome)
+
     def call(self, function: Callable[..., Any], arguments: Sequence[Any], is_read: bool = True) -> Any:
         if function is min or function is max:
             return function(*arguments)
@@ -225,13 +233,13 @@ def trace(
     code: Callable[[list[Any]], Any],
     inputs: Sequence[int],
     varying: Sequence[bool],
-    kind: type[Trace] = Trace,
+    start: Callable[[], Trace] = Trace,
 ) -> Traced | None:
     """Runs code on the inputs, with symbols for those that vary. None if it fails or cannot be traced.
 
     Symbols are found in its result only within tuples, lists and dicts.
     """
-    token = _ACTIVE.set(found := kind())
+    token = _ACTIVE.set(found := start())
     try:
         if fixed := [f"inputs[{at}] == {each}" for at, each in enumerate(inputs) if not varying[at]]:
             found.guard(" and ".join(fixed), True)

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._C import _after_autograd_keyset, _any_requires_grad, _AutoDispatchBelowAutograd
+from torch._C import _are_functorch_transforms_active as _are_transforms_active
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
-from kerngen.torch_compile.library import LIBRARY, packed, unpacked, untraced
+from kerngen.arrays.libraries.torch import has_tangent
+from kerngen.torch_compile.library import LIBRARY, packed, unpacked, untraced, written_positions
 
 
 class Derivatives(NamedTuple):
@@ -29,8 +32,7 @@ class Derivatives(NamedTuple):
 
 def register_derivatives(operator: Any, derivatives: Derivatives, target: Any = None) -> None:
     """`target` is another operator with the same schema and derivatives, to compute the results with."""
-    arguments, redispatch = operator._schema.arguments, (target or operator).redispatch
-    written = [at for at, each in enumerate(arguments) if each.alias_info and each.alias_info.is_write]
+    written, redispatch = written_positions(operator), (target or operator).redispatch
 
     # `Function.apply` would hand the call to torch.func again, so this is the method of its base class.
     apply = super(torch.autograd.Function, _function(operator._opname, derivatives)).apply
@@ -43,12 +45,12 @@ def register_derivatives(operator: Any, derivatives: Derivatives, target: Any = 
         return *unpacked(result), *[given[at] for at in written]
 
     def kernel(keys: Any, /, *tensors: Any, **keywords: Any) -> Any:
-        if not (_any_requires_grad(*tensors) and torch.is_grad_enabled()) and forward_ad._current_level < 0:
+        if not (_any_requires_grad(*tensors) and torch.is_grad_enabled()) and not _has_tangents(tensors):
             with _AutoDispatchBelowAutograd():
                 return redispatch(keys & _after_autograd_keyset, *tensors, **keywords)
 
         run, inputs = partial(compute, keys, keywords), _with_copies(tensors, derivatives.saved)
-        if torch._C._are_functorch_transforms_active():
+        if _are_transforms_active():
             with enable_single_level_autograd_function():
                 results = apply(_in_present_modes(run), keywords, *inputs)
         else:
@@ -75,6 +77,14 @@ def _function(name: str, derivatives: Derivatives) -> Any:
 
     methods = {each.__name__: staticmethod(each) for each in (forward, backward, jvp)}
     return type(name, (torch.autograd.Function,), methods)
+
+
+def _has_tangents(tensors: Sequence[Any]) -> bool:
+    """Asking a tensor is slow. A compiled graph enters forward mode without setting the level."""
+    if forward_ad._current_level < 0 and not (torch.compiler.is_compiling() or _are_transforms_active()):
+        return False
+    with disable_proxy_modes_tracing():  # or the question would become part of the graph
+        return any(each is not None and has_tangent(each) for each in tensors)
 
 
 def _in_present_modes(run: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,14 +13,15 @@ from kerngen.spec.family import Family
 from kerngen.spec.flags import Flag
 from kerngen.torch.autograd import register_derivatives
 from kerngen.torch.gradients import derivatives_of
-from kerngen.torch_compile.fakes import allocate, dry_run, result_device
+from kerngen.torch_compile.fakes import allocate, dry_run, fixed_floats, result_device
 from kerngen.torch_compile.library import define, packed, unpacked
+from kerngen.torch_compile.writes import copy_written_views
 
 _SIZES = frozenset(["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"])
 
 
 def op(registry: Registry, family: str, backward: Callable[..., Any] | None = None) -> Any:
-    """Returns a `torch.library` operator that takes the keywords of `registry.call`, but for `out` arrays.
+    """Returns a `torch.library` operator that takes the family's inputs, scalars and flags by keyword.
 
     It returns the `out` arrays, and changes the `inout` ones in place. docs/torch.md describes `backward`.
     """
@@ -37,16 +38,17 @@ def _operator(registry: Registry, family: Family, backward: Callable[..., Any] |
     require_settled_outputs(family, {}, calls.outputs)
     derivatives = derivatives_of(registry.matrix, family, calls.tensors, backward)
 
-    # PyTorch's compile cache knows an operator by its name alone, so the name has to change with the
-    # declaration. What `backward` does cannot be hashed, so its operator has a new name in each process.
-    declaration = hashlib.sha256(repr(registry.matrix.nodes[family.name].plain()).encode()).hexdigest()
-    plain = define(f"{family.name}_{declaration[:12]}", calls.schema, calls.run, calls.allocate)
-    register_derivatives(plain, derivatives)
-    if backward is None:
-        return plain
-    operator = define(f"{family.name}_{uuid.uuid4().hex[:12]}", calls.schema, calls.run, calls.allocate)
-    register_derivatives(operator, derivatives, target=plain)
-    return operator
+    def defined(suffix: str, target: Any) -> Any:
+        operator = define(f"{family.name}_{suffix[:12]}", calls.schema, calls.run, calls.allocate)
+        register_derivatives(operator, derivatives, target)
+        copy_written_views(operator, calls.run, calls.allocate)
+        return operator
+
+    # PyTorch's compile cache and exported programs know an operator by its name alone, so that has to tell
+    # families apart. What `backward` does cannot be hashed, so its operator has a new name in each process.
+    identity = repr([registry.matrix.path.resolve(), registry.matrix.nodes[family.name].plain()])
+    plain = defined(hashlib.sha256(identity.encode()).hexdigest(), None)
+    return plain if backward is None else defined(uuid.uuid4().hex, plain)
 
 
 class _Calls:
@@ -91,7 +93,7 @@ class _Calls:
     def allocate(self, /, *tensors: Any, device: Any = None, **keywords: Any) -> Any:
         """The results, without their values."""
         family = self._family
-        arguments = dict(zip(self.tensors, tensors, strict=False)) | keywords
+        arguments = dict(zip(self.tensors, tensors, strict=False)) | fixed_floats(keywords)
         outputs = dry_run(self._matrix, arguments, lambda dry, given: dry.omitted(family.name, given))
         return packed([allocate(each, device or result_device(tensors)) for each in outputs.values()])
 

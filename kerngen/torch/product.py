@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from kerngen.arrays.views import Allocation
 from kerngen.errors import ArgumentError
@@ -13,7 +13,7 @@ from kerngen.ops.gemm import gemm
 from kerngen.spec.dtypes import dtype_name
 from kerngen.torch.autograd import Derivatives, register_derivatives
 from kerngen.torch_compile.fakes import allocate
-from kerngen.torch_compile.library import LIBRARY, define, pass_lazy_views
+from kerngen.torch_compile.library import LIBRARY, define
 
 
 def matmul(a: Any, b: Any) -> Any:
@@ -73,7 +73,7 @@ def _summed_product(left: Any, right: Any, shape: Sequence[int]) -> Any:
     count = max(left.ndim, right.ndim)
     left, right = _with_axes(left, count), _with_axes(right, count)
     padded = [*[1] * (count - len(shape)), *shape]
-    summed = [at for at in range(count - 2) if padded[at] == 1 and left.shape[at] != 1]
+    summed = [at for at in range(count - 2) if guard_or_false(padded[at] == 1)]
     if summed:
         product = _multiply(_folded(left.mT, summed).mT, _folded(right, summed))
     else:
@@ -90,7 +90,7 @@ def _folded(matrices: Any, axes: Sequence[int]) -> Any:
 
 
 def _jvp(ctx: Any, a_tangent: Any, b_tangent: Any) -> Any:
-    a, b = (forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors)
+    a, b = (torch._unpack_dual(each, 0).primal for each in ctx.saved_tensors)
     if a_tangent is None or b_tangent is None:
         return _multiply(a, b_tangent) if a_tangent is None else _multiply(a_tangent, b)
     return _multiply(a_tangent, b) + _multiply(a, b_tangent)
@@ -114,7 +114,6 @@ def _with_axes(tensor: Any, count: int, after: int = 0) -> Any:
 
 
 _multiply = define("matmul", "(Tensor a, Tensor b) -> Tensor", _run, _fake)
-pass_lazy_views(_multiply)
 register_derivatives(_multiply, Derivatives(_save, _backward, _jvp))
 torch.library.register_vmap(_multiply, _vmap, lib=LIBRARY)
 for _device in "cpu", "cuda":

@@ -4,22 +4,25 @@ Dynamo follows `add_call`, but not `_in_graph`, which runs as plain Python on fa
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_map_only
 
 from kerngen.api import Registry
-from kerngen.arrays.libraries.torch import refuse_gradient
+from kerngen.arrays.libraries.torch import refuse_derivatives
 from kerngen.arrays.resident import Resident
 from kerngen.arrays.views import Allocation
+from kerngen.errors import ArgumentError
 from kerngen.handles import object_of
 from kerngen.runtime.dry_run import DryRecorder, Outcome
 from kerngen.runtime.scalars import Scalar, read_number
-from kerngen.torch_compile.fakes import allocate, dry_run, result_device
-from kerngen.torch_compile.library import define, packed, pass_lazy_views, unpacked
+from kerngen.torch_compile.fakes import allocate, dry_run, fixed_floats, has_unknown_sizes, result_device
+from kerngen.torch_compile.library import define, packed, unpacked
+from kerngen.torch_compile.writes import copy_written_views
 
 _IN_GRAPH = torch.Tensor, Resident, type(None), int, float, complex, str, tuple, list, dict, torch.dtype
 _UNKNOWN = -1  # for an extent that depends on the data
@@ -34,6 +37,7 @@ class Call(NamedTuple):
     options: Mapping[str, Any]
     objects: Mapping[str, str]
     new: list[tuple[int, str, str]]  # each new result's number of axes, dtype and order
+    is_assumed: bool  # the results were found without knowing all sizes
 
 
 _calls: dict[str, Call] = {}  # by the text that stands for each in a graph
@@ -63,7 +67,7 @@ def _in_graph(
     objects: Mapping[str, str],
 ) -> Any:
     traceable = object_of(handle)
-    signature: inspect.Signature = traceable.stand_in.signature
+    signature: inspect.Signature = traceable.operation.signature
     signature.bind(*positional, **{name: None for name in (*keywords, *objects) if name != "registry"})
     given = {**dict(zip(signature.parameters, positional, strict=False)), **keywords}
     objects = {
@@ -74,17 +78,26 @@ def _in_graph(
     tensors = {name: each for name, each in given.items() if isinstance(each, torch.Tensor)}
     rest = {name: each for name, each in given.items() if name not in tensors and name not in objects}
     scalars = {
-        name: each for name, each in rest.items() if name in traceable.stand_in.scalars and each is not None
+        name: each for name, each in rest.items() if name in traceable.operation.scalars and each is not None
     }
+    scalars = fixed_floats(scalars)
     options = {name: _plain(each) for name, each in rest.items() if name not in scalars}
     for name, tensor in tensors.items():
-        refuse_gradient(name, tensor)
+        refuse_derivatives(name, tensor)
 
     outcome = _outcome(traceable, {**tensors, **scalars, **options, **_resolved(objects)}, [*scalars])
     read = [name for name in tensors if name not in outcome.written]
     new = [each for each in outcome.returned if isinstance(each, Allocation)]
     kinds = [(len(shape), dtype, order) for shape, dtype, order in new]
-    call = Call(handle, [*read, *outcome.written], [*scalars], options, objects, kinds)
+    call = Call(
+        handle,
+        [*read, *outcome.written],
+        [*scalars],
+        options,
+        objects,
+        kinds,
+        has_unknown_sizes(tensors.values()),
+    )
     _calls[repr(call)] = call
 
     # The extents are arguments, so that a graph from PyTorch's cache cannot have those of other code.
@@ -102,11 +115,12 @@ def _in_graph(
 def _outcome(traceable: Any, arguments: dict[str, Any], scalars: Sequence[str]) -> Outcome:
     def run(recorder: DryRecorder, given: dict[str, Any]) -> Outcome:
         for name in scalars:
-            is_symbol = isinstance(given[name], torch.SymFloat)
-            given[name] = Scalar(name, given[name] if is_symbol else read_number(name, given[name]))
-        return recorder.finish(traceable.stand_in.function(recorder, **given))
+            given[name] = Scalar(name, read_number(name, given[name]))
+        return recorder.finish(traceable.operation.function(recorder, **given))
 
-    return dry_run(traceable.registry(arguments.pop("registry", None)).matrix, arguments, run)
+    return dry_run(
+        traceable.registry(arguments.pop("registry", None)).matrix, arguments, run, may_assume=True
+    )
 
 
 def _plain(option: Any) -> Any:
@@ -129,7 +143,7 @@ def _operator(results: int, writes: bool, waits: bool) -> Callable[..., Any]:
     )
     tags = [torch.Tag.cudagraph_unsafe] * waits
     operator = define(name, f"({parameters}) -> ({', '.join(['Tensor'] * results)})", _run, _fake, tags)
-    pass_lazy_views(operator)
+    copy_written_views(operator, _run, _fake)
     return operator  # type: ignore[no-any-return]
 
 
@@ -137,7 +151,25 @@ def _run(text: str, read: list[Any], written: list[Any], scalars: list[Any], ext
     call, tensors = _calls[text], [*read, *written]
     given = dict(zip([*call.tensors, *call.scalars], [*tensors, *scalars], strict=True))
     result = object_of(call.function).run(**given, **call.options, **_resolved(call.objects))
-    return packed([each for each in unpacked(result) if not any(each is old for old in tensors)])
+    results = [each for each in unpacked(result) if not any(each is old for old in tensors)]
+    return packed([*map(_as_promised, results, _promised(call, extents))] if call.is_assumed else results)
+
+
+def _as_promised(result: Any, promised: Allocation) -> Any:
+    pairs = zip(promised.shape, result.shape, strict=True)
+    if any(extent not in (_UNKNOWN, real) for extent, real in pairs):
+        raise ArgumentError(
+            f"The graph was compiled for a result of shape {promised.shape}, not {(*result.shape,)}, because "
+            "a size depends on data. Tell PyTorch more about that size with torch._check."
+        )
+    if (result if promised.order == "C" else result.permute(*range(result.ndim)[::-1])).is_contiguous():
+        return result
+    return allocate(promised._replace(shape=result.shape), result.device).copy_(result)
+
+
+def _promised(call: Call, extents: Iterable[Any]) -> list[Allocation]:
+    rest = iter(extents)
+    return [Allocation(tuple(islice(rest, axes)), dtype, order) for axes, dtype, order in call.new]
 
 
 def _fake(text: str, read: list[Any], written: list[Any], scalars: list[Any], extents: list[Any]) -> Any:
@@ -145,5 +177,4 @@ def _fake(text: str, read: list[Any], written: list[Any], scalars: list[Any], ex
     rest = (
         context.new_dynamic_size() if type(each) is int and each == _UNKNOWN else each for each in extents
     )
-    new = [Allocation(tuple(next(rest) for _ in range(axes)), *kind) for axes, *kind in _calls[text].new]
-    return packed([allocate(each, device) for each in new])
+    return packed([allocate(each, device) for each in _promised(_calls[text], rest)])

@@ -1,10 +1,12 @@
 """Run code that takes parts of arrays on fake tensors, whose sizes may be PyTorch's symbols."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, guard_or_false, guard_or_true
 
 from kerngen.arrays.parts import ArrayPart
 from kerngen.arrays.resident import Resident
@@ -20,10 +22,16 @@ _EXAMPLE_SIZE = 1024  # for one that depends on data, and so has no value yet
 
 
 def dry_run(
-    matrix: Matrix, arguments: Mapping[str, Any], code: Callable[[DryRecorder, dict[str, Any]], T]
+    matrix: Matrix,
+    arguments: Mapping[str, Any],
+    code: Callable[[DryRecorder, dict[str, Any]], T],
+    may_assume: bool = False,
 ) -> T:
     """The code gets an `ArrayPart` for each array. Where it only computes with a size, its result follows
     that size, and PyTorch is told of each comparison. Any other use holds the graph to the present sizes.
+
+    With `may_assume`, a comparison with a size that depends on data goes as it would for a large one.
+    The result must then be checked when the graph runs.
     """
     sizes = [size for value in arguments.values() for size in _sizes_of(value)]
     on_host = result_device(arguments.values()).type == "cpu"
@@ -38,10 +46,20 @@ def dry_run(
     result = run(examples)
     if not any(varying):
         return result
-    traced = trace(run, examples, varying, ArithmeticTrace)
+    traced = trace(run, examples, varying, partial(ArithmeticTrace, _assumed if may_assume else _decided))
     if traced and traced(examples) == result and type(symbolic := traced(sizes)) is type(result):
         return symbolic
     return run(list(map(int, sizes)))
+
+
+def fixed_floats(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Holds the graph to these values. PyTorch would do so too late for its cache's key."""
+    return {name: float(each) if isinstance(each, torch.SymFloat) else each for name, each in values.items()}
+
+
+def has_unknown_sizes(tensors: Iterable[Any]) -> bool:
+    """Whether any depends on data."""
+    return bool(free_unbacked_symbols(list(tensors)))
 
 
 def result_device(values: Iterable[Any]) -> Any:
@@ -57,6 +75,15 @@ def allocate(allocation: Allocation, device: Any) -> Any:
     for axis in axes_in(order, len(shape)):
         strides[axis], step = step, step * torch.sym_max(shape[axis], 1)
     return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=device)
+
+
+def _decided(condition: Any, expected: bool) -> bool:
+    return bool(condition)
+
+
+def _assumed(condition: Any, expected: bool) -> bool:
+    condition = condition if isinstance(condition, bool | torch.SymBool) else condition != 0
+    return bool((guard_or_true if expected else guard_or_false)(condition))
 
 
 def _sizes_of(value: Any) -> Sequence[Any]:

@@ -19,8 +19,10 @@ def define(
     with _lock:
         names = (f"{name}_{number}" if number else name for number in count())
         name = next(each for each in names if not hasattr(torch.ops.kerngen, each))
-        LIBRARY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag, *tags])
+        LIBRARY.define(name + schema, tags=[*{torch.Tag.pt2_compliant_tag, *tags}])
     LIBRARY.impl(name, untraced(run), "CompositeExplicitAutograd")
+    for key in "Conjugate", "Negative":  # or PyTorch would copy a lazy view, which the kernels take as it is
+        LIBRARY.impl(name, torch.library.fallthrough_kernel, key)
     torch.library.register_fake(f"kerngen::{name}", fake, lib=LIBRARY)
     return getattr(torch.ops.kerngen, name).default
 
@@ -30,10 +32,9 @@ def untraced(kernel: Callable[..., Any]) -> Any:
     return torch.compiler.disable(kernel)
 
 
-def pass_lazy_views(operator: Any) -> None:
-    """PyTorch would otherwise copy a lazy conjugate or negative, which the kernels can take as it is."""
-    for key in "Conjugate", "Negative":
-        LIBRARY.impl(operator, torch.library.fallthrough_kernel, key)
+def written_positions(operator: Any) -> list[int]:
+    arguments = operator._schema.arguments
+    return [at for at, each in enumerate(arguments) if each.alias_info and each.alias_info.is_write]
 
 
 def packed(results: Sequence[Any]) -> Any:

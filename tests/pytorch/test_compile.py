@@ -78,6 +78,73 @@ def test_lazy_conjugates_and_changing_scalars_are_honoured(device, compiler):
         same(ours(a, b, alpha), alpha * a.mH @ b.conj())
 
 
+def test_inductor_takes_a_changing_scalar_for_a_call_that_writes(device):
+    ours = compiled(lambda a, c, alpha: kerngen.gemm(a, a, c, alpha=alpha, beta=1), "inductor", dynamic=True)
+    a = random(device, 3, 3)
+    for alpha in 0.5, 1.5, 2.5:
+        same(ours(a, a.clone(), alpha), alpha * a @ a + a)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_inductor_writes_the_right_part_of_a_view(device, mode):
+    axpy = kerngen.torch.op(kerngen.Registry(EXAMPLES / "axpy"), "axpy")
+
+    def function(x):
+        y = torch.zeros_like(x)
+        for row in range(3):
+            kerngen.scan(x[row], out=y[row])
+        axpy(alpha=2, x=y[1], y=y[2])
+        kerngen.scan(x[1], out=x[1])
+        return y
+
+    ours = compiled(function, "inductor", dynamic=True)
+    with mode():
+        for n in 5, 6:
+            first, second = (whole := random(device, 4, n)), whole.clone()
+            same((ours(first[1:]), first), (function(second[1:]), second))
+
+
+@pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+def test_a_lazy_conjugate_is_written(device, compiler):
+    def function(a, c):
+        kerngen.gemm(a, a, (c := c.clone()).conj(), beta=1)
+        return c
+
+    a, c = random(device, 2, 3, 3, dtype=torch.complex128)
+    same(compiled(function, compiler)(a, c), c + (a @ a).conj())
+
+
+def test_sizes_may_depend_on_data(device):
+    def function(x, values):
+        kept = values[x > 0]
+        return kerngen.scan(kerngen.bincount(x)), kerngen.gemm(kept, values.T), kerngen.scan(kept.T)
+
+    ours, values = compiled(function), random(device, 4, 3)
+    for x in [3, 0, 1, 3], [0, 0, 0, 0], [0, 0, 1, 0]:
+        same(ours(x := torch.tensor(x, device=device), values), function(x, values))
+    assert len(ours.graphs) == 1
+
+
+def test_a_wrong_assumption_about_such_a_size_is_caught(device):
+    @kerngen.operation(arrays=["x"])
+    def head(recorder, x):
+        return recorder.copy(x if x.size > 2 else x[:1])
+
+    ours = compiled(lambda x: head(x[x > 0]))
+    assert ours(torch.ones(4, device=device)).tolist() == [1] * 4
+    with pytest.raises(kerngen.ArgumentError, match=r"compiled for a result of shape \(2,\)"):
+        ours(torch.tensor([1.0, 1, 0, 0], device=device))
+
+
+def test_a_tangent_is_refused_rather_than_dropped(device):
+    x = random(device, 3)
+    with torch.autograd.forward_ad.dual_level():
+        kerngen.scan(x)
+        with pytest.raises(kerngen.ArgumentError, match="x has a tangent"):
+            kerngen.scan(torch.autograd.forward_ad.make_dual(x, x))
+
+
 def test_an_option_that_changes_gets_another_graph(device):
     ours, x = compiled(lambda x, bins, top: kerngen.histogram(x, bins, (0.0, top))), random(device, 50)
     for bins, top in (3, 1.0), (4, 1.0), (5, 2.0), (5, 3.0):

@@ -92,6 +92,32 @@ def test_gradients_of_each_sample_are_compiled(device):
     same(compiled(partial(per_sample, matmul))(w, x), per_sample(torch.matmul, w, x))
 
 
+def test_forward_mode_is_compiled(device):
+    def tangent(product, x):
+        return torch.func.jvp(lambda x: product(x, x) + x, (x,), (x,))[1]
+
+    def dual(product, x):
+        with (forward := torch.autograd.forward_ad).dual_level():
+            x = forward.make_dual(x, x.clone())
+            return forward.unpack_dual(product(x, x) + x).tangent
+
+    def hessian(product, x):
+        return torch.func.hessian(lambda x: (product(x, x) + x).sin().sum())(x)
+
+    x = random(device, 2, 2)
+    for function in tangent, dual, hessian:
+        same(compiled(partial(function, matmul))(x), function(torch.matmul, x))
+
+
+def test_a_batch_may_have_a_size_that_depends_on_data(device):
+    def network(product, x, w):
+        return product(x[x[:, 0, 0] > 0], w)
+
+    x, w = random(device, 9, 2, 3, grad=True), random(device, 3, 4, grad=True)
+    ours, theirs = compiled(partial(network, matmul)), partial(network, torch.matmul)
+    same(with_gradients(ours, x, w), with_gradients(theirs, x, w))
+
+
 def test_a_weights_gradient_is_one_product_of_stored_operands(device, monkeypatch):
     x = random(device, 7, 5, 3, dtype=torch.complex64)
     w, calls = random(device, 3, 4, dtype=torch.complex64, grad=True), []

@@ -167,6 +167,26 @@ def test_one_graph_serves_every_size(device, squares, compiler):
     assert len(ours.graphs) == 1
 
 
+def test_a_scalar_that_changes_is_not_served_from_pytorchs_cache(device, example):
+    axpy = example("axpy", lambda alpha, grad_y: {"x": alpha * grad_y, "y": grad_y})
+
+    @torch.compile(fullgraph=True)
+    def scaled(x, alpha):
+        axpy(alpha=alpha, x=x, y=(y := torch.zeros_like(x)))
+        return y
+
+    x = random(device, 4, grad=True)
+    for alpha in 0.5, 1.5, 2.5, 3.5:
+        same(scaled(x, alpha), alpha * x)
+
+
+def test_a_lazy_conjugate_is_changed_in_place(device, tmp_path):
+    keys = "args: {z: {inout: complex64, shape: []}}"
+    operator = op(kerngen.Registry(family(tmp_path, keys, "z->y += 1;")), "probe")
+    operator(z=(z := torch.tensor(1 + 1j, device=device)).conj())
+    assert z == 1
+
+
 def test_a_compiled_model_is_differentiated(device, squares):
     def loss(x):
         total = x.sum()
@@ -302,6 +322,7 @@ def test_pytorchs_cache_cannot_serve_a_graph_of_other_shapes_or_gradients(axpy):
 
     first = name()
     assert name() == first
+    assert op(kerngen.Registry(EXAMPLES / "axpy"), "axpy").name().split("_")[1] != first
     assert len({first, name(lambda: {}), name(lambda: {})}) == 3
     edit(axpy / "variants.yaml", "y: {inout", "y: {out")
     assert name() != first

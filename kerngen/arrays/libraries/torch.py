@@ -5,7 +5,7 @@ Streams are read and set as PyTorch's own compiler does it. The public functions
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from kerngen.arrays.libraries.base import Keeper, Library, Maker, Notifier
@@ -21,15 +21,19 @@ _recordable_streams: dict[int, dict[int, Any]] = {}
 class PyTorch(Library):
     allocates_on_stream = may_move = True
 
+    @cached_property
+    def _forward_mode(self) -> Any:
+        return sys.modules["torch"].autograd.forward_ad
+
     def view(self, name: str, array: Any) -> View:
         if not (array.is_cuda or array.is_cpu):
             raise ArgumentError(f"{name} is on {array.device}. Pass {name}.cuda() or {name}.cpu().")
-        refuse_gradient(name, array)
         if not _has_own_elements(array):
             raise ArgumentError(
                 f"{name} must be a dense tensor with memory of its own: not sparse, nested, quantized or "
                 "masked. Under torch.func and torch.export, use kerngen.torch."
             )
+        refuse_derivatives(name, array)
         address, size, dtype = array.data_ptr(), array.element_size(), _name_of(array.dtype)
         shape, strides = tuple(array.shape), tuple([size * stride for stride in array.stride()])
         state = array.is_cpu, False, array.is_conj(), array.is_neg()
@@ -48,6 +52,7 @@ class PyTorch(Library):
             array.is_conj(),
             array.is_neg(),
             array.requires_grad and sys.modules["torch"].is_grad_enabled(),
+            self._forward_mode._current_level >= 0 and has_tangent(array),
             array.get_device() if array.is_cuda else array.device,
         )
 
@@ -120,7 +125,17 @@ def is_compiling() -> bool:
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
-def refuse_gradient(name: str, tensor: Any) -> None:
+def has_tangent(tensor: Any) -> bool:
+    """Where autograd is off, as it is within an operator, PyTorch may not be asked."""
+    torch = sys.modules["torch"]
+    is_off = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality)
+    return not is_off and torch._unpack_dual(tensor, 0).tangent is not None
+
+
+def refuse_derivatives(name: str, tensor: Any) -> None:
+    """They would be dropped without a word."""
+    if has_tangent(tensor):
+        raise ArgumentError(f"{name} has a tangent, which this call cannot track. Pass {name}.detach().")
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ArgumentError(
             f"{name} requires grad, which this call cannot track. Pass {name}.detach(), call under "
