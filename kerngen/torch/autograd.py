@@ -8,7 +8,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch._C import _after_autograd_keyset, _any_requires_grad, _AutoDispatchBelowAutograd
+from torch._C import (
+    _after_autograd_keyset,
+    _any_requires_grad,
+    _AutoDispatchBelowAutograd,
+    _len_torch_dispatch_stack,
+)
 from torch._C import _are_functorch_transforms_active as _are_transforms_active
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
@@ -80,8 +85,8 @@ def _function(name: str, derivatives: Derivatives) -> Any:
 
 
 def _has_tangents(tensors: Sequence[Any]) -> bool:
-    """Asking a tensor is slow. A compiled graph enters forward mode without setting the level."""
-    if forward_ad._current_level < 0 and not (torch.compiler.is_compiling() or _are_transforms_active()):
+    """Asking a tensor is slow. A graph that is being traced enters forward mode without setting the level."""
+    if forward_ad._current_level < 0 and not (_len_torch_dispatch_stack() or _are_transforms_active()):
         return False
     with disable_proxy_modes_tracing():  # or the question would become part of the graph
         return any(each is not None and has_tangent(each) for each in tensors)
