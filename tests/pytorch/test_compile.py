@@ -173,6 +173,7 @@ def test_sparse_products_are_traced(device, format):
 def test_the_sparse_operator_breaks_the_graph_and_keeps_its_sides(device):
     dense, x = random(device, 4, 4), random(device, 4)
     matrix = kerngen.SparseMatrix(dense.cpu().numpy())
+    same(x @ matrix, x @ dense)  # which also makes the transpose
     same(compiled(lambda x: (matrix @ x, x @ matrix), fullgraph=False)(x), (dense @ x, x @ dense))
 
 

@@ -322,6 +322,7 @@ def test_a_dependent_launch_runs_on_any_card(dependent, card):
     assert kernel(x=np.arange(256, dtype="int32")).tolist() == [*range(256, 0, -1)]
 
 
+@pytest.mark.gpu
 def test_a_dependent_launch_sees_all_that_the_kernel_before_it_wrote(dependent, torch):
     kernel, stream = kerngen.Registry(dependent, backend="cuda")["probe"], torch.cuda.Stream()
     x, y = torch.zeros(2, 256, dtype=torch.int32, device="cuda")
