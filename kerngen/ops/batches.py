@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kerngen import ArgumentError, ArrayPart, Recorder
-from kerngen.ops.folding import Axis, merged
+from kerngen.strides import Axis, merged
 
 AXES = 4  # of the family gemm_batched
 

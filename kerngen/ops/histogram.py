@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from kerngen import ArgumentError, ArrayPart, Recorder, Registry, host_values, operation, traceable
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
 from kerngen.ops.edges import MAX_BINS, equal_bins, listed_bins, read_count, read_range
-from kerngen.ops.folding import merged, with_axes
+from kerngen.ops.folding import with_axes
+from kerngen.strides import merged
 
 _SPACING = "start", "step", "stop"
 _VALUES = {"uint8": 2**8, "bool": 2**8, "uint16": 2**16}  # how many bins hold all that a dtype can

@@ -6,7 +6,8 @@ import numpy as np
 
 from kerngen import ArgumentError, ArrayPart, Recorder, operation
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
-from kerngen.ops.folding import axis_of, merged, with_axes
+from kerngen.ops.folding import with_axes
+from kerngen.strides import axis_of, merged
 
 
 @operation(arrays=["x", "out"])

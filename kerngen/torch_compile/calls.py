@@ -3,7 +3,6 @@
 Dynamo follows `add_call`, but not `_in_graph`, which runs as plain Python on fake tensors.
 """
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import islice
@@ -50,30 +49,22 @@ def fits_graph(values: Sequence[Any]) -> bool:
 
 
 def add_call(handle: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """`handle` is that of a `Traceable`."""
-    objects = {name: each.handle for name, each in keywords.items() if isinstance(each, (Registry, Resident))}
-    plain = {name: each for name, each in keywords.items() if name not in objects}
-    placed = [each.handle if isinstance(each, Resident) else None for each in positional]
-    others = [None if isinstance(each, Resident) else each for each in positional]
-    return _in_graph(handle, others, placed, plain, objects)
+    """`handle` stands for the function. Other objects also go by handle, since a graph cannot hold them."""
+    values = [*positional, *keywords.values()]
+    handles = [each.handle if isinstance(each, (Registry, Resident)) else None for each in values]
+    plain = [None if isinstance(each, (Registry, Resident)) else each for each in values]
+    return _in_graph(handle, [*keywords], plain, handles)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(
-    handle: str,
-    positional: Sequence[Any],
-    placed: Sequence[str | None],
-    keywords: Mapping[str, Any],
-    objects: Mapping[str, str],
-) -> Any:
-    traceable = object_of(handle)
-    signature: inspect.Signature = traceable.operation.signature
-    signature.bind(*positional, **{name: None for name in (*keywords, *objects) if name != "registry"})
-    given = {**dict(zip(signature.parameters, positional, strict=False)), **keywords}
-    objects = {
-        **objects,
-        **{name: each for name, each in zip(signature.parameters, placed, strict=False) if each},
-    }
+def _in_graph(handle: str, keywords: Sequence[str], values: Sequence[Any], handles: Sequence[Any]) -> Any:
+    """The keywords name the last of the values."""
+    traceable, positional = object_of(handle), len(values) - len(keywords)
+    signature = traceable.operation.signature
+    signature.bind(*range(positional), **{name: None for name in keywords if name != "registry"})
+    names = [*[*signature.parameters][:positional], *keywords]
+    given = dict(zip(names, values, strict=True))
+    objects = {name: each for name, each in zip(names, handles, strict=True) if each}
 
     tensors = {name: each for name, each in given.items() if isinstance(each, torch.Tensor)}
     rest = {name: each for name, each in given.items() if name not in tensors and name not in objects}
@@ -83,7 +74,7 @@ def _in_graph(
     scalars = fixed_floats(scalars)
     options = {name: _plain(each) for name, each in rest.items() if name not in scalars}
     for name, tensor in tensors.items():
-        refuse_derivatives(name, tensor)
+        refuse_derivatives(name, tensor, may_be_dual=True)
 
     outcome = _outcome(traceable, {**tensors, **scalars, **options, **_resolved(objects)}, [*scalars])
     read = [name for name in tensors if name not in outcome.written]

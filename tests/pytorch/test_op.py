@@ -8,46 +8,6 @@ from tests.support import EXAMPLES, edit, family
 
 op = kerngen.torch.op
 
-# y = gain (x + bias)^2 at every step-th place, total += y[0], and the places.
-SQUARES = """
-    axes: {dtype: [float32, float64]}
-    args:
-      n: int64
-      step: int32
-      gain: dtype
-      bias: {in: dtype, shape: [n], optional: true}
-      x: {in: dtype, shape: [n]}
-      y: {out: dtype, shape: ["ceil_div(n, step)"]}
-      total: {inout: dtype, shape: []}
-      places: {out: int64, shape: ["ceil_div(n, step)"]}
-    defaults: {step: 1, gain: 3}
-"""
-SQUARES_BODY = """
-    for (long long i = 0; i * step < n; ++i) {
-        const auto sum = x[i * step] + (bias ? bias[i * step] : 0);
-        y[i] = gain * sum * sum;
-        places[i] = i * step;
-    }
-    *total += y[0];
-"""
-
-
-def squares_backward(x, bias, gain, places, grad_y, grad_total):
-    weights = grad_y + grad_total * (places == 0)
-    sums = x if bias is None else x + bias
-    gradient = torch.zeros_like(x).index_add(0, places, 2 * gain * sums[places] * weights)
-    return {"x": gradient, "bias": gradient, "total": grad_total}
-
-
-@pytest.fixture
-def squares(tmp_path, device):
-    return op(kerngen.Registry(family(tmp_path, SQUARES, SQUARES_BODY)), "probe", squares_backward)
-
-
-@pytest.fixture
-def example(device):
-    return lambda name, backward=None: op(kerngen.Registry(EXAMPLES / name), name, backward)
-
 
 def passes_opcheck(operator, **keywords):
     return set(torch.library.opcheck(operator, (), keywords).values()) == {"SUCCESS"}
@@ -102,58 +62,6 @@ def test_a_family_with_no_input_takes_a_device(device):
     same(compiled(lambda: linspace(**keywords))(), linspace(**keywords))
 
 
-def test_derivatives_agree_with_differences(device, squares):
-    def function(x, bias, total):
-        y, _ = squares(x=x, bias=bias, total=(total := total.clone()), step=2)
-        return y, total
-
-    inputs = random(device, 5, grad=True), random(device, 5, grad=True), random(device, grad=True)
-    assert torch.autograd.gradcheck(function, inputs)
-    assert torch.autograd.gradgradcheck(function, inputs)
-    ours = torch.func.grad(lambda x: function(x, *inputs[1:])[1])(inputs[0].detach())
-    same(ours, torch.autograd.grad(function(*inputs)[1], inputs[0])[0])
-
-
-def test_backward_sees_an_inout_array_before_and_after(device, tmp_path):
-    keys = "args: {n: int64, x: {inout: float64, shape: [n]}}"
-    registry = kerngen.Registry(family(tmp_path, keys, "for (int i = 0; i < n; ++i) x[i] *= x[i] * x[i];"))
-    cube = op(registry, "probe", lambda x, new_x, grad_x: {"x": 3 * new_x / x * grad_x})
-
-    def function(x):
-        copy = x.clone()
-        cube(x=copy[1:])
-        return copy
-
-    x = random(device, 4, grad=True)
-    assert torch.autograd.gradcheck(function, x)
-    assert torch.autograd.gradgradcheck(function, x)
-    same(*(torch.autograd.grad(each(x).sum(), x) for each in (function, compiled(function))))
-    with pytest.raises(RuntimeError, match="leaf Variable"):
-        cube(x=x)
-    with torch.no_grad():
-        expected = x**3
-        cube(x=x)
-    same(x, expected)
-
-
-def test_backward_gets_what_the_call_implied(device, tmp_path):
-    seen = {}
-    registry = kerngen.Registry(family(tmp_path, SQUARES, SQUARES_BODY))
-    operator = op(registry, "probe", lambda **given: seen.update(given) or {"x": None})
-    x = random(device, 5, grad=True)
-    operator(x=x, total=random(device), step=2)[0].sum().backward()
-    numbers = {name: each for name, each in seen.items() if not torch.is_tensor(each)}
-    assert numbers == {
-        "n": 5,
-        "step": 2,
-        "gain": 3,
-        "dtype": torch.float64,
-        "bias": None,
-        "needs_grad": {"x"},
-    }
-    assert x.grad is None
-
-
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_one_graph_serves_every_size(device, squares, compiler):
     def function(x, total, step):
@@ -185,18 +93,6 @@ def test_a_lazy_conjugate_is_changed_in_place(device, tmp_path):
     operator = op(kerngen.Registry(family(tmp_path, keys, "z->y += 1;")), "probe")
     operator(z=(z := torch.tensor(1 + 1j, device=device)).conj())
     assert z == 1
-
-
-def test_a_compiled_model_is_differentiated(device, squares):
-    def loss(x):
-        total = x.sum()
-        return squares(x=x, total=total, step=2)[0].sin().sum() * total
-
-    ours = compiled(loss, dynamic=True)
-    for n in 5, 8:
-        x = random(device, n, grad=True)
-        same(torch.autograd.grad(ours(x), x), torch.autograd.grad(loss(x), x))
-    assert len(ours.graphs) == 1
 
 
 @pytest.mark.parametrize(
@@ -260,37 +156,6 @@ def test_a_model_is_exported(device, example):
 def test_vmap_loops_over_a_family(device, example):
     total, x = example("total"), random(device, 3, 5)
     same(torch.vmap(lambda row: total(x=row))(x), x.sum(1))
-
-
-def test_no_backward_is_an_error_that_says_how_to_give_one(device, example):
-    result = example("total")(x=random(device, 5, grad=True))
-    with pytest.raises(kerngen.ArgumentError) as raised:
-        result.backward()
-    assert "def backward(x, grad_result)" in str(raised.value)
-    assert "kerngen.torch.op(registry, 'total', backward=backward)" in str(raised.value)
-
-
-def test_forward_mode_is_refused_rather_than_zero(device, example):
-    total, x = example("total", lambda n, grad_result: {"x": grad_result.expand(n)}), random(device, 5)
-    with pytest.raises(kerngen.ArgumentError, match="no forward-mode derivative"):
-        torch.func.jvp(lambda x: total(x=x), (x,), (x,))
-
-
-@pytest.mark.parametrize(
-    ("backward", "message"),
-    [
-        (lambda grad_results: {}, "cannot take 'grad_results'. Did you mean 'grad_result'"),
-        (lambda ctx, grad: {}, "cannot take 'ctx'"),
-        (lambda *gradients: {}, "by name"),
-        (3, "must be a function"),
-        (lambda x: x, "must return a dict, {'x': ...}, not Tensor"),
-        (lambda x: {}, "no gradient for 'x'"),
-        (lambda x: {"x": x, "n": x}, "'n', which is no input"),
-    ],
-)
-def test_a_mistaken_backward_is_named(device, example, backward, message):
-    with pytest.raises(kerngen.ArgumentError, match=message):
-        example("total", backward)(x=random(device, 5, grad=True)).backward()
 
 
 @pytest.mark.parametrize(

@@ -190,4 +190,4 @@ def test_a_copy_merges_the_axes_that_it_can():
     x, y = buffer.reshape(2, *[2] * 18)
     x = np.moveaxis(x, 4, 0)
     layouts = [view_of("x", each).layout for each in (x, y)]
-    assert transfer._axes(*layouts) == [(2**13, 4, 4), (2, 2**15, 2**19), (2**4, 2**16, 2**15)]
+    assert transfer._axes(*layouts) == [(2**13, 4, 4), (2, 2**19, 2**15), (2**4, 2**15, 2**16)]

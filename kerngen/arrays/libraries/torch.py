@@ -33,7 +33,7 @@ class PyTorch(Library):
                 f"{name} must be a dense tensor with memory of its own: not sparse, nested, quantized or "
                 "masked. Under torch.func and torch.export, use kerngen.torch."
             )
-        refuse_derivatives(name, array)
+        refuse_derivatives(name, array, may_be_dual=self._forward_mode._current_level >= 0)
         address, size, dtype = array.data_ptr(), array.element_size(), _name_of(array.dtype)
         shape, strides = tuple(array.shape), tuple([size * stride for stride in array.stride()])
         state = array.is_cpu, False, array.is_conj(), array.is_neg()
@@ -132,9 +132,9 @@ def has_tangent(tensor: Any) -> bool:
     return not is_off and torch._unpack_dual(tensor, 0).tangent is not None
 
 
-def refuse_derivatives(name: str, tensor: Any) -> None:
+def refuse_derivatives(name: str, tensor: Any, may_be_dual: bool) -> None:
     """They would be dropped without a word."""
-    if has_tangent(tensor):
+    if may_be_dual and has_tangent(tensor):
         raise ArgumentError(f"{name} has a tangent, which this call cannot track. Pass {name}.detach().")
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ArgumentError(

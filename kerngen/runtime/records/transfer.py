@@ -14,6 +14,7 @@ from kerngen.errors import ArgumentError
 from kerngen.runtime.binaries.loader import Loader
 from kerngen.runtime.records.record import Command, Row
 from kerngen.spec.arithmetic import ceil_div
+from kerngen.strides import merged
 from kerngen.symbolic import deferred
 
 RELAYOUT = Path(__file__).with_name("relayout.cu")
@@ -42,7 +43,7 @@ def transfer(
     axes = _axes(old, new)
     if len(axes) > _MAX_DIMENSIONS:
         raise ArgumentError(f"A view that needs copying can have {_MAX_DIMENSIONS} dimensions at most.")
-    extents, old_strides, new_strides = zip(*axes, *[(0, 0, 0)] * (_MAX_DIMENSIONS - len(axes)), strict=True)
+    extents, new_strides, old_strides = zip(*axes, *[(0, 0, 0)] * (_MAX_DIMENSIONS - len(axes)), strict=True)
 
     negated, conjugated = old.negated != new.negated, old.conjugated != new.conjugated
     words = 2 if new.dtype.startswith("complex") else 1
@@ -57,21 +58,14 @@ def transfer(
     return _DeviceCopy(launcher, source, (old.swapped, *old_strides), target, rest)
 
 
-def _axes(old: Layout, new: Layout) -> list[tuple[int, int, int]]:
-    """As few as will do, each as its extent and its two strides.
+def _axes(old: Layout, new: Layout) -> list[tuple[int, ...]]:
+    """As few as will do, each as its extent, the target's stride and the source's.
 
     The target's fastest comes first, and then the source's fastest of the rest.
     """
-    axes: list[tuple[int, int, int]] = []
-    for axis in sorted(zip(new.shape, old.strides, new.strides, strict=True), key=lambda axis: abs(axis[2])):
-        if axes and axis[1:] == tuple(axes[-1][0] * stride for stride in axes[-1][1:]):
-            axes[-1] = axes[-1][0] * axis[0], *axes[-1][1:]
-        elif axis[0] > 1:
-            axes.append(axis)
-    if rest := axes[1:]:
-        axes.remove(second := min(rest, key=lambda axis: abs(axis[1]) or math.inf))
-        axes.insert(1, second)
-    return axes
+    axes = [(extent, *strides) for extent, strides in merged([new, old], range(len(new.shape)))]
+    nearest = min(axes[1:], key=lambda axis: abs(axis[2]) or math.inf, default=None)
+    return [*axes[:1], *sorted(axes[1:], key=lambda axis: axis is not nearest)]
 
 
 class _DeviceCopy(NamedTuple):
