@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement
-from operator import and_
+from operator import and_, ge, le, or_
 
-from kerngen.spec.flags import Value, spell
+from kerngen.spec.document import read_scalar
+from kerngen.spec.flags import Value, is_number, spell
 
 Params = Mapping[str, Value]
 
@@ -22,13 +23,16 @@ def failures_by_blame(bad: Sequence[tuple[str, Params]], good: Sequence[Params])
 
 
 def what_failures_share(bad: Sequence[Params], good: Sequence[Params]) -> str:
-    """A clause such as "all 16 have texture=true and conj_b=true", from the variants' parameters."""
+    """A clause such as "all 16 have texture=true and tile >= 32", from the variants' parameters."""
     if not good:
         return "no variant passed"
     sets = _Sets(bad, good)
     common, matching = sets.shared_by(sets.bad)
-    if matching != sets.bad and (groups := sets.groups()):
-        return "; ".join(f"{group.bit_count():,} have {sets.shared_by(group)[0]}" for group in groups)
+    if matching != sets.bad:
+        if threshold := sets.threshold(matching):
+            common, matching = sets.shared_by(sets.bad, threshold)
+        elif groups := sets.groups():
+            return "; ".join(f"{group.bit_count():,} have {sets.shared_by(group)[0]}" for group in groups)
     if not common:
         return "they share no flag value"
     subject = {1: "it has", 2: "both have"}.get(len(bad), f"all {len(bad):,} have")
@@ -51,13 +55,14 @@ class _Sets:
         self._having = {setting: int.from_bytes(data, "little") for setting, data in bits.items()}
         self._values = Counter(name for name, _ in bits)
 
-    def shared_by(self, members: int) -> tuple[str, int]:
+    def shared_by(self, members: int, threshold: Mapping[str, int] = {}) -> tuple[str, int]:
         """What they all have, less what never varies or one other value implies, and all who have it."""
         common = {
             f"{name}={spell(value)}": holders
             for name, value in self._first(members).items()
             if (holders := self._having[name, value]) & members == members and self._values[name] > 1
         }
+        common |= threshold
         words = [
             word
             for word, holders in common.items()
@@ -65,6 +70,23 @@ class _Sets:
         ]
         text = " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
         return text, reduce(and_, common.values(), self._all)
+
+    def threshold(self, among: int) -> dict[str, int]:
+        """A bound on one flag that, among these, just the failures meet: its words, and all who meet it."""
+        for name in self._first(self.bad):
+            # A stored result's values come as they are spelt.
+            numbers = {
+                holders: number
+                for (flag, value), holders in self._having.items()
+                if flag == name and is_number(number := read_scalar(spell(value)))
+            }
+            failing = [number for holders, number in numbers.items() if holders & self.bad]
+            for sign, meets, extreme in ((">=", ge, min), ("<=", le, max)) if failing else ():
+                bound = extreme(failing)
+                side = reduce(or_, (holders for holders, number in numbers.items() if meets(number, bound)))
+                if side & among == self.bad:
+                    return {f"{name} {sign} {bound}": side}
+        return {}
 
     def groups(self) -> list[int] | None:
         """The failures as the work of a few bugs, if each has a few flag values that no pass has."""

@@ -1,12 +1,13 @@
 """Covers, what failures share, and the forms of a report."""
 
 import json
-from itertools import combinations
+from itertools import combinations, product
 from xml.etree import ElementTree
 
 import pytest
 
 import kerngen
+from kerngen.spec.flags import spell
 from kerngen.sweep.cover import covering
 from kerngen.sweep.patterns import what_failures_share
 from tests.support import EXAMPLES, cases, family
@@ -59,6 +60,34 @@ def test_what_failures_share_leaves_out_what_follows_from_the_rest():
 def test_two_bugs_are_told_apart():
     text = share(lambda p: p.get("tile") == 16 or (p["dtype"] == "float64" and p.get("full_tile")))
     assert text == "160 have tile=16; 40 have dtype=float64 and full_tile=true"
+
+
+@pytest.mark.parametrize("written", [lambda value: value, spell], ids=["swept", "stored"])
+@pytest.mark.parametrize(
+    ("is_bad", "words"),
+    [
+        (lambda threads, vector: threads >= 64, "all 4 have threads >= 64"),
+        (lambda threads, vector: threads < 64, "all 4 have threads <= 32"),
+        (lambda threads, vector: threads >= 64 and vector, "both have vector=true and threads >= 64"),
+        (lambda threads, vector: threads > 64, "both have threads=128"),
+        (lambda threads, vector: threads in (8, 128), "2 have threads=8; 2 have threads=128"),
+        (lambda threads, vector: (threads, vector) in ((64, True), (128, False)), "they share no flag value"),
+    ],
+)
+def test_failures_on_one_side_of_a_threshold(is_bad, words, written):
+    bad, good = [], []
+    for threads, vector in product([8, 32, 64, 128], [False, True]):
+        (bad if is_bad(threads, vector) else good).append(
+            {"threads": written(threads), "vector": written(vector)}
+        )
+    assert what_failures_share(bad, good) == words
+
+
+def test_a_threshold_on_a_flag_that_some_variants_lack_or_give_as_a_word():
+    good = [{"algorithm": "plain"}, *({"algorithm": "tiled", "tile": tile} for tile in ("auto", 8))]
+    bad = [{"algorithm": "tiled", "tile": tile} for tile in (16, 32)]
+    assert what_failures_share(bad, good) == "both have tile >= 16"
+    assert what_failures_share([*bad, good[0]], good[1:]) == "they share no flag value"
 
 
 def test_a_pattern_that_does_not_explain_everything_says_so():
