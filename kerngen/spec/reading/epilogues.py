@@ -4,12 +4,13 @@ Where a family is extended, `takes_epilogue: true` becomes the list of the names
 The template was written for those alone, so any that is added later is kept apart from its own.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 from kerngen.spec.declared import Epilogue
 from kerngen.spec.document import Node
 from kerngen.spec.reading.flags import size_groups
+from kerngen.spec.reading.holders import holders_of, with_each_algorithm, with_entries
 
 TAKES = "takes_epilogue"
 NO_PLACE = f"its algorithm has no place for the family's epilogue ({TAKES})"
@@ -22,16 +23,17 @@ _SECTIONS = "derived", "args", "let", "scratch"
 
 def as_base(family: Node) -> Node:
     """With the list of its names in place of each `takes_epilogue: true`."""
-    holders = family, *family.get("algorithms").entries().values()
-    sizes = [name for each in holders for group in size_groups(each.get("specialise")) for name in group]
+    sizes = [
+        name for each in holders_of(family) for group in size_groups(each.get("specialise")) for name in group
+    ]
     names = [Node(name, family.place) for name in (*_declared(family), *sizes)]
 
     def listed(holder: Node) -> Node:
         if (takes := holder.get(TAKES)).value is not True:
             return holder
-        return _changed(holder, {TAKES: replace(takes, value=names)})
+        return with_entries(holder, {TAKES: replace(takes, value=names)})
 
-    return _each_algorithm(listed(family), listed)
+    return with_each_algorithm(listed(family), listed)
 
 
 def without_claim(base: Node, child: Node) -> Node:
@@ -40,9 +42,9 @@ def without_claim(base: Node, child: Node) -> Node:
 
     def unclaimed(algorithm: Node) -> Node:
         is_untouched = all(algorithm.entries().keys() & keys for keys in replaced)
-        return algorithm if is_untouched else _changed(algorithm, {}, [TAKES])
+        return algorithm if is_untouched else with_entries(algorithm, {}, [TAKES])
 
-    return _each_algorithm(_changed(base, {}, [TAKES]), unclaimed) if replaced else base
+    return with_each_algorithm(with_entries(base, {}, [TAKES]), unclaimed) if replaced else base
 
 
 def without_reference(family: Node) -> Node:
@@ -52,9 +54,9 @@ def without_reference(family: Node) -> Node:
         if (reference := holder.get("check").get("reference")).value is None:
             return holder
         kept = {} if family.get("epilogue").value else {BASE_REFERENCE: reference}
-        return _changed(holder, {"check": _changed(holder.get("check"), kept, ["reference"])})
+        return with_entries(holder, {"check": with_entries(holder.get("check"), kept, ["reference"])})
 
-    return _each_algorithm(dropped(family), dropped)
+    return with_each_algorithm(dropped(family), dropped)
 
 
 def parse_epilogue(
@@ -91,15 +93,3 @@ def _strides(arrays: Collection[Node]) -> dict[str, Node]:
 
 def _declared(holder: Node) -> dict[str, Node]:
     return {name: node for key in _SECTIONS for name, node in holder.get(key).entries().items()}
-
-
-def _each_algorithm(family: Node, change: Callable[[Node], Node]) -> Node:
-    if not (section := family.get("algorithms")).value:
-        return family
-    changed = {name: change(each) for name, each in section.entries().items()}
-    return _changed(family, {"algorithms": replace(section, value=changed)})
-
-
-def _changed(node: Node, entries: dict[str, Node], dropped: Collection[str] = ()) -> Node:
-    kept = {key: each for key, each in node.entries().items() if key not in dropped}
-    return replace(node, value=kept | entries)

@@ -9,6 +9,7 @@ from typing import Any
 from kerngen.spec.document import MAX_VALUES, Node, builtin_folder
 from kerngen.spec.reading.epilogues import without_claim, without_reference
 from kerngen.spec.reading.flags import listed_values, size_groups
+from kerngen.spec.reading.holders import holders_of, with_each_algorithm, with_entries
 from kerngen.spec.reading.launches import GEOMETRY
 from kerngen.spec.reading.sources import define_entries
 
@@ -37,9 +38,8 @@ def extended_algorithm(base: Node, child: Node) -> Node:
     derived = base.get("derived").entries()
     for name in child.get("tunables").entries():
         derived.pop(name, None)
-    kept = {key: node for key, node in base.entries().items() if key not in dropped}
-    own = {key: node for key, node in child.entries().items() if key != "extends"}
-    return _merge(_with(Node(kept, base.place), derived=Node(derived, base.place)), replace(child, value=own))
+    kept = with_entries(base, {"derived": Node(derived, base.place)}, dropped)
+    return _merge(kept, with_entries(child, {}, ["extends"]))
 
 
 def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
@@ -59,19 +59,20 @@ def extended_family(base: Node, child: Node, base_runs: bool) -> Node:
     for name, algorithm in base.get("algorithms").entries().items():
         sizes = algorithm.get("specialise")
         if met := [group for group in groups if any(group.keys() & old for old in size_groups(sizes))]:
-            changed = {name: _with(algorithm, specialise=_with_sizes(sizes, met))}
-            base = _with(base, algorithms=_with(base.get("algorithms"), **changed))
+            changed = {name: with_entries(algorithm, {"specialise": _with_sizes(sizes, met)})}
+            base = with_entries(base, {"algorithms": with_entries(base.get("algorithms"), changed)})
             rest = [Node(group, child.place) for group in size_groups(own["specialise"]) if group not in met]
             own["specialise"] = Node(rest, child.place)
 
     if "algorithms" in own and base_runs and not base.get("algorithms").value:
-        base = _with(
-            base, algorithms=Node({"base": Node({"label": Node("", base.place)}, base.place)}, base.place)
-        )
+        unlabelled = Node({"label": Node("", base.place)}, base.place)
+        base = with_entries(base, {"algorithms": Node({"base": unlabelled}, base.place)})
     merged = _merge(base, Node(own, child.place))
     rules = (rule for rule in base.get("prefers").elements() if not _is_for_other_variants(rule, merged))
     inherited = [_without_lost_values(rule, merged) for rule in rules]
-    return _with(merged, prefers=Node([*child.get("prefers").elements(), *inherited], child.place))
+    return with_entries(
+        merged, {"prefers": Node([*child.get("prefers").elements(), *inherited], child.place)}
+    )
 
 
 def _merge(base: Node, child: Node) -> Node:
@@ -115,7 +116,7 @@ def _kernel(old: Node, new: Node) -> Node:
 
 def flags_of(family: Node) -> Iterator[tuple[str, Node]]:
     """Its axes, tunables and specialised sizes. A name comes once for each algorithm that declares it."""
-    for holder in family, *family.get("algorithms").entries().values():
+    for holder in holders_of(family):
         axes, tunables = holder.get("axes").entries(), holder.get("tunables").entries()
         for section in axes, tunables, *size_groups(holder.get("specialise")):
             yield from section.items()
@@ -129,20 +130,16 @@ def _with_flag(family: Node, name: str, new: Node) -> Node:
     def changed(holder: Node) -> Node:
         for section in "axes", "tunables":
             if name in (flags := holder.get(section).entries()):
-                holder = _with(
-                    holder, **{section: _with(holder.get(section), **{name: _flag(flags[name], new)})}
-                )
+                updated = with_entries(holder.get(section), {name: _flag(flags[name], new)})
+                holder = with_entries(holder, {section: updated})
         sizes = holder.get("specialise")
         if any(name in group for group in size_groups(sizes)):
-            holder = _with(holder, specialise=_with_sizes(sizes, [{name: new}]))
+            holder = with_entries(holder, {"specialise": _with_sizes(sizes, [{name: new}])})
         return holder
 
-    if algorithms := family.get("algorithms").entries():
-        each = {key: changed(algorithm) for key, algorithm in algorithms.items()}
-        family = _with(family, algorithms=replace(family.get("algorithms"), value=each))
-    family = changed(family)
+    family = changed(with_each_algorithm(family, changed))
     rules = [_without_lost_values(rule, family) for rule in family.get("prefers").elements()]
-    return _with(family, prefers=Node(rules, family.place))
+    return with_entries(family, {"prefers": Node(rules, family.place)})
 
 
 def _with_sizes(section: Node, new: list[dict[str, Node]]) -> Node:
@@ -208,7 +205,7 @@ def _is_for_other_variants(rule: Node, family: Node) -> bool:
 
 def _without_lost_values(rule: Node, family: Node) -> Node:
     """A preference may name a value that the flag no longer has."""
-    holders = [family, *family.get("algorithms").entries().values()]
+    holders = holders_of(family)
     use = rule.get("use").entries()
     for name, wanted in use.items():
         flags = [flag for holder in holders if (flag := holder.get("tunables").get(name)).value is not None]
@@ -216,8 +213,4 @@ def _without_lost_values(rule: Node, family: Node) -> Node:
             lists = [flag.get("values") if isinstance(flag.value, dict) else flag for flag in flags]
             values = {item.value for each in lists for item in each.elements()}
             use[name] = replace(wanted, value=[item for item in wanted.elements() if item.value in values])
-    return _with(rule, use=replace(rule.get("use"), value=use))
-
-
-def _with(node: Node, /, **entries: Node) -> Node:
-    return replace(node, value=node.entries() | entries)
+    return with_entries(rule, {"use": replace(rule.get("use"), value=use)})

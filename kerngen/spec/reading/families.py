@@ -12,6 +12,7 @@ from kerngen.spec.reading.checked import Kind, read_checked
 from kerngen.spec.reading.epilogues import as_base
 from kerngen.spec.reading.extend import extended_algorithm, extended_family, flags_of
 from kerngen.spec.reading.flags import listed_values
+from kerngen.spec.reading.holders import holders_of, with_each_algorithm
 from kerngen.spec.reading.limits import written_out
 from kerngen.spec.reading.migration import current_declaration, migrated_algorithm
 
@@ -88,10 +89,7 @@ class Families:
             return replace(self._from_file(kind, node, trail), place=node.place)
         if current := current_declaration(node):
             node = migrated_algorithm(node, self._from_file("algorithm", current, trail))
-        if algorithms := node.get("algorithms").entries():
-            followed = {name: self._followed("algorithm", each, trail) for name, each in algorithms.items()}
-            section = replace(node.get("algorithms"), value=followed)
-            node = replace(node, value=node.entries() | {"algorithms": section})
+        node = with_each_algorithm(node, lambda algorithm: self._followed("algorithm", algorithm, trail))
         if (extends := node.get("extends")).value is None:
             return node
 
@@ -158,8 +156,7 @@ class Families:
 
 def names_files(family: Node) -> bool:
     """Whether it, or one of its algorithms, is given as the name of a file."""
-    parts = family, *family.get("algorithms").entries().values()
-    return any(isinstance(part.value, str) for part in parts)
+    return any(isinstance(holder.value, str) for holder in holders_of(family))
 
 
 def _absolute(node: Node, trail: _Trail) -> Place:

@@ -14,6 +14,7 @@ from kerngen.spec.dtypes import DTYPES, dtype_name, suggest_name
 from kerngen.spec.flags import Flag, Value, distinct, is_number, read_size, spell
 from kerngen.spec.reading.extend import flags_of
 from kerngen.spec.reading.flags import listed_values, size_groups
+from kerngen.spec.reading.holders import holders_of
 
 
 def read_overrides(families: Mapping[str, Node], overrides: Mapping[str, Any]) -> dict[str, list[Value]]:
@@ -21,7 +22,7 @@ def read_overrides(families: Mapping[str, Node], overrides: Mapping[str, Any]) -
     declared: dict[str, list[Value]] = {}
     sizes: set[str] = set()
     for family in families.values() if overrides else ():
-        for holder in family, *family.get("algorithms").entries().values():
+        for holder in holders_of(family):
             sizes.update(*size_groups(holder.get("specialise")))
         for name, node in flags_of(family):
             declared.setdefault(name, []).extend(item.value for item in listed_values(node))

@@ -37,6 +37,7 @@ from kerngen.spec.reading.flags import (
     parse_specialisation,
     size_groups,
 )
+from kerngen.spec.reading.holders import holders_of
 from kerngen.spec.reading.kernel_args import Surroundings
 from kerngen.spec.reading.launches import parse_kernel, require_geometry
 from kerngen.spec.reading.limits import limit_combinations
@@ -123,8 +124,7 @@ class _Keys:
 def _arguments(family: Node) -> dict[str, Node]:
     """With the specialised sizes, which need not be listed."""
     args = family.get("args").entries()
-    holders = family, *family.get("algorithms").entries().values()
-    groups = [group for holder in holders for group in size_groups(holder.get("specialise"))]
+    groups = [group for holder in holders_of(family) for group in size_groups(holder.get("specialise"))]
     fits: dict[str, object] = {}
     for name, node in (item for group in groups for item in group.items()):
         if fits.setdefault(name, node.get("fit").value) != node.get("fit").value:
