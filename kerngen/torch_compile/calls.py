@@ -45,7 +45,8 @@ _calls: dict[str, Call] = {}  # by the text that stands for each in a graph
 def fits_graph(values: Sequence[Any]) -> bool:
     """Dynamo would turn a NumPy array into a tensor, and so change the kind of the results."""
     has_tensor = any(isinstance(each, torch.Tensor) for each in values)
-    return has_tensor and all(isinstance(each, _IN_GRAPH) for each in values)
+    is_traced = torch.compiler.is_dynamo_compiling()
+    return is_traced and has_tensor and all(isinstance(each, _IN_GRAPH) for each in values)
 
 
 def add_call(handle: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import array_api_strict
 import numpy as np
 import pytest
 from scipy import sparse
@@ -247,6 +248,19 @@ def test_other_calls_break_the_graph_and_still_run(device):
         with pytest.raises(Exception, match=r"kerngen\.torch\.op"):
             compiled(call)(x)
         same(compiled(lambda x, call=call: call(x) + 1, fullgraph=False)(x), x.sum() + 1)
+
+
+def test_the_compiler_stays_out_of_a_call_that_is_given_no_tensor(device):
+    registry, x, y = kerngen.Registry(EXAMPLES / "axpy"), random(device, 5), random(device, 5)
+    launch, expected = registry["axpy_float64_threads128"].bind(alpha=2, x=x, y=y), 3 * x + y
+    function = compiled(lambda x: launch() + x, fullgraph=False)
+    same(function(x), expected)
+    assert len(function.graphs) == 1
+
+    ones = array_api_strict.ones(5)
+    function = compiled(lambda x: x + kerngen.scan(ones).shape[0], fullgraph=False)
+    same(function(x), x + 5)
+    assert len(function.graphs) == 1
 
 
 def test_a_mistake_is_named_as_it_is_without_the_compiler(device):

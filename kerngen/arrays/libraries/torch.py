@@ -121,8 +121,14 @@ class PyTorch(Library):
 
 
 def is_compiling() -> bool:
-    """Whether torch.compile is following this code, rather than Python running it."""
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    """Whether torch.compile is following this code, or would follow the functions that it calls.
+
+    The second holds where it has left a function to Python, as it does if no argument is a tensor.
+    """
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
+    return torch.compiler.is_dynamo_compiling() or bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
 
 
 def has_tangent(tensor: Any) -> bool:
