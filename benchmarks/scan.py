@@ -44,7 +44,7 @@ def along(shape: tuple[int, ...], axis: int, variant: Pins = None) -> Row:
         "us": ms * 1e3,
         "gb_per_s": 2 * x.nbytes / ms / 1e6,
     }
-    if shape[axis] > 2**20:  # PyTorch would take seconds
+    if shape[axis] > 2**16:  # PyTorch would take seconds
         return row
     peer_ms = device_ms(partial(torch.cumsum, x, axis, out=y), 3)
     return row | {"torch_us": peer_ms * 1e3, "ratio": peer_ms / ms}
@@ -59,6 +59,3 @@ def scan() -> Iterator[Row]:
     for algorithm in "kogge_stone", "brent_kung":
         yield from (compare(n, variant={"algorithm": algorithm}) for n in (2**28, 2**20))
     yield from (along(*each) for each in SHAPES)
-    for inner in 3, 8, 64, 700, 1024, 2048:  # on both sides of the rules that choose it
-        for pins in ({"algorithm": "segments", "width": width} for width in (8, 32)):
-            yield along((2**26 // inner, inner), 0, pins) | pins

@@ -24,10 +24,8 @@ prefers:
   - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 6 * device.multiprocessors)
     use: {algorithm: columns, width: 8}
   # Fewer of them would leave multiprocessors idle, so they are cut, although that reads them twice.
-  - when: inner >= 8 and abs(x_inner) < abs(x_step) and 4 * (-outer * inner % 32) <= outer * inner
-    use: {algorithm: segments, width: 32}
-  - when: inner >= 8 and abs(x_inner) < abs(x_step)
-    use: {algorithm: segments, width: 8}
+  - when: inner > 1 and abs(x_inner) < abs(x_step) and n * inner >= 2048
+    use: {algorithm: segments}
   # Other lines get lanes of a warp while they would leave most of a tile empty.
   - when: n <= 64 or n <= 512 and outer * inner >= 128 * device.multiprocessors
     use: {algorithm: rows, lanes: 8}
@@ -93,7 +91,7 @@ algorithms:
         - {outer: 1, n: 17 * lanes + 1, inner: 2}
         - {outer: threads // lanes + 1, n: 9, inner: 3}
 
-  columns: &columns
+  columns:
     summary: A block walks along several lines that lie side by side.
     template: scan/columns.cu.j2
     tunables:
@@ -116,16 +114,23 @@ algorithms:
         - {outer: 2, n: 21, inner: width + 1}
 
   segments:
-    <<: *columns
     summary: A block walks along one segment of several lines, after a first pass for the segments' totals.
+    template: scan/segments.cu.j2
     derived:
-      threads: 512
-      round_rows: threads // width * 64 // dtype.size
+      threads: 256
+      resident: 4
+      own: 64 // dtype.size + 1
       carried: float64 if dtype == float32 and op == 'sum' else dtype
     let:
-      groups: ceil_div(outer * inner, width)
-      # One wave of blocks, each of which has whole rounds.
-      span: round_up(ceil_div(max(n, 1), max(2 * device.multiprocessors // max(groups, 1), 1)), round_rows)
+      # All lines that lie side by side, or equal groups of whole sectors.
+      width: max(inner, 1) if inner <= 64 else round_up(ceil_div(inner, ceil_div(inner, 64)), 8)
+      groups_across: ceil_div(inner, width)
+      groups: outer * groups_across
+      # One wave of blocks, unless they would read more of the earlier totals than of their own segments.
+      least_span: 1 << max((ceil_log2(max(n, 1)) + 1) // 2, 8)
+      span: >
+        round_up(max(ceil_div(n, max(resident * device.multiprocessors // max(groups, 1), 1)), least_span),
+                 threads // width * own)
       segments: ceil_div(n, span)
     scratch:
       sums: {type: carried, shape: ["max(segments - 1, 0)", outer * inner]}
@@ -133,24 +138,25 @@ algorithms:
       totals:
         args: auto
         block: threads
-        min_blocks: 2
-        grid: groups * (segments - 1)
+        min_blocks: resident
+        grid: groups * max(segments - 1, 0)
         shared:
-          partials: {type: carried, shape: [threads]}
+          partials: {type: carried, shape: [2, threads]}
       scan:
         args: auto
         block: threads
-        min_blocks: 2
+        min_blocks: resident
         grid: groups * segments
         shared:
-          partials: {type: carried, shape: [threads]}
-          warp_totals: {type: dtype, shape: [2, threads // 32, width]}
+          partials: {type: carried, shape: [2, threads]}
+          staged: {type: dtype, shape: [own * threads]}
     check:
       edges: [n]
       problems:
-        - {outer: 1, n: 2 * round_rows + 3, inner: 2}
-        - {outer: 2, n: round_rows + 1, inner: width + 1}
-        - {when: not device.emulated, outer: 1, n: 5 * device.multiprocessors * round_rows + 1, inner: 3}
+        - {outer: 1, n: 2 * threads // 3 * own + 3, inner: 3}
+        - {outer: 2, n: 300, inner: 65}
+        - {when: not device.emulated, outer: 1, n: 5 * device.multiprocessors * threads * own + 1, inner: 3}
+        - {when: not device.emulated, outer: 1, n: 100000, inner: 50}
 
   kogge_stone: &kogge_stone
     summary: The Kogge-Stone network on each tile, with the tiles' totals scanned and joined back.

@@ -26,7 +26,7 @@ SAMPLE = [
     ),
     *(
         "scan_float32_exclusive_reverse_columns_width32",
-        "scan_float32_reverse_segments_width8",
+        "scan_float32_reverse_segments",
         "scan_uint64_min_brent_kung",
         "scan_int32_lookback_loads4",
     ),

@@ -60,12 +60,12 @@ def test_totals_of_totals(scan, algorithm, n):
     assert_array_equal(scan(x, reverse=True, variant=pins), np.cumsum(x[::-1])[::-1])
 
 
-@pytest.mark.parametrize("width", [8, 32])
+@pytest.mark.parametrize("columns", [2, 9, 70])
 @pytest.mark.parametrize("reverse", [False, True])
-def test_few_long_columns_are_cut_into_many_segments(backend, width, reverse):
+def test_few_long_columns_are_cut_into_many_segments(backend, columns, reverse):
     registry = kerngen.Registry(backend="emulator:sm_90x132" if backend == "emulator" else backend)
-    x, order = whole(40_001, 9, dtype="float64"), slice(None, None, -1 if reverse else 1)
-    expected, pins = np.cumsum(x[order], 0)[order], {"algorithm": "segments", "width": width}
+    x, order = whole(200_000 // columns + 1, columns, dtype="float64"), slice(None, None, -1 if reverse else 1)
+    expected, pins = np.cumsum(x[order], 0)[order], {"algorithm": "segments"}
     assert_array_equal(
         kerngen.scan(x, axis=0, reverse=reverse, out=x, variant=pins, registry=registry), expected
     )
