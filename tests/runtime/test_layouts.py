@@ -185,6 +185,15 @@ def test_a_copy_between_any_two_layouts(call, copy, dtype, shape):
         np.testing.assert_array_equal(buffer, expected)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3, 2**29 + 2**28), (2**16 + 1, 2**15 + 3), (2**28 + 5, 3, 3)])
+def test_a_copy_of_over_two_billion_elements(torch, shape):
+    x = torch.randint(256, shape, dtype=torch.uint8, device="cuda")
+    dense = kerngen.operation(arrays=["x"])(lambda recorder, x: recorder.copy(x))
+    for view in x.mT, x[..., 1:], x[:: shape[0] - 1]:
+        assert torch.equal(dense(view), view)
+
+
 def test_a_copy_merges_the_axes_that_it_can():
     buffer = np.arange(2**19, dtype="float32")
     x, y = buffer.reshape(2, *[2] * 18)

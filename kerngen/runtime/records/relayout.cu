@@ -1,8 +1,10 @@
 // Copies an array to another layout: any strides, either byte order, and with signs flipped.
 // An element is one or two parts of `width` bytes. transfer.py packs the argument.
 //
-// Aligned elements move in tiles over the first two axes, so that reads and writes are both coalesced.
 // The target runs fastest along the first axis, and the source along the first or the second.
+// In the second case, elements move in tiles over those axes, so that reads and writes are both coalesced.
+// Otherwise, or if the tiles would be mostly empty, they move in the target's order.
+// Elements that are misaligned or byte-swapped move one part at a time.
 
 constexpr int MAX_DIMENSIONS = 16;
 
@@ -54,7 +56,7 @@ static __device__ __forceinline__ void locate(const Copy& copy, int first, long 
     }
 }
 
-static __device__ __forceinline__ void copy_elements(const Copy& copy)
+static __device__ __forceinline__ void copy_parts(const Copy& copy)
 {
     const long long threads = 1LL * gridDim.x * blockDim.x;
     for (long long element = 1LL * blockIdx.x * blockDim.x + threadIdx.x; element < copy.elements; element += threads) {
@@ -85,6 +87,57 @@ static __device__ __forceinline__ ulonglong2 flipped(ulonglong2 bits, const Copy
 static __device__ __forceinline__ int ceil_log2(long long count)
 {
     return 64 - __clzll(count - 1);
+}
+
+// An axis with strides in elements. It divides numbers under 2^31 by its extent, with a multiplication.
+struct Axis {
+    unsigned extent, multiplier, shift;
+    int from, to;
+
+    __device__ __forceinline__ unsigned divide(unsigned number) const { return (__umulhi(number, multiplier) + number) >> shift; }
+};
+
+// The number of elements, and their offsets on both sides, must be under 2^31.
+template <typename Element>
+static __device__ __forceinline__ void copy_in_order(const Copy& copy, Axis* axes)
+{
+    constexpr int OWN = sizeof(Element) <= 4 ? 8 : 4, SIZE = sizeof(Element);
+    const int last = max(int(copy.dimensions) - 1, 0);
+    if (const int at = threadIdx.x; at <= last) {
+        Axis& axis = axes[at];
+        axis.extent = max(copy.shape[at], 1LL);
+        axis.shift = ceil_log2(axis.extent);
+        axis.multiplier = (((1ULL << axis.shift) - axis.extent) << 32) / axis.extent + 1;
+        axis.from = copy.from.strides[at] / SIZE;
+        axis.to = copy.to.strides[at] / SIZE;
+    }
+    __syncthreads();
+
+    const unsigned elements = copy.elements, threads = gridDim.x << LOG_THREADS;
+    for (unsigned first = (blockIdx.x << LOG_THREADS) + threadIdx.x; first < elements; first += OWN * threads) {
+        unsigned numbers[OWN], from[OWN] = {}, to[OWN] = {};
+        #pragma unroll
+        for (int i = 0; i < OWN; ++i) numbers[i] = min(first + i * threads, elements - 1);
+        #pragma unroll 1
+        for (int at = 0; at < last; ++at) {
+            const Axis axis = axes[at];
+            #pragma unroll
+            for (int i = 0; i < OWN; ++i) {
+                const unsigned rest = axis.divide(numbers[i]), index = numbers[i] - rest * axis.extent;
+                from[i] += index * axis.from;
+                to[i] += index * axis.to;
+                numbers[i] = rest;
+            }
+        }
+        const Axis axis = axes[last];
+        Element values[OWN];
+        #pragma unroll
+        for (int i = 0; i < OWN; ++i)
+            if (first + i * threads < elements) values[i] = reinterpret_cast<const Element*>(copy.from.address)[int(from[i] + numbers[i] * axis.from)];
+        #pragma unroll
+        for (int i = 0; i < OWN; ++i)
+            if (first + i * threads < elements) reinterpret_cast<Element*>(copy.to.address)[int(to[i] + numbers[i] * axis.to)] = flipped(values[i], copy);
+    }
 }
 
 // A thread's evenly spaced elements of a tile, whose columns run along the first axis.
@@ -119,10 +172,9 @@ struct Walk {
 template <typename Element>
 static __device__ __forceinline__ void copy_tiles(const Copy& copy, Element* staged)
 {
-    constexpr int LOG_OWN = sizeof(Element) <= 4 ? 3 : sizeof(Element) == 8 ? 2 : 1, OWN = 1 << LOG_OWN, LOG_TILE = LOG_THREADS + LOG_OWN;
-    const long long rows = copy.shape[0], columns = copy.dimensions > 1 ? copy.shape[1] : 1;
-    const bool transposes = columns > 1 && llabs(copy.from.strides[1]) < llabs(copy.from.strides[0]);
-    const int log_height = min(ceil_log2(rows), LOG_TILE - (transposes ? min(ceil_log2(columns), 5) : 0));
+    constexpr int LOG_OWN = sizeof(Element) <= 2 ? 4 : sizeof(Element) == 4 ? 3 : sizeof(Element) == 8 ? 2 : 1, OWN = 1 << LOG_OWN, LOG_TILE = LOG_THREADS + LOG_OWN;
+    const long long rows = copy.shape[0], columns = copy.shape[1];
+    const int log_height = min(ceil_log2(rows), LOG_TILE - min(ceil_log2(columns), sizeof(Element) <= 2 ? 6 : 5));
     const int log_width = LOG_TILE - log_height, height = 1 << log_height, width = 1 << log_width;
     const long long down = (rows + height - 1) >> log_height, across = (columns + width - 1) >> log_width;
     const long long tiles = copy.elements / (rows * columns) * down * across;
@@ -135,20 +187,18 @@ static __device__ __forceinline__ void copy_tiles(const Copy& copy, Element* sta
         const int own_rows = min(rows - top, 1LL * height), own_columns = min(columns - left, 1LL * width);
 
         Element values[OWN];
-        Walk at = transposes ? Walk::along(log_width, LOG_OWN).transposed() : Walk::along(log_height, LOG_OWN);
+        Walk at = Walk::along(log_width, LOG_OWN).transposed();
         from += at.offset(copy.from);
         #pragma unroll
         for (int i = 0; i < OWN; ++i, from += at.step(copy.from))
             values[i] = at.row(i) < own_rows && at.column(i) < own_columns ? *reinterpret_cast<const Element*>(from) : Element();
-        if (transposes) {
-            #pragma unroll
-            for (int i = 0; i < OWN; ++i) staged[at.place(i, log_width)] = values[i];
-            __syncthreads();
-            at = Walk::along(log_height, LOG_OWN);
-            #pragma unroll
-            for (int i = 0; i < OWN; ++i) values[i] = staged[at.place(i, log_width)];
-            __syncthreads();
-        }
+        #pragma unroll
+        for (int i = 0; i < OWN; ++i) staged[at.place(i, log_width)] = values[i];
+        __syncthreads();
+        at = Walk::along(log_height, LOG_OWN);
+        #pragma unroll
+        for (int i = 0; i < OWN; ++i) values[i] = staged[at.place(i, log_width)];
+        __syncthreads();
         to += at.offset(copy.to);
         #pragma unroll
         for (int i = 0; i < OWN; ++i, to += at.step(copy.to))
@@ -156,18 +206,31 @@ static __device__ __forceinline__ void copy_tiles(const Copy& copy, Element* sta
     }
 }
 
+template <typename Element>
+static __device__ __forceinline__ void copy_elements(const Copy& copy, bool in_tiles, void* shared)
+{
+    if (in_tiles) copy_tiles(copy, static_cast<Element*>(shared));
+    else copy_in_order<Element>(copy, static_cast<Axis*>(shared));
+}
+
 extern "C" __global__ void __launch_bounds__(1 << LOG_THREADS, 4) kerngen_relayout(const Copy copy)
 {
-    __shared__ ulonglong2 staged[(TILE_BYTES + TILE_BYTES / 32) / sizeof(ulonglong2)];
+    __shared__ ulonglong2 shared[(TILE_BYTES + TILE_BYTES / 32) / sizeof(ulonglong2)];
     const int size = copy.parts * copy.width;
-    auto low_bits = reinterpret_cast<long long>(copy.from.address) | reinterpret_cast<long long>(copy.to.address);
-    for (int axis = 0; axis < copy.dimensions; ++axis) low_bits |= copy.from.strides[axis] | copy.to.strides[axis];
+    long long low_bits = reinterpret_cast<long long>(copy.from.address) | reinterpret_cast<long long>(copy.to.address), reach = 0;
+    for (int axis = 0; axis < copy.dimensions; ++axis) {
+        low_bits |= copy.from.strides[axis] | copy.to.strides[axis];
+        reach += (copy.shape[axis] - 1) * max(llabs(copy.from.strides[axis]), llabs(copy.to.strides[axis]));
+    }
     const bool is_plain = !copy.from.swapped && !copy.to.swapped && (low_bits & (size - 1)) == 0;
-    const bool fills_tiles = copy.shape[0] * max(copy.shape[1], 1LL) >= 512;
+    const bool is_huge = copy.elements >= 1LL << 31 || reach >= (1LL << 31) * size;
+    const bool transposes = llabs(copy.from.strides[1]) < llabs(copy.from.strides[0]) && min(copy.shape[0], copy.shape[1]) > 4;
+    const bool in_tiles = copy.shape[0] * copy.shape[1] >= 512 && (transposes || is_huge);
 
-    if (!is_plain || !fills_tiles || size == 1) copy_elements(copy);
-    else if (size == 2) copy_tiles(copy, reinterpret_cast<unsigned short*>(staged));
-    else if (size == 4) copy_tiles(copy, reinterpret_cast<unsigned*>(staged));
-    else if (size == 8) copy_tiles(copy, reinterpret_cast<unsigned long long*>(staged));
-    else copy_tiles(copy, staged);
+    if (!is_plain || (is_huge && !in_tiles)) copy_parts(copy);
+    else if (size == 1) copy_elements<unsigned char>(copy, in_tiles, shared);
+    else if (size == 2) copy_elements<unsigned short>(copy, in_tiles, shared);
+    else if (size == 4) copy_elements<unsigned>(copy, in_tiles, shared);
+    else if (size == 8) copy_elements<unsigned long long>(copy, in_tiles, shared);
+    else copy_elements<ulonglong2>(copy, in_tiles, shared);
 }
