@@ -46,6 +46,10 @@ class CacheFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def create(self) -> None:
+        """For its owner alone, since the code in it is run."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
     def file(self, key: str, suffix: str) -> Path:
         return self.folder / f"kerngen-{key}{suffix}"
 
@@ -62,7 +66,7 @@ class CacheFolder:
         return payload
 
     def store(self, key: str, suffix: str, payload: bytes) -> None:
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.create()
         write_whole({self.file(key, suffix): _checksum(key, payload) + payload}, durable=False)
         limit = settings.cache_limit()
         _unchecked_bytes[self.folder] = _unchecked_bytes.get(self.folder, math.inf) + len(payload)
@@ -77,7 +81,7 @@ class CacheFolder:
 
         with ExitStack() as held:
             with self.tolerant():
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.create()
                 held.enter_context(FileLock(self.file(key, ".lock")).acquire(poll_interval=0.01))
             yield
 

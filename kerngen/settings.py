@@ -16,6 +16,9 @@ _COMPILER_VARIABLES = (
     *("INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "NVVM_FLAGS", "PTXAS_FLAGS", "OCG_FLAGS"),
 )
 
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+WORKER_VARIABLES = (*_THREAD_VARIABLES, "PYTHONPATH", "TMPDIR")  # those that `worker_environment` sets
+
 
 def backend(requested: str | None = None) -> str | None:
     """The back end that the caller or else the environment names, if either does."""
@@ -84,7 +87,7 @@ def worker_environment(temporary: Path, cores: int) -> dict[str, str]:
     # An editable install adds an entry that is no path, and would differ for each working directory.
     entries = (entry for entry in map(Path, sys.path) if entry.is_absolute() or entry.exists())
     path = os.pathsep.join(str(entry.absolute()) for entry in entries)
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(cores))
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(cores))
     return {**os.environ, **threads, "PYTHONPATH": path, "TMPDIR": str(temporary)}
 
 

@@ -12,6 +12,8 @@ Phase = Literal["set-up", "import", "reference", "kernel"]
 SOUND = ("passed", "consistent")
 HARMLESS = (*SOUND, "skipped")
 
+RESULTS_FORMAT = 1  # of a sweep's stored results and of timing records, which one reader takes
+
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _OPENINGS = {
     "kernel": "",

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from kerngen import settings
+from kerngen.cache_folder import CacheFolder
 from kerngen.cli.options import File, Json
 from kerngen.cli.output import note, print_json, print_table
-from kerngen.compiler.cache import Cache
 from kerngen.device import nominal_device
 from kerngen.errors import BackendError, KerngenError
 from kerngen.spec.matrix import load
@@ -22,7 +22,7 @@ def cache(
     as_json: Json = False,
 ) -> None:
     """Show or clear the cache of compiled binaries."""
-    store = Cache(settings.cache_dir())
+    store = CacheFolder(settings.cache_dir())
     if clear:
         count = len(store.binaries())
         store.clear()
@@ -82,7 +82,7 @@ def _matrix(file: File) -> str:
 
 def _cache() -> str:
     folder = settings.cache_dir()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    CacheFolder(folder).create()
     if not os.access(folder, os.W_OK):
         raise BackendError(f"{folder} is not writable. Set KERNGEN_CACHE_DIR to another folder.")
     return str(folder)

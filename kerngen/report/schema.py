@@ -5,9 +5,8 @@ from typing import Any, get_args
 
 from jsonschema import Draft202012Validator
 
-from kerngen.checking.verdict import SOUND, Blame, Status
+from kerngen.checking.verdict import RESULTS_FORMAT, SOUND, Blame, Status
 from kerngen.errors import StoredFileError
-from kerngen.sweep.results import FORMAT
 
 STATUSES: tuple[str, ...] = (*SOUND, "unchecked", *(each for each in get_args(Status) if each not in SOUND))
 SOURCES = "Give files from `kerngen sweep -o`, `kerngen tune -o` or `kerngen run --json`."
@@ -77,12 +76,12 @@ def validate(path: Path, records: Any) -> None:
 def _mistake(record: Any, valid: set[tuple[str, str]]) -> str | None:
     """jsonschema is slow and most values repeat, so `valid` collects those that it has passed."""
     version = record.get("format") if isinstance(record, dict) else None
-    if type(version) is int and version > FORMAT:
-        return f"has format {version}, and this kerngen reads format {FORMAT}. Upgrade kerngen."
+    if type(version) is int and version > RESULTS_FORMAT:
+        return f"has format {version}, and this kerngen reads format {RESULTS_FORMAT}. Upgrade kerngen."
     if version is None or not (is_timing(record) or "problems" in record):
         return f"is neither a sweep's result nor a timing. {SOURCES}"
-    if type(version) is not int or version != FORMAT:
-        return f"has {version!r:.60} for 'format', which must be {FORMAT}."
+    if type(version) is not int or version != RESULTS_FORMAT:
+        return f"has {version!r:.60} for 'format', which must be {RESULTS_FORMAT}."
 
     for key, validator in (_TIMING if is_timing(record) else _SWEEP).items():
         if key not in record:

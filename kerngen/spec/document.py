@@ -93,6 +93,10 @@ def builtin_folder() -> Path:
     return package / "builtin" if (package / "builtin").is_dir() else package.parent
 
 
+def builtin_matrix() -> Path:
+    return builtin_folder() / "variants.yaml"
+
+
 def read_text(file: Path) -> str:
     """A matrix file or template, as UTF-8 with or without a byte-order mark."""
     try:
@@ -124,4 +128,4 @@ def read_scalar(text: str) -> Any:
 
 
 def is_builtin(matrix_file: Path) -> bool:
-    return matrix_file.resolve() == (builtin_folder() / "variants.yaml").resolve()
+    return matrix_file.resolve() == builtin_matrix().resolve()

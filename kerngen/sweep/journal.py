@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kerngen import settings
-from kerngen.compiler.cache import Cache
+from kerngen.cache_folder import CacheFolder
 from kerngen.workers.reads import Read, Reads
 
 
@@ -21,7 +21,7 @@ class Journal:
     """A line of JSON for each entry, and one for each set of reads that entries rest on."""
 
     def __init__(self, identity: object, suffix: str) -> None:
-        self._cache = Cache(settings.cache_dir())
+        self._cache = CacheFolder(settings.cache_dir())
         self._file = self._cache.file(hashlib.sha256(repr(identity).encode()).hexdigest(), suffix)
         self._stored: set[str] = set()
 
@@ -44,7 +44,7 @@ class Journal:
         if reads.digest not in self._stored:
             lines.insert(0, {"reads": reads.digest, "rows": reads.rows, "is_complete": reads.is_complete})
         with self._cache.tolerant():
-            self._cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._cache.create()
             with self._file.open("ab", buffering=0) as file:  # one write, which no other process can split
                 file.write("".join(f"\n{json.dumps(line)}" for line in lines).encode())
             self._stored.add(reads.digest)

@@ -9,11 +9,9 @@ from functools import cached_property
 from typing import Any, get_args
 from xml.etree import ElementTree
 
-from kerngen.checking.verdict import HARMLESS, SOUND, UNPRINTABLE, Blame, Status
+from kerngen.checking.verdict import HARMLESS, RESULTS_FORMAT, SOUND, UNPRINTABLE, Blame, Status
 from kerngen.spec.flags import Value
 from kerngen.sweep.patterns import failures_by_blame
-
-FORMAT = 1
 
 _SHOWN_IN_FULL = 3
 _SHOWN_REASONS = 10
@@ -84,7 +82,7 @@ class Report(Sequence[Result]):
         return replace(result, name=f"{result.name} on {result.device}") if len(self._devices) > 1 else result
 
     def records(self) -> Iterator[dict[str, Any]]:
-        return ({"format": FORMAT, **asdict(result)} for result in self)
+        return ({"format": RESULTS_FORMAT, **asdict(result)} for result in self)
 
     def junit(self) -> bytes:
         root, suites = ElementTree.Element("testsuites", name="kerngen"), {}

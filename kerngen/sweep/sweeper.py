@@ -12,8 +12,8 @@ from kerngen.checking.problem import require_sizes
 from kerngen.checking.verdict import HARMLESS, SOUND, Verdict
 from kerngen.device import Device, backend_of
 from kerngen.runtime.target import Target
-from kerngen.spec.flags import spell
 from kerngen.spec.matrix import Matrix
+from kerngen.spec.reading.overrides import as_options
 from kerngen.spec.variant import Variant
 from kerngen.sweep.journal import Journal
 from kerngen.sweep.results import Report, Result
@@ -93,8 +93,7 @@ class Sweeper(AbstractContextManager["Sweeper"]):
             words += ["-f", str(self._matrix.file)]
 
         options, target = self._options, self._target
-        for flag, values in options.overrides.items():
-            words += ["--set", f"{flag}={','.join(map(spell, values))}"]
+        words += as_options(options.overrides)
         sizes = verdict.label.sizes if verdict.label else options.sizes
         for option, value, default in (
             ("--size", ",".join(f"{name}={size}" for name, size in sizes.items()), ""),

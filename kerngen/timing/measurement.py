@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from kerngen.checking.verdict import RESULTS_FORMAT
 from kerngen.compiler.reports import occupancy, resources
 from kerngen.compiler.symbols import binary_symbols
 from kerngen.compiler.unit import Binary, Exports
 from kerngen.device import MULTIPROCESSORS, Device
 from kerngen.runtime.planning.plan import Plan
 from kerngen.spec.variant import Variant
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def timing_records(results: Sequence[tuple[Variant, Measurement]], card: str) ->
             "params": variant.params,
             "axes": variant.axes,
         }
-        yield {"format": FORMAT, **identity, **asdict(found), "device": card, "source": source}
+        yield {"format": RESULTS_FORMAT, **identity, **asdict(found), "device": card, "source": source}
 
 
 def _problem(variant: Variant, found: Measurement) -> str:

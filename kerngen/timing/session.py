@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from kerngen import settings
 from kerngen.backends.protocol import Context, Queue
+from kerngen.cache_folder import CacheFolder
 from kerngen.checking.runner import avoid_answers, judge
 from kerngen.checking.verdict import Phase, Verdict
-from kerngen.compiler.cache import Cache
 from kerngen.errors import DeviceMemoryError, NotAcceptedError
 from kerngen.runtime.planning.plan import Plan, make_plan
 from kerngen.runtime.selection.selector import Selector
@@ -127,6 +127,8 @@ class TimingSession:
     def _gpu_lock(self, name: str | None) -> Iterator[None]:
         """With the GPU to itself, among all of this user's tuning. Others check results meanwhile."""
         self.announce("set-up", None)
-        with Cache(settings.cache_dir()).locked(hashlib.sha256(self.context.serial.encode()).hexdigest()):
+        with CacheFolder(settings.cache_dir()).locked(
+            hashlib.sha256(self.context.serial.encode()).hexdigest()
+        ):
             self.announce("set-up", name)
             yield

@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any
 
 from kerngen.runtime.functions import is_function_running
+from kerngen.settings import WORKER_VARIABLES
 from kerngen.workers.reads import CHANGED, Read, Reads, What
 
 # Their compiled code opens no file of the user's, except for SciPy's reader of Matrix Market files.
@@ -32,9 +33,6 @@ _BLINDING_EVENTS = {
     *("socket.connect", "sqlite3.connect", "ctypes.dlopen"),
 }
 _EVENTS = {"open", "import", "os.listdir", "os.scandir", *_BLINDING_EVENTS}
-
-# The parent sets these for each worker.
-_WORKERS_OWN = ("TMPDIR", "PYTHONPATH", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Watch:
@@ -136,7 +134,7 @@ class Watch:
                 self._is_complete = False
 
     def _note_variable(self, name: str | bytes) -> None:
-        if (name := os.fsdecode(name)) not in _WORKERS_OWN:
+        if (name := os.fsdecode(name)) not in WORKER_VARIABLES:
             self._note(Read("variable", name))
 
     def _note(self, read: Read) -> None:

@@ -27,8 +27,9 @@ from kerngen.runtime.selection.winners import WinnerRecord, parse_winners
 from kerngen.runtime.stored import newer_format
 from kerngen.spec.document import Node, Place
 from kerngen.spec.existing.signature import kernel_tag
-from kerngen.spec.flags import Value, spell
+from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix, load
+from kerngen.spec.reading.overrides import as_options
 from kerngen.spec.variant import Variant
 
 FORMAT = 1
@@ -153,8 +154,7 @@ class Bundle(Loader):
             return None
         archs = [arch_of(device)] if device else list(dict.fromkeys(item.arch for item in self.items))
         words = ["kerngen", "build", variant.name, *(["-f", str(self.origin)] if self.origin else [])]
-        for flag, values in self.matrix.overrides.items():
-            words += ["--set", f"{flag}={','.join(map(spell, values))}"]
+        words += as_options(self.matrix.overrides)
         words += [*(word for arch in archs for word in ("--arch", arch)), "-o", str(self.file)]
         return f"{self.file} lacks {variant.name} for {' and '.join(archs)}. Add it with: {shlex.join(words)}"
 

@@ -26,7 +26,7 @@ from kerngen.runtime.selection.candidates import (
 )
 from kerngen.runtime.selection.winner_index import Neighbour, WinnerIndex
 from kerngen.runtime.selection.winners import WinnerRecord, shipped_records
-from kerngen.spec.document import builtin_folder
+from kerngen.spec.document import builtin_matrix
 from kerngen.spec.family import Family
 from kerngen.spec.flags import Value
 from kerngen.spec.matrix import Matrix, load
@@ -98,7 +98,7 @@ class Selector:
     def _within_reach(self, step: Delegation) -> Iterator["Selector"]:
         yield self
         seen = {self.matrix.path.resolve()}
-        for file in step.origin.place.matrix_file, builtin_folder() / "variants.yaml":
+        for file in step.origin.place.matrix_file, builtin_matrix():
             if file != self.matrix.file and file.resolve() not in seen:
                 seen.add(file.resolve())
                 if file not in self._others:

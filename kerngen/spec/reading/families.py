@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kerngen.errors import MatrixError, suggest
 from kerngen.spec.diagnostics.slips import warn_of_values
-from kerngen.spec.document import Node, Place, builtin_folder, is_builtin
+from kerngen.spec.document import Node, Place, builtin_matrix, is_builtin
 from kerngen.spec.reading.checked import Kind, read_checked
 from kerngen.spec.reading.epilogues import as_base
 from kerngen.spec.reading.extend import extended_algorithm, extended_family, flags_of
@@ -141,7 +141,7 @@ class Families:
         (matrix, own), (other, _, name) = trail.families[-1], text.rpartition(":")
         if len(trail.families) > MAX_LEVELS:
             raise extends.place.error(f"'extends' goes deeper than the limit of {MAX_LEVELS} levels.")
-        homes = [matrix] * (name != own) + [builtin_folder() / "variants.yaml"]
+        homes = [matrix] * (name != own) + [builtin_matrix()]
         if other:
             homes = [_absolute(extends, trail).file.parent / other]
             if not homes[0].is_file():

@@ -36,6 +36,12 @@ def read_overrides(families: Mapping[str, Node], overrides: Mapping[str, Any]) -
     return read
 
 
+def as_options(overrides: Mapping[str, Iterable[Value]]) -> list[str]:
+    """The words that give them on a command line."""
+    settings = (f"{flag}={','.join(map(spell, values))}" for flag, values in overrides.items())
+    return [word for setting in settings for word in ("--set", setting)]
+
+
 def _listed(name: str, given: Any) -> list[Any]:
     is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
     is_several = is_several and getattr(given, "ndim", None) != 0

@@ -13,7 +13,7 @@ from kerngen.checking.siblings import siblings_of
 from kerngen.compiler.fingerprint import included
 from kerngen.errors import ArgumentError, MatrixError
 from kerngen.runtime.functions import file_of
-from kerngen.spec.document import Node, builtin_folder
+from kerngen.spec.document import Node, builtin_folder, builtin_matrix
 from kerngen.spec.family import Algorithm
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
@@ -35,7 +35,7 @@ class SentFiles:
         for path, data in self.files.items():
             (file := root / path.relative_to(path.anchor)).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(data)
-        return root / self.matrix.relative_to(self.matrix.anchor) if self.matrix else _builtin_matrix()
+        return root / self.matrix.relative_to(self.matrix.anchor) if self.matrix else builtin_matrix()
 
 
 def files_to_send(matrix: Matrix, variants: Iterable[Variant], extras: Iterable[Path]) -> SentFiles:
@@ -97,13 +97,9 @@ def _visible_below(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files if not name.startswith("."))
 
 
-def _builtin_matrix() -> Path:
-    return builtin_folder() / "variants.yaml"
-
-
 @cache
 def own_files() -> set[Path]:
-    files = [*_PACKAGE.rglob("*"), *(builtin_folder() / "templates").rglob("*"), _builtin_matrix()]
+    files = [*_PACKAGE.rglob("*"), *(builtin_folder() / "templates").rglob("*"), builtin_matrix()]
     return {file.resolve() for file in files if file.suffix in (".py", ".h", ".cu", ".j2", ".yaml")}
 
 
