@@ -7,7 +7,7 @@ from kerngen.arrays.views import Layout, Shape, axes_in
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import NotAcceptedError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.planning.placement import temporary_for
+from kerngen.runtime.planning.placement import device_problem, temporary_for
 from kerngen.runtime.planning.plan import Plan, make_plan
 from kerngen.spec.arithmetic import round_up
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
@@ -46,8 +46,7 @@ def lay_out(
     omitted: Container[str] = (),
 ) -> Iterator[LaidOutProblem]:
     """Those that the variant accepts. If there are none, raises its last reason."""
-    deciding = variant.definition.deciding(scalars)
-    bare = Problem((), deciding, (), device, reads_host_memory=False, results_on_host=False)
+    bare = device_problem(variant.definition, (), scalars, device)
     shapes, tried, refusals = shapes_of(variant, scalars), set(), []
     for style in styles:
         repeated = repeated_axes(variant) if style == "broadcast" else {}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kerngen.arrays.views import Layout
 from kerngen.device import Device
 from kerngen.runtime.call import Problem
+from kerngen.runtime.planning.placement import device_problem
 from kerngen.spec.family import Family
 
 
@@ -27,5 +28,4 @@ class TimedProblem:
         return self.key + self.inputs_hash
 
     def runtime_problem(self, family: Family, device: Device) -> Problem:
-        deciding = family.deciding(self.scalars)
-        return Problem(self.layouts, deciding, (), device, reads_host_memory=False, results_on_host=False)
+        return device_problem(family, self.layouts, self.scalars, device)

@@ -1,18 +1,27 @@
 """Hold arrays against their declarations: infer the sizes, and find the layouts that kernels will see."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kerngen.arrays.views import Allocation, Layout, Shape, axes_in, dense_strides, gcd
-from kerngen.device import TEXTURE_ALIGNMENT
+from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError
 from kerngen.runtime.call import Problem
 from kerngen.runtime.planning.images import pitched_strides
 from kerngen.runtime.planning.outline import formulas_of
 from kerngen.spec.declared import ArrayDeclaration
 from kerngen.spec.expression import Scope
+from kerngen.spec.family import Family
 from kerngen.spec.interface import MAX_ARRAY_ALIGNMENT, Array
 from kerngen.spec.variant import Variant
+
+
+def device_problem(
+    family: Family, layouts: Iterable[tuple[str, Layout]], scalars: Mapping[str, Any], device: Device
+) -> Problem:
+    """On arrays that kerngen allocates for itself: on the device, and no two in the same memory."""
+    deciding = family.deciding(scalars)
+    return Problem(tuple(layouts), deciding, (), device, reads_host_memory=False, results_on_host=False)
 
 
 def infer_scalars(variant: Variant, problem: Problem, own: Mapping[str, int]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from kerngen.device import TEXTURE_ALIGNMENT, Device
 from kerngen.errors import ArgumentError, NotAcceptedError, VariantError
 from kerngen.runtime.call import Problem
-from kerngen.runtime.planning.placement import infer_scalars, measure, new_layout, see
+from kerngen.runtime.planning.placement import device_problem, infer_scalars, measure, new_layout, see
 from kerngen.runtime.planning.plan import Plan, make_plan
 from kerngen.spec.estimate import Rows
 from kerngen.spec.family import Algorithm, Family, Preference
@@ -176,8 +176,7 @@ def dense_problem(sample: Variant, scalars: Mapping[str, Any], device: Device) -
         array = sample.interface.arrays[name]
         layout = new_layout(name, array, array.declaration.shape.integers({**sample.scope, **scalars}), False)
         layouts.append((name, layout._replace(alignment=TEXTURE_ALIGNMENT)))
-    deciding = family.deciding(scalars)
-    return Problem(tuple(layouts), deciding, (), device, reads_host_memory=False, results_on_host=False)
+    return device_problem(family, layouts, scalars, device)
 
 
 def accepting(
