@@ -29,10 +29,15 @@ def without_text(source: str) -> str:
     return _COMMENT_OR_LITERAL.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), source)
 
 
+def without_comments(source: str) -> str:
+    """With a space in place of each."""
+    return _COMMENT_OR_LITERAL.sub(lambda match: " " if match[0][0] == "/" else match[0], source)
+
+
 def includes(source: str) -> Iterator[Include]:
     """Those in every branch, and none in a comment."""
     joined = re.sub(r"\\\r?\n", "", source)
     if "include" not in joined:
         return iter(())
-    code = _COMMENT_OR_LITERAL.sub(lambda match: " " if match[0][0] == "/" else match[0], joined)
+    code = without_comments(joined)
     return (Include(match[1] or match[2] or "", bool(match[1])) for match in _INCLUDE.finditer(code))

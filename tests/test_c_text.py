@@ -1,6 +1,6 @@
 import pytest
 
-from kerngen.c_text import includes, without_text
+from kerngen.c_text import includes, without_comments, without_text
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,7 @@ def test_includes_are_found_outside_comments_alone():
         #include NAME /* */
     """
     assert list(includes(source)) == [("a.h", True), ("b/c.h", False), ("", False)]
+
+
+def test_comments_go_and_literals_stay():
+    assert without_comments('a/* b */"// c" // d') == 'a "// c"  '

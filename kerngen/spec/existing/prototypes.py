@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kerngen.c_text import without_text
+from kerngen.c_text import without_comments, without_text
 
 _PUNCTUATION = re.compile(r"<<|[<>=!]=|->|[][(){}<>,=]")
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.S)
 
 
 class Declared(NamedTuple):
@@ -39,7 +38,7 @@ def prototypes(text: str, function: str) -> Iterator[Prototype]:
 
 
 def _declared(text: str, code: str, start: int, equals: int | None, end: int) -> Declared:
-    default = None if equals is None else " ".join(_COMMENT.sub(" ", text[equals + 1 : end]).split())
+    default = None if equals is None else " ".join(without_comments(text[equals + 1 : end]).split())
     return Declared(code[start : equals or end].strip(), default)
 
 
