@@ -14,7 +14,7 @@ from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant
 from kerngen.sweep.journal import Journal
 from kerngen.timing.measurement import Measurement
-from kerngen.workers.dask.sent_files import python_files
+from kerngen.workers.code_files import python_files
 from kerngen.workers.messages import Kind
 from kerngen.workers.reads import Reads
 

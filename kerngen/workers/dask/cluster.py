@@ -15,8 +15,9 @@ from kerngen.checking.verdict import Verdict
 from kerngen.errors import BackendError
 from kerngen.runtime.target import Target
 from kerngen.spec.matrix import Matrix
+from kerngen.workers.code_files import installation, own_files
 from kerngen.workers.dask import remote
-from kerngen.workers.dask.sent_files import files_to_send, installation, own_files
+from kerngen.workers.dask.sent_files import files_to_send
 from kerngen.workers.messages import Kind
 from kerngen.workers.options import Options
 from kerngen.workers.pool import Answer, Job

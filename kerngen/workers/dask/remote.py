@@ -13,7 +13,8 @@ from kerngen.checking.verdict import Verdict
 from kerngen.errors import BackendError
 from kerngen.runtime.target import Target
 from kerngen.spec.document import builtin_folder
-from kerngen.workers.dask.sent_files import SentFiles, installation, own_files
+from kerngen.workers.code_files import installation, own_files
+from kerngen.workers.dask.sent_files import SentFiles
 from kerngen.workers.messages import Kind
 from kerngen.workers.options import Options
 from kerngen.workers.pool import Answer, Job, Pool
