@@ -8,7 +8,20 @@ from typing import Any
 
 import typer
 
-from kerngen.cli import browse, build, generate, inspection, new, report, run, selection, sweep, tune, upkeep
+from kerngen.cli import (
+    browse,
+    build,
+    cache,
+    doctor,
+    generate,
+    inspection,
+    new,
+    report,
+    run,
+    selection,
+    sweep,
+    tune,
+)
 from kerngen.cli.guard import guard_process
 from kerngen.errors import KerngenError
 
@@ -33,8 +46,8 @@ app.command()(selection.explain)
 app.command("winners")(selection.list_winners)
 app.command()(report.report)
 app.command()(build.build)
-app.command()(upkeep.cache)
-app.command()(upkeep.doctor)
+app.command()(cache.cache)
+app.command()(doctor.doctor)
 
 # Those that start processes. The others must work without a temporary folder.
 _GUARDED = {"show", "inspect", "run", "sweep", "tune", "explain", "winners", "build", "doctor"}

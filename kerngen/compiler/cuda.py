@@ -17,11 +17,7 @@ from kerngen.compiler.compatibility import (
 from kerngen.compiler.fingerprint import headers_of
 from kerngen.compiler.nvcc import Nvcc, PyCuda
 from kerngen.compiler.nvrtc import Nvrtc, nvrtc_version
-from kerngen.compiler.toolkit import (
-    C_HEADERS,
-    header_folders,
-    nvcc_programs,
-)
+from kerngen.compiler.toolkit import C_HEADERS, header_folders, nvcc_programs
 from kerngen.compiler.unit import Output, Unit
 from kerngen.device import capability_of
 from kerngen.errors import BackendError
@@ -42,12 +38,7 @@ def cuda_toolchain(
 
     With `prefers_nvcc`, any nvcc comes before NVRTC, even where PyCUDA cannot be had.
     """
-    return _first_suitable(_installed(arch, compiler, output, prefers_nvcc), driver)
-
-
-def offline_toolchain(arch: str, compiler: str | None, output: Output, prefers_nvcc: bool) -> Nvcc | Nvrtc:
-    """The same, whatever this machine's driver."""
-    return cuda_toolchain(arch, compiler, output, None, prefers_nvcc)
+    return first_suitable(_installed(arch, compiler, output, prefers_nvcc), arch, driver)
 
 
 def needs_nvcc(unit: Unit) -> bool:
@@ -72,7 +63,7 @@ def cuda_release(arch: str, compiler: str | None, driver: Version | None, prefer
     """Of the compiler that `cuda_toolchain` gives. If none suits, of the one that it would prefer."""
     toolchains = _installed(arch, compiler, "cubin", prefers_nvcc)
     try:
-        return _first_suitable(toolchains, driver).release
+        return first_suitable(toolchains, arch, driver).release
     except BackendError:  # a stored winner may be for a card that this machine cannot serve
         return toolchains[0].release
 
@@ -99,12 +90,13 @@ def _installed(arch: str, compiler: str | None, output: Output, prefers_nvcc: bo
     return [PyCuda(arch, output)]
 
 
-def _first_suitable(toolchains: Sequence[Nvcc | Nvrtc], driver: Version | None) -> Nvcc | Nvrtc:
+def first_suitable(toolchains: Sequence[Nvcc | Nvrtc], arch: str, driver: Version | None) -> Nvcc | Nvrtc:
+    """Raises, with a line for each one's reason, if none suits the card and the driver."""
     reasons = []
     for each in toolchains:
         try:
             require_suitable(each, driver)
-            require_target(each.release, each.capabilities, capability_of(each.arch), each.product)
+            require_target(each.release, each.capabilities, capability_of(arch), each.product)
         except BackendError as error:
             reasons.append(str(error))
         else:

@@ -9,14 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kerngen.compiler.compatibility import (
-    NVCC,
-)
+from kerngen.compiler.compatibility import NVCC
 from kerngen.compiler.pycuda_log import caught_log
-from kerngen.compiler.toolkit import (
-    ask_nvcc,
-    nvcc_programs,
-)
+from kerngen.compiler.toolkit import ask_nvcc, nvcc_programs
 from kerngen.compiler.unit import CUDA_OPTIONS, FILE_NAME, Binary, Diagnostics, Output, Unit
 from kerngen.errors import BackendError
 

@@ -11,16 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from kerngen import settings
-from kerngen.compiler.compatibility import (
-    NVRTC,
-    version_of,
-)
-from kerngen.compiler.toolkit import (
-    C_HEADERS,
-    header_folders,
-    header_versions,
-    in_packages,
-)
+from kerngen.compiler.compatibility import NVRTC, version_of
+from kerngen.compiler.toolkit import C_HEADERS, header_folders, header_versions, in_packages
 from kerngen.compiler.unit import CUDA_OPTIONS, SOURCE_NAME, Binary, Diagnostics, Output, Unit
 from kerngen.errors import BackendError
 

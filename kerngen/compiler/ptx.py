@@ -4,21 +4,18 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerngen import settings
 from kerngen.compiler.cache import build
-from kerngen.compiler.compatibility import require_target
-from kerngen.compiler.cuda import needs_nvcc, require_suitable
+from kerngen.compiler.cuda import first_suitable, needs_nvcc
 from kerngen.compiler.fingerprint import headers_of
 from kerngen.compiler.nvcc import Nvcc
 from kerngen.compiler.nvrtc import Nvrtc
 from kerngen.compiler.toolkit import in_packages, nvcc_programs
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Unit
-from kerngen.device import capability_of
 from kerngen.errors import BackendError
 
 _FILE = re.compile(r'^[ \t]*\.file\s+(\d+)\s+"(.*)".*$', re.M)
@@ -39,19 +36,15 @@ def _toolchains(arch: str, only_nvrtc: bool, prefers_nvcc: bool) -> tuple[Nvcc |
     """NVRTC starts much sooner than nvcc. What it refuses, nvcc may yet take."""
     virtual, reasons = arch.replace("sm_", "compute_"), []
 
-    def suitable(*toolchains: Nvcc | Nvrtc) -> Iterator[Nvcc | Nvrtc]:
-        for each in toolchains:
-            try:
-                require_suitable(each, None)
-                require_target(each.release, each.capabilities, capability_of(arch), each.product)
-            except BackendError as error:
-                reasons.append(str(error))
-            else:
-                yield each
-                return
+    def suitable(*toolchains: Nvcc | Nvrtc) -> tuple[Nvcc | Nvrtc, ...]:
+        try:
+            return (first_suitable(toolchains, arch, None),)
+        except BackendError as error:
+            reasons.extend(str(error).splitlines())
+            return ()
 
     programs = [] if only_nvrtc else nvcc_programs()
-    nvcc = tuple(suitable(*(Nvcc(virtual, "ptx", each) for each in programs)))
+    nvcc = suitable(*(Nvcc(virtual, "ptx", each) for each in programs))
     if found := nvcc if nvcc and prefers_nvcc else (*suitable(Nvrtc(virtual, "ptx", bool(nvcc))), *nvcc):
         return found
     raise BackendError("\n".join([f"The emulator has no compiler for {arch}.", *reasons]))

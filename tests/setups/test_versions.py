@@ -99,8 +99,8 @@ def test_winners_of_a_card_that_no_compiler_here_knows_can_still_be_listed(insta
 def test_code_for_another_machine_is_not_held_to_this_ones_driver(install, monkeypatch):
     install("12.8", "13.0", "12.9")
     monkeypatch.setattr(cuda, "pycuda_obstacle", lambda: "No module named 'pycuda'.")
-    assert cuda.offline_toolchain("sm_90a", None, "cubin", prefers_nvcc=True).release == "nvcc 13.0"
-    assert cuda.offline_toolchain("sm_70", None, "cubin", prefers_nvcc=True).release == "nvrtc 12.9"
+    assert cuda.cuda_toolchain("sm_90a", None, "cubin", prefers_nvcc=True).release == "nvcc 13.0"
+    assert cuda.cuda_toolchain("sm_70", None, "cubin", prefers_nvcc=True).release == "nvrtc 12.9"
 
 
 @pytest.mark.parametrize(
@@ -165,11 +165,11 @@ def test_doctor_names_each_card_and_its_compiler(machine):
 
 
 def test_doctor_names_an_old_toolkit(install, capsys, monkeypatch):
-    from kerngen.cli import upkeep
+    from kerngen.cli import doctor as doctor_module
 
     install("13.0", "11.8", "13.0")
-    monkeypatch.setattr(upkeep, "_trial", lambda: "these compilers only pose")
-    upkeep.doctor(as_json=True)
+    monkeypatch.setattr(doctor_module, "_sample_product", lambda: "these compilers only pose")
+    doctor_module.doctor(as_json=True)
     checks = {each["check"]: each for each in json.loads(capsys.readouterr().out)}
     assert checks["PyCUDA compiler"]["status"] == "unavailable"
     assert "nvcc 11.8 is too old" in checks["PyCUDA compiler"]["detail"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import offline_toolchain
+from kerngen.compiler.cuda import cuda_toolchain
 from kerngen.compiler.unit import SOURCE_NAME, Binary, Diagnostics, Exports, Output, Unit
 from kerngen.device import MULTIPROCESSORS
 from kerngen.errors import NeedsGpuError
@@ -47,7 +47,7 @@ def compile_for(variant: Variant, arch: str, compiler: str | None = None, output
     """Needs no GPU."""
     with traced_errors(variant):
         unit = unit_of(variant)
-        return build(unit, offline_toolchain(arch, compiler, output, prefers_nvcc=unit.has_host_code))
+        return build(unit, cuda_toolchain(arch, compiler, output, prefers_nvcc=unit.has_host_code))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kerngen.backends import compile_unit, compiler_release
 from kerngen.compiler.cache import build
-from kerngen.compiler.cuda import offline_toolchain
+from kerngen.compiler.cuda import cuda_toolchain
 from kerngen.compiler.unit import Binary, Exports, Unit
 from kerngen.device import EMULATOR, EMULATOR_DEVICE, Device, emulated_device, nominal_device
 from kerngen.errors import ArgumentError, VariantError
@@ -138,5 +138,5 @@ def _compile(unit: Unit, exports: Exports, arch: str, compiler: str | None) -> t
     if (device := device_for(arch)).emulated:
         return compile_unit(unit, exports, device, compiler), compiler_release(device, compiler)
     # nvcc is what compiled the winners, by way of PyCUDA.
-    toolchain = offline_toolchain(device.arch, compiler, "cubin", prefers_nvcc=True)
+    toolchain = cuda_toolchain(device.arch, compiler, "cubin", prefers_nvcc=True)
     return build(unit, toolchain), toolchain.release

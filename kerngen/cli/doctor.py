@@ -1,41 +1,19 @@
-"""cache and doctor."""
+"""doctor: whether kerngen can work on this machine."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
 
 import typer
 
 from kerngen import settings
 from kerngen.cache_folder import CacheFolder
 from kerngen.cli.options import File, Json
-from kerngen.cli.output import note, print_json, print_table
+from kerngen.cli.output import print_json, print_table
 from kerngen.device import nominal_device
 from kerngen.errors import BackendError, KerngenError
 from kerngen.spec.matrix import load
-
-
-def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Remove every compiled binary.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Show or clear the cache of compiled binaries."""
-    store = CacheFolder(settings.cache_dir())
-    if clear:
-        count = len(store.binaries())
-        store.clear()
-        note(f"Removed {count:,} binaries")
-    sizes = [file.stat().st_size for file in store.binaries()]
-    limit = settings.cache_limit()
-    if as_json:
-        print_json(
-            [{"folder": str(store.folder), "binaries": len(sizes), "bytes": sum(sizes), "limit": limit}]
-        )
-    else:
-        row = [store.folder, len(sizes), f"{sum(sizes) / 2**20:,.1f} MiB", f"{limit / 2**20:,.0f} MiB"]
-        print_table(["folder", "binaries", "size", "limit"], [row])
 
 
 def doctor(file: File = None, as_json: Json = False) -> None:
@@ -54,7 +32,7 @@ def doctor(file: File = None, as_json: Json = False) -> None:
         ("NVRTC", False, partial(_cuda_compiler, "nvrtc")),
         *((f"GPU {ordinal}", False, partial(_gpu, ordinal)) for ordinal in range(gpus)),
         ("C++ compiler", False, _host_compiler),
-        ("back end", True, _trial),
+        ("back end", True, _sample_product),
     ]
     records = []
     for name, essential, check in checks:
@@ -147,7 +125,7 @@ def _host_compiler() -> str:
     return compiler.command
 
 
-def _trial() -> str:
+def _sample_product() -> str:
     import numpy as np
 
     from kerngen.api import Registry
