@@ -17,7 +17,7 @@ import kerngen
 from kerngen import cli
 from kerngen.backends import compiler_release
 from kerngen.runtime.binaries.source_hash import source_hash
-from kerngen.runtime.selection.winners import Finisher, WinnerRecord, store_winners
+from kerngen.runtime.selection.winners import RankedVariant, WinnerRecord, store_winners
 from kerngen.workers import forking
 
 ROOT = Path(__file__).parent.parent
@@ -136,7 +136,9 @@ def script(text, **variables):
 def winner(registry, sizes, *names, **changes):
     """Stores a record that ranks these variants, each twice as slow as the one before."""
     variants, device = [registry.matrix[name] for name in names], registry.device
-    ranking = tuple(Finisher(each.tunables, 2.0**at, source_hash(each)) for at, each in enumerate(variants))
+    ranking = tuple(
+        RankedVariant(each.tunables, 2.0**at, source_hash(each)) for at, each in enumerate(variants)
+    )
     first, compiler = variants[0], compiler_release(device, None)
     facts = (
         device.name,

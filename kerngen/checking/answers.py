@@ -13,7 +13,7 @@ from kerngen.checking.expectation import Arguments, Arrays
 from kerngen.checking.growth import can_outgrow
 from kerngen.checking.labels import in_layout
 from kerngen.checking.layouts import lay_out
-from kerngen.checking.runner import Rig, Runner, trespass
+from kerngen.checking.runner import Harness, Runner, trespass
 from kerngen.checking.verdict import CheckError, ProblemLabel
 from kerngen.errors import BackendError
 from kerngen.spec.variant import Variant
@@ -33,9 +33,9 @@ class FaultError(CheckError):
 class Answers:
     """It keeps the latest, since the variants with the same axes ask the same few about the same problems."""
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, harness: Harness) -> None:
         """A checking emulator must be its own, since an answer may be needed in the middle of a check."""
-        self._rig = rig
+        self._harness = harness
         self._runner = lru_cache(_KEPT_PROGRAMS)(self._load)
         self._kept: dict[tuple[Variant, bool, bytes], Arrays] = {}
         self._kept_bytes = 0
@@ -52,11 +52,11 @@ class Answers:
 
     def _load(self, variant: Variant, is_sibling: bool) -> Runner:
         culprit = variant.name if is_sibling else None
-        self._rig.announce("set-up", None, culprit)
-        return Runner(self._rig, variant, self._rig.load(variant), culprit)
+        self._harness.announce("set-up", None, culprit)
+        return Runner(self._harness, variant, self._harness.load(variant), culprit)
 
     def _run(self, variant: Variant, is_sibling: bool, label: ProblemLabel, arguments: Arguments) -> Arrays:
-        device, roles = self._rig.context.device, variant.definition.array_roles
+        device, roles = self._harness.context.device, variant.definition.array_roles
         scalars = {name: arguments[name] for name in variant.interface.scalars}
         omitted = [name for name, value in arguments.items() if value is None]
         laid_out = next(lay_out(variant, device, scalars, ("dense", "offset"), omitted))
@@ -73,7 +73,7 @@ class Answers:
         number = len(Order)  # in the usual order, and with none of the runs that a first layout adds
         turn = Turn(number, number + 1, partial(can_outgrow, variant, device, scalars, label.sizes))
         if complaint := runner.examine(laid_out, arguments, {}, keep, label, turn):
-            if is_sibling and self._rig.findings():  # which stay, so this process can check nothing more
+            if is_sibling and self._harness.findings():  # which stay, so this process can check nothing more
                 raise BackendError(complaint)
             raise FaultError(complaint, label, is_sibling)
         return outputs

@@ -29,7 +29,7 @@ _MANY_ELEMENTS = 2**16
 
 
 @dataclass(frozen=True)
-class Rig:
+class Harness:
     """Where variants run, and under which checks."""
 
     context: Context
@@ -46,15 +46,15 @@ class Rig:
 
 @dataclass(frozen=True)
 class Runner:
-    rig: Rig
+    harness: Harness
     variant: Variant
     program: Program
     culprit: str | None = None  # its name, if it runs in another variant's trial
 
     def start(self) -> None:
-        if self.rig.passes:
-            self.rig.passes.start_variant(
-                self.variant.source, self.variant.algorithm.check.allowed, self.rig.seed
+        if self.harness.passes:
+            self.harness.passes.start_variant(
+                self.variant.source, self.variant.algorithm.check.allowed, self.harness.seed
             )
 
     def examine(
@@ -72,7 +72,7 @@ class Runner:
             return self._attempt(laid_out, arguments, outputs, judge, label)
 
         try:
-            return self.rig.passes.examine(attempt, turn) if self.rig.passes else attempt()
+            return self.harness.passes.examine(attempt, turn) if self.harness.passes else attempt()
         except KernelFault as fault:
             return trace_fault(self.variant, fault)
 
@@ -85,31 +85,31 @@ class Runner:
         label: ProblemLabel,
     ) -> str | None:
         """Raises the emulator's faults."""
-        rig, plan = self.rig, laid_out.plan
+        harness, plan = self.harness, laid_out.plan
         is_large = (
             sum(layout.size for _, layout in laid_out.problem.layouts) + plan.workspace_bytes // 64
             > _MANY_ELEMENTS
         )
         if is_large or plan.has_callees or plan.copies:  # those may be compiled now
-            rig.announce("set-up", label, self.culprit)
+            harness.announce("set-up", label, self.culprit)
         record = record_problem(
-            rig.selector, rig.context, self.variant, self.program, plan, laid_out.problem, arguments
+            harness.selector, harness.context, self.variant, self.program, plan, laid_out.problem, arguments
         )
         buffers = self._buffers(record, laid_out, arguments)
         avoid_answers(buffers, outputs, arguments)
         for output, source in laid_out.overwritten.items():
             buffers[output].initial[...] = buffers.pop(source).initial
-        rig.announce("kernel", label, self.culprit)
+        harness.announce("kernel", label, self.culprit)
         try:
             self._run_once(record, laid_out, buffers, arguments, outputs)
         except BackendError:
-            if not rig.findings():
+            if not harness.findings():
                 raise
-        if findings := rig.findings():
+        if findings := harness.findings():
             return trace_findings(self.variant, findings)
 
         if is_large:
-            rig.announce("reference", label, self.culprit)
+            harness.announce("reference", label, self.culprit)
         return judge(buffers)
 
     def _buffers(self, record: Record, laid_out: LaidOutProblem, arguments: Arguments) -> dict[str, Buffer]:
@@ -119,7 +119,7 @@ class Runner:
         if words := record.callees_bytes // 4:
             layouts[CALLEES] = Layout("float32", 4, (words,), (4,), MAX_ARRAY_ALIGNMENT, on_host=False)
         make = buffer_for if laid_out.style == "wide" else Buffer
-        return make_buffers(layouts, roles, arguments, self.rig.is_guarded, make)
+        return make_buffers(layouts, roles, arguments, self.harness.is_guarded, make)
 
     def _run_once(
         self,
@@ -129,9 +129,9 @@ class Runner:
         arguments: Arguments,
         outputs: Arrays,
     ) -> None:
-        context = self.rig.context
+        context = self.harness.context
         # The emulator's checker sees more stray accesses among arrays that lie apart.
-        may_join = self.rig.is_guarded and not context.device.emulated
+        may_join = self.harness.is_guarded and not context.device.emulated
         with (
             context.queue([0]) as queue,
             on_device(buffers.values(), queue, may_join),

@@ -30,8 +30,8 @@ class Trial:
     def __init__(self, runner: Runner, vote: Vote | None) -> None:
         """A vote stands in for the reference."""
         self._runner, self._variant, self._vote = runner, runner.variant, vote
-        self._device = runner.rig.context.device
-        self._cases = Cases(runner.variant, self._device, runner.rig.seed, runner.rig.announce, vote)
+        self._device = runner.harness.context.device
+        self._cases = Cases(runner.variant, self._device, runner.harness.seed, runner.harness.announce, vote)
         self._refusals: list[str] = []
         self._right, self._has_content = 0, False
 
@@ -88,7 +88,7 @@ class Trial:
                 lay_out(self._variant, self._device, _scalars(data), problem.styles, problem.omitted)
             )
             for each in layouts:
-                self._runner.rig.selector.fallback(self._variant, each.plan, each.problem)
+                self._runner.harness.selector.fallback(self._variant, each.plan, each.problem)
         except NotAcceptedError as refusal:  # of this view, or of the sizes that a maker chose
             self._refusals.append(str(refusal))
             return []

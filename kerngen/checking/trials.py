@@ -10,7 +10,7 @@ from kerngen.checking.answers import Answers
 from kerngen.checking.problem import CheckProblem
 from kerngen.checking.problems import CheckProblems
 from kerngen.checking.reference import is_heeded, load_function
-from kerngen.checking.runner import Rig, Runner
+from kerngen.checking.runner import Harness, Runner
 from kerngen.checking.siblings import siblings_of
 from kerngen.checking.trial import Trial
 from kerngen.checking.verdict import Announce, CheckError, ProblemLabel, Verdict
@@ -54,7 +54,7 @@ class Trials:
         # compute-sanitizer knows only whole allocations, so guard zones would blind it.
         is_guarded = context.device.emulated or not sanitizes
         passes = context.passes if isinstance(context, Emulator) and sanitizes else None
-        self._rig = Rig(context, selector, seed, is_guarded, passes, announce, findings)
+        self._harness = Harness(context, selector, seed, is_guarded, passes, announce, findings)
 
     def verdict(
         self,
@@ -64,26 +64,28 @@ class Trials:
         more: Sequence[CheckProblem] = (),
     ) -> Verdict:
         """No `barred` sibling is run. Raises any of `RUN_ERRORS`."""
-        rig, reference = self._rig, variant.algorithm.check.reference
-        runner = Runner(rig, variant, rig.load(variant))
-        import_functions(variant, rig.announce)
+        harness, reference = self._harness, variant.algorithm.check.reference
+        runner = Runner(harness, variant, harness.load(variant))
+        import_functions(variant, harness.announce)
         heeded = partial(is_heeded, variant.algorithm.check)
-        problems = CheckProblems(variant, rig.context.device, rig.seed, sizes, heeded)
+        problems = CheckProblems(variant, harness.context.device, harness.seed, sizes, heeded)
         for problem in more:
             problems.add(problem)
         vote = None
         if reference is None:
-            siblings = [each for each in siblings_of(rig.selector.matrix, variant) if each.name not in barred]
+            siblings = [
+                each for each in siblings_of(harness.selector.matrix, variant) if each.name not in barred
+            ]
             vote = Vote(variant, siblings, self._answers)
         return Trial(runner, vote).run(problems.accepted, problems.refusals)
 
     @cached_property
     def _answers(self) -> Answers:
-        rig = self._rig
-        if rig.passes and isinstance(rig.context, Emulator):
-            other = Emulator(rig.context.name, checked=True)
-            rig = replace(rig, context=other, passes=other.passes)
-        return Answers(rig)
+        harness = self._harness
+        if harness.passes and isinstance(harness.context, Emulator):
+            other = Emulator(harness.context.name, checked=True)
+            harness = replace(harness, context=other, passes=other.passes)
+        return Answers(harness)
 
 
 def import_functions(variant: Variant, announce: Announce) -> None:

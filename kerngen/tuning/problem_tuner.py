@@ -10,7 +10,7 @@ from kerngen.runtime.binaries.source_hash import source_hash
 from kerngen.runtime.selection.candidates import Preferred, accepting, read_query
 from kerngen.runtime.selection.selector import Selector
 from kerngen.runtime.selection.size_classes import sizes_of
-from kerngen.runtime.selection.winners import Finisher, WinnerRecord, now
+from kerngen.runtime.selection.winners import RankedVariant, WinnerRecord, now
 from kerngen.spec.flags import Value
 from kerngen.spec.variant import Variant, describe
 from kerngen.timing.measurement import Measurement
@@ -22,7 +22,7 @@ from kerngen.workers.messages import Kind
 
 # A record keeps the fastest with each value of each tunable, unless that is this much slower than the winner.
 _STAND_IN = 1.5
-_MAX_FINISHERS = 16
+_MAX_RANKED = 16
 
 
 class ProblemTuner:
@@ -96,7 +96,7 @@ class ProblemTuner:
         return variant in self._found
 
     def propose(self) -> list[Variant]:
-        again = [variant for variant in self._finishers(self.ranking) if variant in self._doubtful]
+        again = [variant for variant in self._worth_storing(self.ranking) if variant in self._doubtful]
         for variant in again:
             self._doubtful.remove(variant)
             del self._found[variant]
@@ -144,9 +144,9 @@ class ProblemTuner:
     def record(self) -> WinnerRecord | None:
         if self.winner is None:
             return None
-        finishers = tuple(
-            Finisher(variant.tunables, self._microseconds(variant), source_hash(variant))
-            for variant in self._finishers(self._trusted)
+        stored = tuple(
+            RankedVariant(variant.tunables, self._microseconds(variant), source_hash(variant))
+            for variant in self._worth_storing(self._trusted)
         )
         family, device = self.query.family, self._kind.device
         return WinnerRecord(
@@ -154,7 +154,7 @@ class ProblemTuner:
             axes=self.query.axes,
             sizes=sizes_of(family, self.query.scalars),
             card=device.name,
-            ranking=finishers,
+            ranking=stored,
             capability=device.capability,
             compiler=self._kind.compiler,
             overrides=self._matrix.overrides,
@@ -165,16 +165,16 @@ class ProblemTuner:
     def _trusted(self) -> list[Variant]:
         return [variant for variant in self.ranking if variant not in self._doubtful]
 
-    def _finishers(self, ranking: Sequence[Variant]) -> list[Variant]:
+    def _worth_storing(self, ranking: Sequence[Variant]) -> list[Variant]:
         """The first, and its stand-ins."""
-        finishers: list[Variant] = []
+        stored: list[Variant] = []
         seen: set[tuple[str, Value]] = set()
         for variant in ranking:
             is_close = self._microseconds(variant) <= _STAND_IN * self._microseconds(ranking[0])
-            if not finishers or (is_close and not seen >= variant.tunables.items()):
-                finishers.append(variant)
+            if not stored or (is_close and not seen >= variant.tunables.items()):
+                stored.append(variant)
                 seen |= variant.tunables.items()
-        return finishers[:_MAX_FINISHERS]
+        return stored[:_MAX_RANKED]
 
     def _microseconds(self, variant: Variant) -> float:
         return float(f"{(self._found[variant].seconds or 0) * 1e6:.4g}")

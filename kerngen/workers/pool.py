@@ -33,8 +33,8 @@ _MAX_SESSIONS = 4
 Answer = Verdict | dict[str, Measurement]
 
 
-class _Lane(NamedTuple):
-    """A kind of worker."""
+class _Profile(NamedTuple):
+    """The workers that a stage of a job needs."""
 
     on_gpu: bool
     tool: str | None
@@ -65,21 +65,21 @@ class Pool(AbstractContextManager["Pool"]):
     def __init__(self, file: Path, target: Target, options: Options) -> None:
         self._file, self._options = file.absolute(), options
         self._target = replace(target, backend_name=target.backend.name)
-        self._lanes: dict[Process, _Lane] = {}
+        self._profiles: dict[Process, _Profile] = {}
         self._busy: dict[Process, Job] = {}
         self._barred: frozenset[str] = frozenset()  # they crashed or hung in a sibling's check
 
-        host = _Lane(False, None, options.cores)
+        host = _Profile(False, None, options.cores)
         if target.backend.name != "cuda":
             self._stages = [host, host]
         elif options.sanitizes(emulated=False):
             find_sanitizer()
-            self._stages = [host, *(_Lane(True, tool, _MAX_GPU_WORKERS // 2) for tool in TOOLS)]
+            self._stages = [host, *(_Profile(True, tool, _MAX_GPU_WORKERS // 2) for tool in TOOLS)]
         else:
-            self._stages = [host, _Lane(True, None, _MAX_GPU_WORKERS)]
+            self._stages = [host, _Profile(True, None, _MAX_GPU_WORKERS)]
 
         self._last_check = len(self._stages) - 1
-        self._stages.append(_Lane(self._stages[1].on_gpu, None, _MAX_SESSIONS))
+        self._stages.append(_Profile(self._stages[1].on_gpu, None, _MAX_SESSIONS))
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -102,7 +102,7 @@ class Pool(AbstractContextManager["Pool"]):
         """Answers as they come. Give it checks or timing sessions alone, since checks disturb times."""
         device, queues = self.kind.device, [deque[Job]() for _ in self._stages]
         # A worker keeps what it has read, so after an edit only a new one will do.
-        if stale := [worker for worker in self._lanes if not worker.reads.are_unchanged()]:
+        if stale := [worker for worker in self._profiles if not worker.reads.are_unchanged()]:
             self._retire(*stale)
             self._barred = frozenset()
         for job in jobs:
@@ -129,16 +129,16 @@ class Pool(AbstractContextManager["Pool"]):
             self._retire(*self._busy)
 
     def close(self) -> None:
-        self._retire(*self._lanes)
+        self._retire(*self._profiles)
 
     def _dispatch(self, queues: list[deque[Job]], device: Device) -> None:
         """Later stages go first, so that results flow while the other cores compile."""
-        for stage, lane in reversed(list(enumerate(self._stages))):
+        for stage, profile in reversed(list(enumerate(self._stages))):
             while queues[stage] and len(self._busy) < self._options.cores:
-                if Counter(self._lanes[worker] for worker in self._busy)[lane] >= lane.width:
+                if Counter(self._profiles[worker] for worker in self._busy)[profile] >= profile.width:
                     break
                 job = queues[stage].popleft()
-                worker = self._worker_for(job, lane)
+                worker = self._worker_for(job, profile)
                 self._busy[worker] = job
                 job.seconds -= time.monotonic()
                 worker.start(
@@ -150,8 +150,8 @@ class Pool(AbstractContextManager["Pool"]):
         if isinstance(answer, KerngenError):
             raise answer
         status = answer.status if isinstance(answer, Verdict) else "passed"
-        lane = self._stages[job.stage]
-        is_spoilt = status in ("crashed", "timeout") or (status == "failed" and lane.tool)
+        profile = self._stages[job.stage]
+        is_spoilt = status in ("crashed", "timeout") or (status == "failed" and profile.tool)
         if is_spoilt or worker.tasks >= TASKS_PER_WORKER:
             self._retire(worker)
 
@@ -159,7 +159,7 @@ class Pool(AbstractContextManager["Pool"]):
             self._barred |= {answer.culprit}
             return None
         # On the host, the damage may be that of an earlier variant's wild write. A retry gets a new worker.
-        if status == "crashed" and worker.tasks > 1 and not (job.is_retry or lane.on_gpu):
+        if status == "crashed" and worker.tasks > 1 and not (job.is_retry or profile.on_gpu):
             job.is_retry = True
             return None
         if isinstance(answer, Compiled):
@@ -171,20 +171,22 @@ class Pool(AbstractContextManager["Pool"]):
         job.stage, job.is_retry = job.stage + 1, False
         return None
 
-    def _worker_for(self, job: Job, lane: _Lane) -> Process:
+    def _worker_for(self, job: Job, profile: _Profile) -> Process:
         """No two families' Python shares a process, where their modules could clash."""
-        idle = [worker for worker, its in self._lanes.items() if its == lane and worker not in self._busy]
+        idle = [
+            worker for worker, its in self._profiles.items() if its == profile and worker not in self._busy
+        ]
         free = [each for each in idle if not job.stage or each.family in (None, job.family)]
         fit = [] if job.is_retry else free
         if idle and not fit:
             self._retire(idle[0])
-        worker = fit[0] if fit else self._spawn(lane)
+        worker = fit[0] if fit else self._spawn(profile)
         worker.family = job.family if job.stage else worker.family
         return worker
 
-    def _spawn(self, lane: _Lane) -> Process:
-        worker = Process(self._file, self._target, self._options, lane.tool, lane.cores)
-        self._lanes[worker] = lane
+    def _spawn(self, profile: _Profile) -> Process:
+        worker = Process(self._file, self._target, self._options, profile.tool, profile.cores)
+        self._profiles[worker] = profile
         return worker
 
     def _retire(self, *workers: Process) -> None:
@@ -193,4 +195,4 @@ class Pool(AbstractContextManager["Pool"]):
         for worker in workers:
             worker.close()
             self._busy.pop(worker, None)
-            del self._lanes[worker]
+            del self._profiles[worker]

@@ -4,7 +4,7 @@ import pytest
 
 import kerngen
 from kerngen.device import nominal_device
-from kerngen.runtime.selection.winners import Finisher, WinnerRecord
+from kerngen.runtime.selection.winners import RankedVariant, WinnerRecord
 from tests.support import family
 from winners.pruning import gaining
 
@@ -23,8 +23,8 @@ from winners.pruning import gaining
 )
 def test_a_record_stays_if_it_shows_that_the_usual_variant_is_slower(tmp_path, ranking, is_kept):
     keys = "tunables: {a: [1, 2], b: [1, 2]}\nargs: {y: {out: int32, shape: []}}"
-    finishers = tuple(Finisher({"a": a, "b": b}, time, "") for (a, b), time in ranking.items())
-    record = WinnerRecord("probe", {}, {}, "card", finishers, 90, "", {}, "")
+    ranked = tuple(RankedVariant({"a": a, "b": b}, time, "") for (a, b), time in ranking.items())
+    record = WinnerRecord("probe", {}, {}, "card", ranked, 90, "", {}, "")
     assert (
         gaining([record], kerngen.load(family(tmp_path, keys, "")), nominal_device("sm_90"))
         == [record] * is_kept

@@ -224,23 +224,23 @@ class Selector:
             if self.own.staleness(record, device):
                 stale.append((self.own, record))
             else:
-                yield from _finishers(query, "winner" if is_same_class else "nearest", self.own, record)
+                yield from _from_record(query, "winner" if is_same_class else "nearest", self.own, record)
         shipped = self.shipped(query.family.name)
         for record, *_ in shipped.near(query, SHIPPED_REACH)[:1]:
             # To find out takes its variants' sources, and matters only if it would then come after another.
             if stale and shipped.staleness(record, device):
                 stale.append((shipped, record))
             else:
-                yield from _finishers(query, "shipped", shipped, record)
+                yield from _from_record(query, "shipped", shipped, record)
         for winners, record in stale:
-            yield from _finishers(query, "stale", winners, record)
+            yield from _from_record(query, "stale", winners, record)
 
 
-def _finishers(query: Query, rule: Rule, winners: WinnerIndex, record: WinnerRecord) -> Iterator[Choice]:
+def _from_record(query: Query, rule: Rule, winners: WinnerIndex, record: WinnerRecord) -> Iterator[Choice]:
     """Those that may take the problem. One that would need more copies than another comes after it."""
     later = []
-    for finisher in record.ranking:
-        variant = winners.variant(record, finisher, query)
+    for ranked in record.ranking:
+        variant = winners.variant(record, ranked, query)
         if variant and query.agrees_with(variant):
             with suppress(NotAcceptedError):
                 if (choice := Choice(variant, query.plan(variant), rule, record)).plan.copies:

@@ -11,7 +11,7 @@ from kerngen.errors import MatrixError, VariantError
 from kerngen.runtime.binaries.loader import Loader
 from kerngen.runtime.selection.candidates import Pairs, Query
 from kerngen.runtime.selection.size_classes import Position, class_values, position_at, position_of, sizes_of
-from kerngen.runtime.selection.winners import Finisher, WinnerRecord
+from kerngen.runtime.selection.winners import RankedVariant, WinnerRecord
 from kerngen.spec.family import Family
 from kerngen.spec.matrix import Matrix
 from kerngen.spec.variant import Variant, describe
@@ -74,7 +74,9 @@ class WinnerIndex:
         own = (each for each in self.records if (each.family, each.card) == (family.name, device.name))
         return next((record for record in own if record not in placed), None)
 
-    def variant(self, record: WinnerRecord, finisher: Finisher, query: Query | None = None) -> Variant | None:
+    def variant(
+        self, record: WinnerRecord, ranked: RankedVariant, query: Query | None = None
+    ) -> Variant | None:
         """For the record's own problem or for this one, if the matrix still has it."""
         axes, sizes = (query.axes, query.scalars) if query else (record.axes, record.sizes)
         if (family := self._matrix.families.get(record.family)) is None:
@@ -82,7 +84,7 @@ class WinnerIndex:
         if self._is_shipped and not query:
             axes = {**{name: axis.values[0] for name, axis in family.axes.items()}, **axes}
         fixed = tuple((name, int(size)) for name, size in family.fixed_sizes(sizes).items())
-        return self._variant(family, tuple({**axes, **finisher.tunables}.items()), fixed)
+        return self._variant(family, tuple({**axes, **ranked.tunables}.items()), fixed)
 
     def _find_staleness(self, record: WinnerRecord, device: Device, by_compiler: bool = True) -> str | None:
         """Why its winner can no longer be said to be right and fastest."""
@@ -91,10 +93,10 @@ class WinnerIndex:
             return f"the matrix no longer has {describe({**record.axes, **winner.tunables})}"
         if position_of(variant.definition, variant.axes, record.sizes) is None:
             return "its sizes are not those that the family's classes go by"
-        for finisher in record.ranking:
-            variant = self.variant(record, finisher)
+        for ranked in record.ranking:
+            variant = self.variant(record, ranked)
             if variant and (provenance := self._provenance(variant, device)):
-                if provenance.source != finisher.source:
+                if provenance.source != ranked.source:
                     return f"the source of {variant.name} has changed"
                 if by_compiler and provenance.compiler != record.compiler:
                     return f"it was compiled by {record.compiler}, not {provenance.compiler}"

@@ -27,7 +27,7 @@ _CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
 
 
 @dataclass(frozen=True, eq=False)
-class Finisher:
+class RankedVariant:
     tunables: Mapping[str, Value]
     microseconds: float
     source: str  # its hash
@@ -39,7 +39,7 @@ class WinnerRecord:
     axes: Mapping[str, Value]
     sizes: Mapping[str, int | float]
     card: str
-    ranking: tuple[Finisher, ...]  # the winner, and those that stand in where it cannot run
+    ranking: tuple[RankedVariant, ...]  # the winner, and those that stand in where it cannot run
     capability: int
     compiler: str
     overrides: Mapping[str, Any]  # with which the matrix was loaded
@@ -179,19 +179,17 @@ def _record(data: Any, place: str) -> WinnerRecord:
             and _all_are(sizes, int | float)
             and all(abs(size) < _MAX_NUMBER for size in sizes.values())
         ):
-            finishers = tuple(map(_finisher, ranking))
-            return WinnerRecord(
-                family, axes, sizes, card, finishers, capability, compiler, overrides, measured
-            )
+            ranked = tuple(map(_ranked_variant, ranking))
+            return WinnerRecord(family, axes, sizes, card, ranked, capability, compiler, overrides, measured)
     raise ValueError
 
 
-def _finisher(data: Any) -> Finisher:
+def _ranked_variant(data: Any) -> RankedVariant:
     match data:
         case {"tunables": dict(tunables), "microseconds": int(time) | float(time), "source": str(source)} if (
             0 < time < _MAX_NUMBER and _all_are(tunables, str | int | float)
         ):
-            return Finisher(tunables, time, source)
+            return RankedVariant(tunables, time, source)
     raise ValueError
 
 
