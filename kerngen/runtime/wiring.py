@@ -7,7 +7,8 @@ from typing import Any
 
 from kerngen.arrays.arguments import Arguments
 from kerngen.arrays.choice import StreamChoice
-from kerngen.arrays.libraries import DRAFTS
+from kerngen.arrays.libraries import DRAFTS, library_of
+from kerngen.arrays.libraries.base import Encloser
 from kerngen.arrays.ordering import Ordering, picker
 from kerngen.arrays.parts import ArrayPart
 from kerngen.arrays.results import refuse_if_no_room, result_library
@@ -43,6 +44,7 @@ class Wiring:
             value = f"pack(name{at}, scalars[{scalar_names.index(own)}], dtype{at})"
             lines.append(f"row[{slots.start}:{slots.stop}] = {value}")
         lines += [f"row[{at}] = arrays[{at}].address_in(context)" for at in arguments.residents]
+        before_results = [*lines]
         like = "None" if arguments.model is None else f"arrays[{arguments.model}]"
         for at, (each, (library, _)) in enumerate(zip(recording.new, new.values(), strict=True)):
             names[f"address_of{at}"] = library.address_reader()
@@ -71,12 +73,46 @@ class Wiring:
             ],
             names | ordering.names,
         )
+        if enclose := _encloser(recording, arguments):
+            fill = define("call, arrays, addresses, scalars", [*before_results, "return row"], names)
+            self.run = _enclosed(enclose, fill, picker([*views]), self.result, self.run)
 
     @cached_property
     def fill(self) -> Callable[..., Row]:
         """The first part of `run`, which gives the row."""
         lines, names = self._filling
         return define("call, arrays, addresses, scalars, stream, named", [*lines, "return row"], names)
+
+
+def _encloser(recording: Recording, arguments: Arguments) -> Encloser | None:
+    """If the given arrays and the new ones are all device arrays of one library, and it has one."""
+    views, is_own = [*arguments.views.values()], not any(each.is_numpy for each in recording.new)
+    libraries = {None if view.layout.on_host else library_of(view.owner) for view in views}
+    library = libraries.pop() if len(libraries) == 1 and recording.new and is_own else None
+    return library.encloser(views, arguments.context) if library else None
+
+
+def _enclosed(
+    enclose: Encloser,
+    fill: Callable[..., Row],
+    pick: Callable[[Sequence[Any]], Sequence[Any]],
+    result: Callable[[Sequence[Any]], Any],
+    otherwise: Callable[..., Any],
+) -> Callable[..., Any]:
+    def run(call: Any, arrays: list[Any], addresses: list[int], scalars: Any, named: Any) -> Any:
+        if named is None:
+            row, new = fill(call, arrays, addresses, scalars), call.recording.new
+
+            def work(stream: int, made: Sequence[int]) -> None:
+                for each, address in zip(new, made, strict=True):
+                    row[each.slot] = address
+                call.record.replay([stream], row)
+
+            if results := enclose(work, pick(arrays), tuple([each.allocation for each in new])):
+                return result(arrays + results)
+        return otherwise(call, arrays, addresses, scalars, named)
+
+    return run
 
 
 def _result_reader(kind: Any, positions: Sequence[int]) -> Callable[[Sequence[Any]], Any]:

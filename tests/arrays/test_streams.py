@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import kerngen
+from kerngen.arrays import dlpack
 from tests.arrays.strangers import OnlyDlpack, only_interface
 from tests.support import family, script
 
@@ -66,6 +67,17 @@ def test_jax_waits_for_our_result_and_the_host_does_not(gpu_jax, torch):
         was_busy = not side.query()
         np.testing.assert_array_equal(np.asarray(y + 1), value * RAMP + 1)
     assert was_busy
+
+
+def test_a_call_on_jax_arrays_alone_is_one_of_jaxs_computations(gpu_jax, monkeypatch):
+    monkeypatch.delattr(dlpack, "handshake")
+    overwrite = gpu_jax.jit(lambda x: 7 * x, donate_argnums=0)
+    for value in 1.0, 2.0, 3.0:
+        y = kerngen.scan(x := slow_fill(gpu_jax)(value))
+        was_ready = y.is_ready()
+        overwrite(x)
+        np.testing.assert_array_equal(np.asarray(y), value * RAMP)
+    assert not was_ready
 
 
 def test_jax_beside_pycudas_own_context(gpu_jax):

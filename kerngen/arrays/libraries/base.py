@@ -18,6 +18,13 @@ Keeper = Callable[[Sequence[Any], int, Any], Sequence[Any]]
 # Tells a library of the work that has been queued on some of its arrays, on a stream.
 Notifier = Callable[[Sequence[Any], int], None]
 
+# Queues a call's work on a stream, given the addresses of the new arrays.
+Work = Callable[[int, Sequence[int]], None]
+
+# Has a library do some work as an operation of its own, which reads these arrays and makes these new ones.
+# It returns the new arrays, or None if it has declined and not done the work.
+Encloser = Callable[[Work, Sequence[Any], tuple[Allocation, ...]], list[Any] | None]
+
 
 class Library(ABC):
     """Makers, keepers and notifiers serve many calls, so they must hold none of the given arrays."""
@@ -73,6 +80,10 @@ class Library(ABC):
 
     def notifier(self, views: list[View], are_written: bool, context: Context) -> Notifier | None:
         """As `keeper`, for arrays that the caller gave, which are all written or all only read."""
+        return None
+
+    def encloser(self, views: list[View], context: Context) -> Encloser | None:
+        """For a call whose arrays are all like these and on the device. It then needs no other hook."""
         return None
 
     def maker(self, like: View, allocation: Allocation, context: Context) -> Maker:

@@ -1,15 +1,15 @@
-"""JAX's arrays, which are immutable, and are computed on a stream that only DLPack's handshake reveals."""
+"""JAX's arrays, which are immutable, and are computed on a stream that JAX does not name."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 from kerngen.arrays import dlpack
 from kerngen.arrays.drafts import Draft
-from kerngen.arrays.libraries.base import Maker, Notifier
+from kerngen.arrays.libraries.base import Encloser, Maker, Notifier
 from kerngen.arrays.libraries.generic import Generic
+from kerngen.arrays.libraries.jax_computation import JaxComputation, exactly, stored_shape
 from kerngen.arrays.views import Allocation, Shape, View
 from kerngen.backends.protocol import Backend, Context
 from kerngen.device import TEXTURE_ALIGNMENT
@@ -28,6 +28,10 @@ class Jax(Generic):
         address, layout = interface["data"][0], (interface["typestr"], array.shape, interface.get("strides"))
         return address, (self, layout, address % TEXTURE_ALIGNMENT, array.sharding)
 
+    def encloser(self, views: list[View], context: Context) -> Encloser | None:
+        (device,) = views[0].owner.devices()
+        return JaxComputation(device, context)
+
     def notifier(self, views: list[View], are_written: bool, context: Context) -> Notifier | None:
         """Holding the arrays would make JAX refuse to donate them.
 
@@ -39,7 +43,7 @@ class Jax(Generic):
 
         def notify(arrays: Sequence[Any], stream: int) -> None:
             if not context.has_run(stream, _PATIENCE_SECONDS):
-                with context.restored(), _exactly():
+                with context.restored(), exactly():
                     # Never reused: XLA ends an export on a thread of its own, and counts them with no lock.
                     token = _allocator((), "int32", device)()
                     _fence()(jax.dlpack.from_dlpack(dlpack.Handover(token, context, stream)), *arrays)
@@ -54,8 +58,7 @@ class Jax(Generic):
         if like.layout.on_host:
             return super().maker(like, allocation, context)
         jax, layout, (device,) = sys.modules["jax"], allocation.layout(on_host=False), like.owner.devices()
-        is_transposed = allocation.order == "F"  # which JAX can compute, but not hold
-        shape = allocation.shape[:: -1 if is_transposed else 1]
+        is_transposed, shape = allocation.order == "F", stored_shape(allocation)
 
         def make(like: Any, stream: int, named: Any) -> Draft:
             with context.restored():
@@ -70,7 +73,7 @@ class Jax(Generic):
                 has_run = context.has_run(last, 0)
                 if has_run and not is_transposed:
                     return array
-                with context.restored(), _exactly():
+                with context.restored(), exactly():
                     result = (
                         array if has_run else jax.dlpack.from_dlpack(dlpack.Handover(array, context, last))
                     )
@@ -84,7 +87,7 @@ class Jax(Generic):
 
     def _importer(self, like: Any) -> Callable[[Any], Any]:
         def put(array: Any) -> Any:
-            with _exactly():
+            with exactly():
                 return sys.modules["jax"].device_put(array, *like.devices())
 
         return put
@@ -116,20 +119,11 @@ def _is_computed(array: Any) -> bool:
         return False
 
 
-@contextmanager
-def _exactly() -> Iterator[None]:
-    """JAX would otherwise narrow a 64-bit result, or put off the work if the caller is being traced."""
-    jax = sys.modules["jax"]
-    wide = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # before JAX 0.8
-    with wide(True), jax.core.eval_context():
-        yield
-
-
 @lru_cache(1024)
 def _allocator(shape: Shape, dtype: str, device: Any) -> Any:
     jax = sys.modules["jax"]
     placed = jax.sharding.SingleDeviceSharding(device)
-    with _exactly():
+    with exactly():
         return jax.jit(lambda: jax.numpy.empty(shape, dtype), out_shardings=placed).lower().compile()
 
 
