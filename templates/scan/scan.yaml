@@ -21,10 +21,10 @@ prefers:
     use: {algorithm: rows, lanes: 1}
   - when: inner >= 8 and abs(x_inner) < abs(x_step) and outer * inner >= 24 * device.multiprocessors
     use: {algorithm: columns, width: 32}
-  - when: inner >= 8 and abs(x_inner) < abs(x_step) and (n <= 4096 or outer * inner >= 6 * device.multiprocessors)
+  - when: inner >= 8 and abs(x_inner) < abs(x_step) and n <= 4096 and (inner % 8 == 0 or x.size < 2**20)
     use: {algorithm: columns, width: 8}
-  # Fewer of them would leave multiprocessors idle, so they are cut, although that reads them twice.
-  - when: inner > 1 and abs(x_inner) < abs(x_step) and n * inner >= 2048
+  # Long ones would leave multiprocessors idle, so they are cut, although that may read them twice.
+  - when: inner > 1 and abs(x_inner) < abs(x_step) and (inner >= 8 or n * inner * dtype.size >= 2**14)
     use: {algorithm: segments}
   # Other lines get lanes of a warp while they would leave most of a tile empty.
   - when: n <= 64 or n <= 512 and outer * inner >= 128 * device.multiprocessors

@@ -64,7 +64,10 @@ def test_totals_of_totals(scan, algorithm, n):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_few_long_columns_are_cut_into_many_segments(backend, columns, reverse):
     registry = kerngen.Registry(backend="emulator:sm_90x132" if backend == "emulator" else backend)
-    x, order = whole(200_000 // columns + 1, columns, dtype="float64"), slice(None, None, -1 if reverse else 1)
+    x, order = (
+        whole(200_000 // columns + 1, columns, dtype="float64"),
+        slice(None, None, -1 if reverse else 1),
+    )
     expected, pins = np.cumsum(x[order], 0)[order], {"algorithm": "segments"}
     assert_array_equal(
         kerngen.scan(x, axis=0, reverse=reverse, out=x, variant=pins, registry=registry), expected

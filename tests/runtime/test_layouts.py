@@ -170,7 +170,7 @@ def permuted_view(rng, memory, shape):
 
 @pytest.mark.parametrize("dtype", COPIED)
 @pytest.mark.parametrize(
-    "shape", [(4099,), (33, 70), (2, 1100), (3, 700), (2, 3, 17, 31), (2, 40, 5, 9), (2, 3, 2, 2, 5)]
+    "shape", [(4099,), (33, 70), (2, 1100), (5, 900), (2, 3, 17, 31), (2, 40, 5, 9), (2, 3, 2, 2, 5)]
 )
 def test_a_copy_between_any_two_layouts(call, copy, dtype, shape):
     rng, size = np.random.default_rng(shape), np.prod(shape) * 2 ** len(shape)

@@ -71,7 +71,7 @@ static __device__ __forceinline__ void copy_parts(const Copy& copy)
 }
 
 constexpr int LOG_THREADS = 8;
-constexpr int TILE_BYTES = 8192;
+constexpr int TILE_BYTES = 16384;
 
 template <typename Element>
 static __device__ __forceinline__ Element flipped(Element bits, const Copy& copy)
@@ -113,8 +113,9 @@ static __device__ __forceinline__ void copy_in_order(const Copy& copy, Axis* axe
     }
     __syncthreads();
 
-    const unsigned elements = copy.elements, threads = gridDim.x << LOG_THREADS;
-    for (unsigned first = (blockIdx.x << LOG_THREADS) + threadIdx.x; first < elements; first += OWN * threads) {
+    // A block takes consecutive elements, so that the caches still hold a sector when its other elements are read.
+    const unsigned elements = copy.elements, threads = 1 << LOG_THREADS;
+    for (unsigned first = blockIdx.x * OWN * threads + threadIdx.x; first < elements; first += gridDim.x * OWN * threads) {
         unsigned numbers[OWN], from[OWN] = {}, to[OWN] = {};
         #pragma unroll
         for (int i = 0; i < OWN; ++i) numbers[i] = min(first + i * threads, elements - 1);
@@ -172,9 +173,9 @@ struct Walk {
 template <typename Element>
 static __device__ __forceinline__ void copy_tiles(const Copy& copy, Element* staged)
 {
-    constexpr int LOG_OWN = sizeof(Element) <= 2 ? 4 : sizeof(Element) == 4 ? 3 : sizeof(Element) == 8 ? 2 : 1, OWN = 1 << LOG_OWN, LOG_TILE = LOG_THREADS + LOG_OWN;
+    constexpr int LOG_OWN = sizeof(Element) <= 4 ? 4 : sizeof(Element) == 8 ? 3 : 2, OWN = 1 << LOG_OWN, LOG_TILE = LOG_THREADS + LOG_OWN;
     const long long rows = copy.shape[0], columns = copy.shape[1];
-    const int log_height = min(ceil_log2(rows), LOG_TILE - min(ceil_log2(columns), sizeof(Element) <= 2 ? 6 : 5));
+    const int log_height = min(ceil_log2(rows), LOG_TILE - min(ceil_log2(columns), sizeof(Element) <= 4 ? 6 : 5));
     const int log_width = LOG_TILE - log_height, height = 1 << log_height, width = 1 << log_width;
     const long long down = (rows + height - 1) >> log_height, across = (columns + width - 1) >> log_width;
     const long long tiles = copy.elements / (rows * columns) * down * across;
@@ -225,7 +226,7 @@ extern "C" __global__ void __launch_bounds__(1 << LOG_THREADS, 4) kerngen_relayo
     const bool is_plain = !copy.from.swapped && !copy.to.swapped && (low_bits & (size - 1)) == 0;
     const bool is_huge = copy.elements >= 1LL << 31 || reach >= (1LL << 31) * size;
     const bool transposes = llabs(copy.from.strides[1]) < llabs(copy.from.strides[0]) && min(copy.shape[0], copy.shape[1]) > 4;
-    const bool in_tiles = copy.shape[0] * copy.shape[1] >= 512 && (transposes || is_huge);
+    const bool in_tiles = copy.shape[0] * copy.shape[1] * max(size, 4) >= TILE_BYTES / 2 && (transposes || is_huge);
 
     if (!is_plain || (is_huge && !in_tiles)) copy_parts(copy);
     else if (size == 1) copy_elements<unsigned char>(copy, in_tiles, shared);
