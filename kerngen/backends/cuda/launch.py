@@ -4,7 +4,7 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import pycuda
@@ -44,6 +44,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+@lru_cache(256)  # similar sizes share their grids, and a launch configuration is slow to make
 def launcher(function: Any, grid: Extents, block: Extents, shared: int) -> Launcher:
     """For a function that has been through `make_launchable`."""
     start = _starter(function, grid, block, shared)
