@@ -1,6 +1,5 @@
 """Sparse products on the GPU: with a vector beside cuSPARSE, and with a block beside PyTorch's CSR."""
 
-import itertools
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -107,12 +106,6 @@ Block = tuple[int, str]  # its columns and its order
 
 BLOCK_BAR, BAR_BLOCKS = 1.5, [(32, "C"), (5, "C")]
 BLOCKS = [(2, "C"), (2, "F"), (5, "C"), (5, "F"), (32, "C"), (32, "F"), (33, "C"), (256, "C")]
-TRIED = {
-    "threads": [128, 256, 512],
-    "registers": [64, 80, 128],
-    "ahead": [120, 240, 400],
-    "loads": [4, 8, 16],
-}
 
 
 def stencil_of_the_bar() -> sparse.csr_array:
@@ -166,35 +159,9 @@ def spmm() -> Iterator[Row]:
         yield from compare_blocks(name, pattern, BAR_BLOCKS, format)
     for dtype in "float64", "complex64", "complex128":
         yield from compare_blocks(name, pattern, BAR_BLOCKS, dtype=dtype)
-    for name, make in (
-        {name: make for name, (_, make) in MATRICES.items() if "stencil" not in name} | OTHERS
-    ).items():
-        yield from compare_blocks(name, make(), BLOCKS)
+    for name in "stencil-27, holed", "uniform-8", "uniform-500", "power-law, small", "stencil-5, small":
+        yield from compare_blocks(name, OTHERS[name](), BLOCKS)
+    yield from compare_blocks("power-law", MATRICES["power-law"][1](), BLOCKS)
 
 
-def spmm_tunables() -> Iterator[Row]:
-    """The selected variant, and those that differ from it in up to two tunables. The fastest come first."""
-    plain, wider = kerngen.Registry(), kerngen.Registry(kerngen.load(overrides=TRIED))
-    patterns = {"stencil-5, 10^6 rows": stencil_of_the_bar(), "power-law": power_law(1_000_000)}
-    for (name, pattern), (k, order) in itertools.product(patterns.items(), BAR_BLOCKS):
-        matrix = kerngen.SparseMatrix(pattern)
-        x = block_for(matrix, k, order)
-        chosen = selected(matrix, x, plain).variant
-        times = {}
-        for variant in wider.matrix.variants("spmm", algorithm=chosen.algorithm.name, **chosen.axes):
-            if sum(value != chosen.params[flag] for flag, value in variant.params.items()) <= 2:
-                times[variant.name] = device_ms(
-                    partial(kerngen.spmv, matrix, x, registry=wider, variant=variant.name)
-                )
-        for at, variant in enumerate(sorted(times, key=times.get)):
-            if at < 5 or variant == chosen.name:
-                yield {
-                    "matrix": name,
-                    "k": k,
-                    "variant": variant,
-                    "us": times[variant] * 1e3,
-                    "selected": variant == chosen.name,
-                }
-
-
-SECTIONS = {"spmv": spmv, "spmm": spmm, "spmm_tunables": spmm_tunables}
+SECTIONS = {"spmv": spmv, "spmm": spmm}

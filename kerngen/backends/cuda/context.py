@@ -19,6 +19,7 @@ from kerngen.backends.cuda.pending import Pending
 from kerngen.backends.cuda.queue import CudaQueue, Resources
 from kerngen.backends.cuda.scratch import PlainScratch, PoolScratch
 from kerngen.backends.cuda.stack import ContextStack
+from kerngen.backends.cuda.staging import Staging
 from kerngen.backends.cuda.textures import Textures
 from kerngen.backends.cuda.writing import Writer
 from kerngen.backends.protocol import Constant, Exported, Program
@@ -48,7 +49,7 @@ class CudaContext(ContextStack):
             kept, has_pools = int(memory * _KEPT_SHARE), _attribute(self.ordinal, "MEMORY_POOLS_SUPPORTED")
             scratch = PoolScratch(self.ordinal, kept) if has_pools else PlainScratch(self, kept)
             pending = Pending(self, int(memory * _HELD_SHARE))
-            self.resources = Resources(self, scratch, Textures(), pending, Writer())
+            self.resources = Resources(self, scratch, Textures(), pending, Writer(), Staging(self))
 
     def load(self, binary: Binary, exports: Exports) -> Program:
         symbols, code = binary_symbols(binary, exports), binary.code

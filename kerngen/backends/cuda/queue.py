@@ -12,6 +12,7 @@ from kerngen.backends.cuda.driver import checked
 from kerngen.backends.cuda.pending import Pending
 from kerngen.backends.cuda.scratch import PlainScratch, PoolScratch
 from kerngen.backends.cuda.stack import ContextStack
+from kerngen.backends.cuda.staging import Staging
 from kerngen.backends.cuda.streams import is_capturing, new_event, order
 from kerngen.backends.cuda.textures import Textures, image_texture, linear_texture
 from kerngen.backends.cuda.writing import Writer
@@ -27,11 +28,12 @@ class Resources(NamedTuple):
     textures: Textures
     pending: Pending
     writer: Writer
+    staging: Staging
 
 
 class CudaQueue:
     def __init__(self, resources: Resources, streams: Sequence[int]) -> None:
-        self._stack, self._scratch, self._all_textures, self._pending, self._writer = resources
+        self._stack, self._scratch, self._all_textures, self._pending, self._writer, self._staging = resources
         self._handle, self._others = streams[0], streams[1:]
         self._allocations: list[int] = []
         self._textures: list[int] = []
@@ -84,13 +86,11 @@ class CudaQueue:
 
     def upload(self, address: int, data: NDArray[np.uint8]) -> None:
         self._before_host_copy()
-        checked(driver.cuMemcpyHtoDAsync(address, data.ctypes.data, data.nbytes, self._handle))
-        checked(driver.cuStreamSynchronize(self._handle))  # pinned memory would be read after we return
+        self._staging.upload(address, data.ctypes.data, data.nbytes, self._handle)
 
     def download(self, data: NDArray[np.uint8], address: int) -> None:
         self._before_host_copy()
-        checked(driver.cuMemcpyDtoHAsync(data.ctypes.data, address, data.nbytes, self._handle))
-        checked(driver.cuStreamSynchronize(self._handle))
+        self._staging.download(data.ctypes.data, address, data.nbytes, self._handle)
 
     def texture(self, address: int, elements: int, dtype: np.dtype[Any]) -> int:
         return self._texture(linear_texture, address, elements, dtype)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerngen.errors import ArgumentError
+from kerngen import ArgumentError
 
 Pair = tuple[int, int]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from kerngen.errors import ArgumentError
+from kerngen import ArgumentError
 from kerngen.spec.arithmetic import ceil_div
 
 Csr: TypeAlias = sparse.csr_array  # with sorted, distinct indices, which are 32-bit if they can be

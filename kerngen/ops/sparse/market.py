@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import scipy.io
 
+from kerngen import ArgumentError
 from kerngen.encoding import wide_encoding
-from kerngen.errors import ArgumentError
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _COMMENT = re.compile(rb"%.*")

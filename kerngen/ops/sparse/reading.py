@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kerngen import host_values
-from kerngen.errors import ArgumentError
+from kerngen import ArgumentError, host_values
 from kerngen.ops.sparse.formats import Csr, host_memory, needs_64_bits
 from kerngen.ops.sparse.market import read_market
 
