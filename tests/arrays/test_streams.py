@@ -80,6 +80,15 @@ def test_a_call_on_jax_arrays_alone_is_one_of_jaxs_computations(gpu_jax, monkeyp
     assert not was_ready
 
 
+def test_jax_arrays_that_are_still_being_uploaded(gpu_jax, monkeypatch):
+    x = np.ones(2**26, "float32")
+    for value in range(1, 6):
+        if value == 3:
+            monkeypatch.delattr(gpu_jax.dlpack, "from_dlpack")  # which only the slower way needs
+        factors = gpu_jax.numpy.asarray(x), gpu_jax.numpy.asarray(value * x)
+        assert kerngen.dotu(*factors) == value * x.size
+
+
 def test_jax_beside_pycudas_own_context(gpu_jax):
     script("""
         import jax, numpy as np, kerngen
