@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from kerngen.spec.matrix import Matrix, load
     from kerngen.spec.variant import Variant
 
+__version__ = "0.2.0"
+
 __all__ = [
     "ArgumentError",
     "ArrayPart",

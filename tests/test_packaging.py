@@ -9,7 +9,7 @@ from email import message_from_bytes
 import pytest
 from packaging.requirements import Requirement
 
-from tests.support import ROOT
+from tests.support import ROOT, command
 
 PACKAGED = ["kerngen", "templates", "variants.yaml", "winners/*.jsonl"]
 
@@ -77,3 +77,8 @@ def test_all_that_users_install_has_a_lowest_version_to_test(wheel):
     ours = requirements(wheel, "gpu", "cuda12", "cluster", "report")
     bounded = {each.name for each in ours if any(part.operator == ">=" for part in each.specifier)}
     assert bounded == {each.name for each in ours}
+
+
+def test_the_version_is_that_of_the_changelogs_latest_release():
+    latest = re.search(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert command("--version").stdout == f"kerngen {latest}\n"

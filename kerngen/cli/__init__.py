@@ -4,10 +4,11 @@ import atexit
 import gc
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from kerngen import __version__
 from kerngen.cli import (
     browse,
     build,
@@ -53,6 +54,21 @@ app.command()(doctor.doctor)
 _GUARDED = {"show", "inspect", "run", "sweep", "tune", "explain", "winners", "build", "doctor"}
 
 _OBJECTS_PER_COLLECTION = 20_000
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"kerngen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
