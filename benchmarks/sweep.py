@@ -57,7 +57,7 @@ def measure(cache: str, *arguments: str) -> Row:
 def speed() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as cache:
         for state in "empty", "warm":
-            yield {"cache": state, **measure(cache, "gemm", "--where", "dtype=complex64")}
+            yield {"cache": state, **measure(cache, "gemm", "-w", "dtype=complex64", "-w", "algorithm=tiled")}
 
 
 def memory() -> Iterator[Row]:

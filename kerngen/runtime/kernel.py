@@ -42,6 +42,10 @@ class Kernel:
 
     def bind(self, /, *, stream: Any = None, **arguments: Any) -> BoundCall:
         """Checks the arguments and allocates omitted outputs, once, for any number of launches."""
+        if is_compiling():
+            from kerngen.graph_break import outside_graph
+
+            return outside_graph(self.bind, stream=stream, **arguments)  # type: ignore[no-any-return]
         return self._dispatcher.bind(self._operation, arguments, stream)
 
     @property

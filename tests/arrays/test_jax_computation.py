@@ -72,3 +72,9 @@ def test_jax_makes_wide_results_and_none_without_an_address(jax):
     assert [(each.shape, each.dtype) for each in results] == [((3, 2), "float64"), ((4,), "int64")]
     for allocation in Allocation((0, 3), "float32", "C"), Allocation((3,), "bfloat16", "C"):
         assert jax_computation._computation((allocation,), device) is None
+
+
+def test_the_callers_modes_are_set_aside(jax):
+    with jax.debug_nans(True), jax.debug_infs(True), jax.disable_jit(), jax_computation.exactly():
+        result = jax.jit(lambda x: x / 0 if isinstance(x, jax.core.Tracer) else None)(jax.numpy.arange(2.0))
+    np.testing.assert_array_equal(result, [np.nan, np.inf])

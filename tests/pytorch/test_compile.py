@@ -242,6 +242,7 @@ def test_other_calls_break_the_graph_and_still_run(device):
         lambda x: registry.call("total", x=x),
         lambda x: kernel(x=x),
         lambda x: launch(),
+        lambda x: kernel.bind(x=x)(),
         lambda x: kerngen.dotu(x, np.ones(5)),
     ):
         torch.compiler.reset()

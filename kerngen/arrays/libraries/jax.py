@@ -61,7 +61,7 @@ class Jax(Generic):
         is_transposed, shape = allocation.order == "F", stored_shape(allocation)
 
         def make(like: Any, stream: int, named: Any) -> Draft:
-            with context.restored():
+            with context.restored(), exactly():
                 array = _allocator(shape, allocation.dtype, device)()
             dlpack.handshake(array, stream, context)  # which is also when JAX reports a lack of memory
 

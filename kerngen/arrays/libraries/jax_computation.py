@@ -7,7 +7,7 @@ takes several times as long.
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -54,7 +54,10 @@ class JaxComputation:
             finally:
                 _thread.job = None
             if job.error:
-                raise job.error
+                try:
+                    raise job.error
+                finally:  # or a cycle would hold the results, just when memory may be short
+                    job.error = results = None
             if results and job.is_done:
                 return [each.T if at.order == "F" else each for each, at in zip(results, new, strict=True)]
             with suppress(RuntimeError, ValueError):
@@ -66,10 +69,22 @@ class JaxComputation:
 
 @contextmanager
 def exactly() -> Iterator[None]:
-    """JAX would otherwise narrow a 64-bit result, or put off the work if the caller is being traced."""
+    """Sets the caller's modes aside.
+
+    JAX would otherwise narrow a 64-bit result, put off the work if the caller is being traced, search
+    memory that is not yet written for NaN, or run on other devices.
+    """
     jax = sys.modules["jax"]
     wide = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64  # before JAX 0.8
-    with wide(True), jax.core.eval_context():
+    has_mesh = hasattr(jax, "set_mesh") and not jax.sharding.get_abstract_mesh().empty
+    with (
+        wide(True),
+        jax.core.eval_context(),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+        jax.set_mesh(None) if has_mesh else nullcontext(),
+    ):
         yield
 
 

@@ -8,13 +8,13 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from cuda.bindings import driver
 
 from kerngen.backends.cuda.driver import checked
 from kerngen.backends.cuda.stack import ContextStack
+from kerngen.threads import share
 
 _PIECE, _LEAST, _MOST_THREADS = 2 << 20, 8 << 20, 8
 _MEMORY_TYPE = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
@@ -53,30 +53,14 @@ class Staging:
         return is_large and bool(driver.cuPointerGetAttribute(_MEMORY_TYPE, host)[0])
 
     def _share(self, move: Callable[[int, int, int, int], None], size: int, stream: int) -> None:
-        def work(buffer: int, own: int) -> None:
-            try:
-                with self._stack.entered():
-                    for start in starts:
-                        move(start, min(_PIECE, size - start), buffer, own)
-            except Exception as error:
-                errors.append(error)
+        def move_piece(buffer: int, own: int, start: int) -> None:
+            with self._stack.entered():
+                move(start, min(_PIECE, size - start), buffer, own)
 
         checked(driver.cuStreamSynchronize(stream))
-        errors: list[Exception] = []
-        starts, helpers = iter(range(0, size, _PIECE)), []
         with self._lock:
-            first, *others = self._lanes[: size // (2 * _PIECE)]
-            try:
-                with suppress(RuntimeError):  # no thread can start while Python exits
-                    for lane in others:
-                        helpers.append(helper := threading.Thread(target=work, args=lane))
-                        helper.start()
-                work(*first)
-            finally:
-                for helper in filter(threading.Thread.is_alive, helpers):
-                    helper.join()
-        if errors:
-            raise errors[0]
+            lanes = self._lanes[: size // (2 * _PIECE)]
+            share([partial(move_piece, *lane) for lane in lanes], range(0, size, _PIECE))
 
     @cached_property
     def _lanes(self) -> list[tuple[int, int]]:
