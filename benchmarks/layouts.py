@@ -1,4 +1,4 @@
-"""Each operation on views, dtypes and shapes that no rule was tuned for, beside PyTorch's."""
+"""Each operation on views, dtypes and shapes that are off the usual paths, beside PyTorch's."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
