@@ -33,8 +33,8 @@ _thread = _Thread()
 class JaxComputation:
     """An `Encloser`. It declines unless JAX calls back at once, on the caller's thread and in its context.
 
-    JAX calls back late if the host has yet to queue an input's upload. So after one miss, `settle` waits
-    for that on each input. After a second miss, it stops trying.
+    JAX does not promise that, and may put off a computation whose inputs are not yet queued. So after one
+    miss, `settle` waits for that on each input. After a second miss, it stops trying.
     """
 
     def __init__(self, device: Any, context: Context, settle: Callable[[Any], object]) -> None:

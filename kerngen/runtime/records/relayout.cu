@@ -4,7 +4,8 @@
 // The target runs fastest along the first axis, and the source along the first or the second.
 // In the second case, elements move in tiles over those axes, so that reads and writes are both coalesced.
 // Otherwise, or if the tiles would be mostly empty, they move in the target's order.
-// Elements that are misaligned or byte-swapped move one part at a time.
+// That needs 32-bit offsets, so an array that spans 2^31 elements moves in tiles if it can fill them.
+// All else, and elements that are misaligned or byte-swapped, move one part at a time.
 
 constexpr int MAX_DIMENSIONS = 16;
 
