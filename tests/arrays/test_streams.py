@@ -58,7 +58,7 @@ def test_a_jax_array_that_is_still_being_computed(gpu_jax, torch, named):
 
 def test_jax_waits_for_our_result_and_the_host_does_not(gpu_jax, torch):
     side = torch.cuda.Stream()
-    for value in 1.0, 2.0:
+    for value in 1.0, 2.0, 3.0:  # the first loads the kernel, and the second may compile for JAX
         x = gpu_jax.numpy.full(N, value, "float32")
         with torch.cuda.stream(side):
             torch.cuda._sleep(CYCLES)

@@ -112,7 +112,8 @@ def test_the_report_is_made_as_written_from_fewer_and_smaller_products(tmp_path)
 def start(line, stack):
     """Runs one of Dask's commands until the stack closes."""
     line = line.replace("dask ", f'"{sys.executable}" -m dask ', 1)
-    process = stack.enter_context(subprocess.Popen(["sh", "-c", f"exec env {line}"], env=environment()))
+    variables = environment(DASK_DISTRIBUTED__DIAGNOSTICS__NVML="False")  # or each worker needs its GPU
+    process = stack.enter_context(subprocess.Popen(["sh", "-c", f"exec env {line}"], env=variables))
 
     def stop():
         children = workers(process.pid)
