@@ -103,6 +103,8 @@ def _why_not(selector: Selector, query: Query, choice: Choice, rival: Variant) -
         return str(refusal).removeprefix(f"{rival.name} ").removesuffix(".")
     if selector.loader.lacks(rival, query.problem.device):
         return "is not in the bundle"
+    if why := selector.failing_call(plan, query.problem.device):
+        return why
     if choice.record is None:
         return _less_preferred(choice, rival)
 

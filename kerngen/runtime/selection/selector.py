@@ -10,9 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kerngen.errors import KerngenWarning, NotAcceptedError, VariantError, suggest
+from kerngen.device import Device
+from kerngen.errors import KerngenError, KerngenWarning, NotAcceptedError, VariantError, suggest
 from kerngen.runtime.binaries.loader import Loader
-from kerngen.runtime.call import Problem
+from kerngen.runtime.call import Problem, split_pins
+from kerngen.runtime.planning.placement import device_problem
 from kerngen.runtime.planning.plan import Plan
 from kerngen.runtime.planning.steps import Delegation, step_error
 from kerngen.runtime.selection.candidates import (
@@ -121,7 +123,7 @@ class Selector:
 
     def choices(self, query: Query) -> Iterator[Choice]:
         """Best first, and perhaps more than once. Raises, with the reasons, rather than give none."""
-        device, found, refusal = query.problem.device, False, None
+        device, found, refusal, last = query.problem.device, False, None, []
         for choice in self._ranked(query):
             if self.loader.lacks(choice.variant, device):
                 continue
@@ -131,12 +133,30 @@ class Selector:
                 refusal = refusal or str(error)
                 continue
             found = True
-            yield choice
+            if self.failing_call(choice.plan, device):
+                last.append(choice)  # whose record names the step at fault
+            else:
+                yield choice
+        yield from last
         if not found:
             if refusal:
                 raise NotAcceptedError(refusal)
             best = next(self._by_winners(query), None) or next(accepting(self.matrix, query))
             raise VariantError(self.loader.lacks(best[0], device))
+
+    def failing_call(self, plan: Plan, device: Device) -> str | None:
+        """Why a family that the plan calls cannot serve, as in a bundle that lacks it. Each is tried once."""
+        for name, step in {step.family: step for step in plan.delegations}.items():
+            try:
+                selector = self.for_step(step)
+                pins, scalars = split_pins(family := selector.matrix.family(name), dict(step.keywords))
+                layouts = [(key, part.layout._replace(on_host=False)) for key, part in step.parts.items()]
+                query = selector.query(family, pins, device_problem(family, layouts, scalars, device))
+                if all(self.loader.lacks(each.variant, device) for each in selector._ranked(query)):
+                    return f"calls {name}, and the bundle has no variant for that call"
+            except KerngenError as error:
+                return f"cannot call {name}: {str(error).removesuffix('.')}"
+        return None
 
     def fallback(self, variant: Variant, plan: Plan, problem: Problem) -> Choice | None:
         """The best variant of the plan's fallback, if it has one. Raises if none can take over from it."""
