@@ -1,5 +1,8 @@
 """conv2d and im2col on the GPU, beside PyTorch with autotuned cuDNN and no TF32."""
 
+import math
+import random
+import statistics
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -115,4 +118,30 @@ def other_ways() -> Iterator[Row]:
         yield {"layer": f"host time, {channels} channel(s)", "us": us, "peer_us": peer_us}
 
 
-SECTIONS = {"conv": layers, "conv_others": other_ways}
+def random_layer(rng: random.Random) -> Layer:
+    """Its sizes are log-uniform, and it has 2^20 to 2^34 multiplications."""
+
+    def size(low: int, high: int) -> int:
+        return round(math.exp(rng.uniform(math.log(low), math.log(high))))
+
+    while True:
+        taps, stride, groups = (
+            rng.choice([1, 1, 3, 3, 3, 5]),
+            rng.choice([1, 1, 1, 2]),
+            rng.choice([1] * 6 + [2, 8]),
+        )
+        batch, channels, side, maps = size(1, 128), size(3, 1024), size(4, 224), size(4, 1024)
+        work = batch * groups * maps * (side // stride) ** 2 * channels * taps**2
+        if 2**20 <= work <= 2**34 and batch * groups * max(channels, maps) * side**2 <= 2**27:
+            return Layer(batch, groups * channels, side, groups * maps, taps, stride, taps // 2, groups)
+
+
+def double(seed: int = 0, count: int = 40) -> Iterator[Row]:
+    rng, ratios = random.Random(seed), []
+    for layer in [random_layer(rng) for _ in range(count)]:
+        yield (row := {"layer": " ".join(map(str, layer))} | compare(layer, torch.float64))
+        ratios.append(row["ratio"])
+    yield {"geometric_mean": statistics.geometric_mean(ratios), "worst": min(ratios), "best": max(ratios)}
+
+
+SECTIONS = {"conv": layers, "conv_double": double, "conv_others": other_ways}

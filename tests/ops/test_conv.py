@@ -6,7 +6,7 @@ from kerngen.device import nominal_device
 from kerngen.operations import default_registry
 from kerngen.runtime.selection.candidates import accepting, dense_problem, read_query
 from tests.ops.layers import convolved, random_layer, unless_refused, windows
-from tests.support import loaded, script, whole
+from tests.support import invoke, loaded, script, whole
 
 ALGORITHMS = ["direct", "tiled", "im2col", "blocked", "implicit"]
 WAYS = [
@@ -245,6 +245,59 @@ def test_im2col_works_through_the_batch_in_pieces(builtins):
         plan = chosen_on_hopper(**sizes, pins={"algorithm": "im2col"})[1]
         assert len(plan.delegations) > 30
         assert plan.scratch_bytes <= 2**28 + 1024
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_float64_filter_of_one_tap_takes_any_view(builtins, groups, has_bias):
+    x, w = whole(3, 12, 9, 8, dtype="float64"), whole(6, 6 // groups, 1, 1, dtype="float64")
+    options = {"bias": whole(6, dtype="float64") if has_bias else None, "groups": groups}
+    views = [
+        x[:, :6],
+        x[::-2, ::-2],
+        x[:, 6:, :, 1:],
+        x[:, 6:, ::-1],
+        x[:1, :6, 2:3, 1:],
+        x[:0, :6],
+        np.broadcast_to(x[:1, :1], (2, 6, 9, 8)),
+        np.ascontiguousarray(x[:, :6].transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2),
+    ]
+    for view in views:
+        y = kerngen.conv2d(view, w, **options, **pinned(builtins, "im2col"))
+        np.testing.assert_array_equal(y, convolved(view, w, **options))
+    assert kerngen.conv2d(x[:, :6], w[:0], groups=groups, **pinned(builtins, "im2col")).shape == (3, 0, 9, 8)
+
+
+def test_float64_layers_with_many_maps_go_to_gemm():
+    def way(**sizes):
+        variant, plan = chosen_on_hopper("float64", **sizes)
+        return variant.params["algorithm"], {step.family for step in plan.delegations}, plan.scratch_bytes > 0
+
+    assert way(**square(32, 256, 56, 64, 1)) == ("im2col", {"gemm_batched"}, False)
+    assert way(**square(32, 256, 14, 256, 3)) == way(**square(1, 64, 14, 32, 3)) == ("im2col", {"gemm"}, True)
+    assert way(**square(10000, 4, 40, 16, 7)) == ("blocked", set(), False)
+    assert way(**square(32, 144, 56, 144, 3, groups=144)) == ("blocked", set(), False)
+
+
+def test_a_bundle_without_gemm_passes_over_im2col(tmp_path):
+    x, w = whole(1, 48, 2, 2, dtype="float64"), whole(96, 48, 1, 1, dtype="float64")
+    for name in "conv2d_float64_im2col", "conv2d_float64_direct_threads256":
+        assert invoke("build", name, "--arch", "emulator", "-o", tmp_path / "b.zip").returncode == 0
+    registry = kerngen.Registry(tmp_path / "b.zip", backend="emulator")
+    np.testing.assert_array_equal(kerngen.conv2d(x, w, registry=registry), convolved(x, w))
+    assert "calls gemm_batched, and the bundle has no" in str(registry.explain("conv2d", x=x, w=w))
+    with pytest.raises(kerngen.MatrixError, match="Add it with: kerngen build batched_dgemm"):
+        kerngen.conv2d(x, w, registry=registry, variant={"algorithm": "im2col"})
+
+
+def test_a_matrix_whose_gemm_cannot_serve_passes_over_im2col(tmp_path):
+    x, w = whole(1, 12, 3, 3, dtype="float64"), whole(96, 12, 2, 2, dtype="float64")
+    (tmp_path / "variants.yaml").write_text(
+        "families: {conv2d: {extends: conv2d}, gemm: {extends: gemm, axes: {dtype: [float32]}}}"
+    )
+    registry = kerngen.Registry(tmp_path, backend="emulator")
+    np.testing.assert_array_equal(kerngen.conv2d(x, w, registry=registry), convolved(x, w))
+    assert "cannot call gemm" in str(registry.explain("conv2d", x=x, w=w))
 
 
 @pytest.mark.gpu
