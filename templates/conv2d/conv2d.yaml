@@ -32,13 +32,14 @@ classes:
     - groups
 
 prefers:
-  # In float64 only gemm has tensor cores. Unrolling pays where many maps share each window, or where few
-  # results have long sums. A filter of one tap needs no unrolling.
+  # In float64, only gemm has tensor cores. A filter of one tap needs no unrolling. Otherwise that pays where
+  # many maps share each window, or where few pixels have long sums. Each group then costs a launch.
   - when: >
-      dtype == float64 and device.capability in (80, 90) and w.size >= 48 * maps and (
-        maps >= 96 * groups
-        or groups <= 2 and maps >= 8 * groups and w.size >= 128 * maps and y.size < 2**19
-        or groups == filter_height == filter_width == stride_y == stride_x == 1)
+      dtype == float64 and device.capability in (80, 90) and (
+        filter_height == filter_width == stride_y == stride_x == 1 and pad_y == pad_x == 0 and group_channels > 2
+        and (out_height * out_width >= 48 or batch == 1)
+        or maps >= 96 * groups and w.size >= 96 * maps * (groups + 1)
+        or batch * out_height * out_width * groups <= 2**13 and group_channels >= 16 * groups and w.size >= 64 * maps)
     use: {algorithm: im2col}
   # Gathering pays where many maps share each window, or where few results have long sums.
   - when: >
