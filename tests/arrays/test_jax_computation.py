@@ -15,14 +15,9 @@ NEW = Allocation((2, 3), "float64", "F"), Allocation((4,), "int64", "C")
 
 
 @pytest.fixture
-def settled():
-    return []
-
-
-@pytest.fixture
-def enclose(jax, settled):
+def enclose(jax):
     context = SimpleNamespace(restored=nullcontext, is_current=lambda: True)
-    return jax_computation.JaxComputation(jax.devices()[0], context, settled.append)
+    return jax_computation.JaxComputation(jax.devices()[0], context)
 
 
 def call_back_by(monkeypatch, run):
@@ -53,7 +48,7 @@ def test_an_error_of_the_work_keeps_its_type(enclose, monkeypatch):
         enclose(work, [], NEW)
 
 
-def test_it_settles_the_inputs_after_one_late_callback_and_stops_after_two(enclose, settled, monkeypatch):
+def test_it_declines_for_good_if_jax_calls_back_on_another_thread(enclose, monkeypatch):
     def elsewhere(call_back):
         threads.append(threading.Thread(target=call_back))
         threads[-1].start()
@@ -61,8 +56,8 @@ def test_it_settles_the_inputs_after_one_late_callback_and_stops_after_two(enclo
 
     threads, done = [], []
     call_back_by(monkeypatch, elsewhere)
-    assert [enclose(lambda *_: done.append(1), [x], NEW) for x in range(3)] == [None] * 3
-    assert (len(threads), settled, done) == (2, [1], [])
+    assert [enclose(lambda *_: done.append(1), [], NEW) for _ in range(2)] == [None, None]
+    assert (len(threads), done) == (1, [])
 
 
 def test_jax_makes_wide_results_and_none_without_an_address(jax):

@@ -82,9 +82,8 @@ def test_a_call_on_jax_arrays_alone_is_one_of_jaxs_computations(gpu_jax, monkeyp
 
 def test_jax_arrays_that_are_still_being_uploaded(gpu_jax, monkeypatch):
     x = np.ones(2**26, "float32")
+    monkeypatch.delattr(dlpack, "handshake")  # which only the slower way needs
     for value in range(1, 6):
-        if value == 3:
-            monkeypatch.delattr(gpu_jax.dlpack, "from_dlpack")  # which only the slower way needs
         factors = gpu_jax.numpy.asarray(x), gpu_jax.numpy.asarray(value * x)
         assert kerngen.dotu(*factors) == value * x.size
 

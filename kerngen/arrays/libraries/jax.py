@@ -30,7 +30,7 @@ class Jax(Generic):
 
     def encloser(self, views: list[View], context: Context) -> Encloser | None:
         (device,) = views[0].owner.devices()
-        return JaxComputation(device, context, lambda array: self._keep(array, 0, context))
+        return JaxComputation(device, context)
 
     def notifier(self, views: list[View], are_written: bool, context: Context) -> Notifier | None:
         """Holding the arrays would make JAX refuse to donate them.

@@ -33,18 +33,15 @@ _thread = _Thread()
 class JaxComputation:
     """An `Encloser`. It declines unless JAX calls back at once, on the caller's thread and in its context.
 
-    JAX does not promise that, and may put off a computation whose inputs are not yet queued. So after one
-    miss, `settle` waits for that on each input. After a second miss, it stops trying.
+    JAX does not promise that. After one miss, this stops trying.
     """
 
-    def __init__(self, device: Any, context: Context, settle: Callable[[Any], object]) -> None:
-        self._device, self._context, self._settle, self._misses = device, context, settle, 0
+    def __init__(self, device: Any, context: Context) -> None:
+        self._device, self._context, self._serves = device, context, True
 
     def __call__(self, work: Work, arrays: Sequence[Any], new: tuple[Allocation, ...]) -> list[Any] | None:
-        if self._misses > 1 or not (compute := _computation(new, self._device)):
+        if not (self._serves and (compute := _computation(new, self._device))):
             return None
-        for array in arrays if self._misses else ():
-            self._settle(array)
         job, results = _Job(work, self._context), None
         with self._context.restored(), exactly():
             _thread.job = job
@@ -63,7 +60,7 @@ class JaxComputation:
             with suppress(RuntimeError, ValueError):
                 if results:  # a late callback must be over before this thread has another job
                     sys.modules["jax"].block_until_ready(results)
-                    self._misses += 1
+                    self._serves = False
         return None
 
 
