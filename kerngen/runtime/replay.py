@@ -25,7 +25,7 @@ class RecordedCall:
     def __init__(self, recording: Recording, arguments: Arguments, wiring: Wiring) -> None:
         self.recording, self.record, self.wiring = recording, recording.record, wiring
         self.clearances, self.fixed = tuple({*recording.clearances}), self.record.row[len(arguments.names) :]
-        self.replay = self.record.replay if wiring.is_current else self.record.replay_anywhere
+        self.replay = self.record.replayer() if wiring.is_current else self.record.replay
         given = [view.layout for view in arguments.views.values()]
         self.footprint = Footprint(given + [new.layout for new in recording.new])
         like, context = arguments.like, arguments.context

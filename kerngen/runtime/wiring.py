@@ -106,7 +106,7 @@ def _enclosed(
             def work(stream: int, made: Sequence[int]) -> None:
                 for each, address in zip(new, made, strict=True):
                     row[each.slot] = address
-                call.record.replay([stream], row)
+                call.replay([stream], row)
 
             if results := enclose(work, pick(arrays), tuple([each.allocation for each in new])):
                 return result(arrays + results)

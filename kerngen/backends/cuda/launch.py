@@ -21,10 +21,10 @@ _HEADER_WORDS = 6
 _HEADER_BYTES = 8 * _HEADER_WORDS
 
 
-def _argument_buffer(size: int) -> tuple[int, Any, memoryview]:
+def _argument_buffer(size: int) -> tuple[int, memoryview, memoryview]:
     """cuLaunchKernel's `extra`: a list that points to the arguments' size and bytes, which follow it.
 
-    Returns its address, its words, and the room for those bytes.
+    Returns its address, the word with that size, and the room for those bytes.
     """
     words = (ctypes.c_uint64 * (_HEADER_WORDS + -(-size // 8)))()
     address = ctypes.addressof(words)
@@ -33,7 +33,8 @@ def _argument_buffer(size: int) -> tuple[int, Any, memoryview]:
         *(driver.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, address + _HEADER_BYTES - 8),
         *(driver.CU_LAUNCH_PARAM_END_AS_INT, size),
     ]
-    return address, words, memoryview(words).cast("B")[_HEADER_BYTES:]
+    view = memoryview(words).cast("B")  # which is quicker to write to
+    return address, view[_HEADER_BYTES - 8 : _HEADER_BYTES].cast("Q"), view[_HEADER_BYTES:]
 
 
 class _Thread(threading.local):
@@ -50,8 +51,8 @@ def launcher(function: Any, grid: Extents, block: Extents, shared: int) -> Launc
     start = _starter(function, grid, block, shared)
 
     def launch(stream: int, arguments: bytes) -> None:
-        extra, words, data = _thread.buffer
-        words[_HEADER_WORDS - 1] = size = len(arguments)
+        extra, word, data = _thread.buffer
+        word[0] = size = len(arguments)
         data[:size] = arguments
         if status := start(stream, 0, extra)[0]:
             raise _failure(function, grid, block, shared, status)

@@ -131,18 +131,28 @@ class Record(NamedTuple):
         """A new one, with these as the addresses of the first arrays."""
         return addresses + self.row[len(addresses) :]
 
-    def replay(self, streams: Sequence[int], row: Row) -> None:
-        """On a row that has the call's addresses and scalars. The context must be current."""
-        if self.needs_queue or len(streams) > 1:
-            return self.replay_anywhere(streams, row)
-        for slot, base, offset in self.offsets:
-            row[slot] = row[base] + offset
-        for launch, pack, pick, _ in self.commands:
-            launch(streams[0], pack(*pick(row)))
-        return None
+    def replayer(self) -> Callable[[Sequence[int], Row], None]:
+        """The quickest form of `replay`, for use while the context is current."""
+        if self.needs_queue:
+            return self.replay
+        offsets, launches = (
+            self.offsets,
+            [each[:3] for each in self.commands],
+        )  # plain tuples, which unpack faster
 
-    def replay_anywhere(self, streams: Sequence[int], row: Row) -> None:
-        """The same, whichever context is current."""
+        def replay(streams: Sequence[int], row: Row) -> None:
+            if len(streams) > 1:
+                return self.replay(streams, row)
+            for slot, base, offset in offsets:
+                row[slot] = row[base] + offset
+            for launch, pack, pick in launches:
+                launch(streams[0], pack(*pick(row)))
+            return None
+
+        return replay
+
+    def replay(self, streams: Sequence[int], row: Row) -> None:
+        """On a row that has the call's addresses and scalars, whichever context is current."""
         with self.context.queue(streams) as queue:
             self.enqueue(queue, row, queue.allocate(self.workspace_bytes) if self.workspace_bytes else 0)
 
@@ -172,6 +182,6 @@ class Record(NamedTuple):
                 for launch in launches:
                     launch(streams[0])
             else:
-                self.replay_anywhere(streams, row.copy())
+                self.replay(streams, row.copy())
 
         return replay
