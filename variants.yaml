@@ -52,4 +52,5 @@ families:
   spmv: spmv/spmv.yaml
   spmm: spmm/spmm.yaml
   conv2d: conv2d/conv2d.yaml
+  depthwise: conv2d/depthwise.yaml
   im2col: conv2d/im2col.yaml

@@ -59,6 +59,17 @@ OTHERS = {
     "patches": Layer(64, 3, 224, 768, 16, 16),
     "batch of one": Layer(1, 64, 56, 64, 3, 1, 1),
 }
+# The batch, the channels, the image's side, the filter's, and the stride.
+DEPTHWISE = [
+    *(
+        (32, 32, 112, 3, 1),
+        (32, 96, 112, 3, 2),
+        (32, 144, 56, 3, 1),
+        (32, 240, 28, 5, 1),
+        (64, 384, 14, 7, 1),
+    ),
+    *((64, 672, 14, 5, 2), (64, 960, 7, 3, 1), (16, 96, 56, 7, 1), (1, 144, 56, 3, 1), (1, 960, 7, 3, 1)),
+]
 
 
 def compare(layer: Layer, dtype: torch.dtype = torch.float32, algorithm: str | None = None) -> Row:
@@ -102,7 +113,7 @@ def layers() -> Iterator[Row]:
 def other_ways() -> Iterator[Row]:
     for algorithm in "blocked", "im2col", "tiled", "direct":
         yield {"layer": "res-56"} | compare(LISTED["res-56"][0], algorithm=algorithm)
-    for name in "lenet-2", "res-56":
+    for name in "lenet-2", "res-56", "res-14", "point":
         yield {"layer": name} | compare(LISTED[name][0], torch.float64)
 
     x = torch.randn(64, 64, 56, 56, device="cuda")
@@ -144,4 +155,24 @@ def double(seed: int = 0, count: int = 40) -> Iterator[Row]:
     yield {"geometric_mean": statistics.geometric_mean(ratios), "worst": min(ratios), "best": max(ratios)}
 
 
-SECTIONS = {"conv": layers, "conv_double": double, "conv_others": other_ways}
+def channels_last() -> Iterator[Row]:
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+    for batch, channels, side, taps, stride in DEPTHWISE:
+        x, w = (
+            torch.randn(shape, device="cuda").contiguous(memory_format=torch.channels_last)
+            for shape in ((batch, channels, side, side), (channels, 1, taps, taps))
+        )
+        options = {"stride": stride, "padding": taps // 2, "groups": channels}
+        ms, peer_ms = (
+            device_ms(partial(each, x, w, **options)) for each in (kerngen.conv2d, functional.conv2d)
+        )
+        layer = f"{batch} x {channels} x {side}, {taps} taps, stride {stride}"
+        yield {"layer": layer, "ms": ms, "peer_ms": peer_ms, "ratio": peer_ms / ms}
+
+
+SECTIONS = {
+    "conv_channels_last": channels_last,
+    "conv": layers,
+    "conv_double": double,
+    "conv_others": other_ways,
+}

@@ -1,4 +1,4 @@
-"""What the conv2d and im2col families compute, in NumPy, and inputs for their sweeps."""
+"""What the families conv2d, depthwise and im2col compute, in NumPy, and inputs for their sweeps."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +19,10 @@ def reference(
         y += np.ascontiguousarray(filters[..., tap]) @ values.reshape(batch, groups, channels, area)
     y = y.reshape(batch, maps, sizes["out_height"], sizes["out_width"])
     return y if bias is None else y + bias[:, None, None]
+
+
+def depthwise(x: NDArray[Any], w: NDArray[Any], bias: NDArray[Any] | None, **sizes: Any) -> NDArray[Any]:
+    return reference(x, w, bias, x.shape[1], **sizes)
 
 
 def unrolled(x: NDArray[Any], **sizes: Any) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-# The images and the windows on them, which conv2d and im2col both extend.
+# The images and the windows on them, which conv2d, depthwise and im2col extend.
 axes:
   dtype: [float32, float64]
 args:

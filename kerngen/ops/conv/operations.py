@@ -2,13 +2,16 @@
 
 import numbers
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from kerngen import ArgumentError, ArrayPart, Recorder, operation
+from kerngen import ArgumentError, ArrayPart, NotAcceptedError, Recorder, VariantError, operation
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
 from kerngen.ops.conv.geometry import Shapes, read_pair, window_sizes
 
 PerAxis = int | Sequence[int]
+
+_FEWEST_CHANNELS_LAST = 8  # a warp of `depthwise` has room for 32
 
 
 @operation(arrays=["x", "w", "bias"])
@@ -38,7 +41,12 @@ def conv2d(
     pins = read_pins(recorder, "conv2d", variant, **sizes, groups=count, group_channels=w.shape[1])
 
     y = recorder.empty((*x.shape[:-3], w.shape[0], sizes["out_height"], sizes["out_width"]), x.dtype)
-    recorder.call("conv2d", x=images, w=w, bias=bias, y=y if x.ndim == 4 else y[None], **pins)
+    arrays = {"x": images, "w": w, "bias": bias, "y": y if x.ndim == 4 else y[None]}
+    if variant is None and _suits_depthwise(recorder, images, count):
+        with suppress(NotAcceptedError, VariantError):  # for a large filter, or a bundle that lacks it
+            recorder.call("depthwise", **arrays, **sizes)
+            return y
+    recorder.call("conv2d", **arrays, **pins)
     return y
 
 
@@ -65,6 +73,13 @@ def im2col(
     columns = recorder.empty((*x.shape[:-3], rows, windows), x.dtype)
     recorder.call("im2col", x=images, columns=columns if x.ndim == 4 else columns[None], **pins)
     return columns
+
+
+def _suits_depthwise(recorder: Recorder, images: ArrayPart, groups: int) -> bool:
+    """The family conv2d would copy channels-last images, which takes as long as a depthwise layer."""
+    is_depthwise = groups == images.shape[1] >= _FEWEST_CHANNELS_LAST
+    is_channels_last = is_depthwise and images.is_unit(1) and not images.is_unit(3)
+    return is_channels_last and "depthwise" in recorder.matrix.families
 
 
 def _batched(x: ArrayPart) -> ArrayPart:
