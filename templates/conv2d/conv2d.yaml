@@ -32,13 +32,16 @@ classes:
     - groups
 
 prefers:
-  # In float64, only gemm has tensor cores. A filter of one tap needs no unrolling. Otherwise that pays where
-  # many maps share each window, or where few pixels have long sums. Each group then costs a launch.
+  # In float64, only gemm has tensor cores. Small images would leave its tiles half empty,
+  # and a bias costs two more passes over y, which short sums cannot repay.
+  - when: >
+      dtype == float64 and device.capability in (80, 90)
+      and (out_height * out_width >= 48 or batch == 1) and group_channels >= (64 if bias.size else 3)
+    use: {algorithm: pointwise}
+  # Unrolling pays where many maps share each window, or where few pixels have long sums. Each group costs a launch.
   - when: >
       dtype == float64 and device.capability in (80, 90) and (
-        filter_height == filter_width == stride_y == stride_x == 1 and pad_y == pad_x == 0 and group_channels > 2
-        and (out_height * out_width >= 48 or batch == 1)
-        or maps >= 96 * groups and w.size >= 96 * maps * (groups + 1)
+        maps >= 96 * groups and w.size >= 96 * maps * (groups + 1)
         or batch * out_height * out_width * groups <= 2**13 and group_channels >= 16 * groups and w.size >= 64 * maps)
     use: {algorithm: im2col}
   # Gathering pays where many maps share each window, or where few results have long sums.
@@ -128,14 +131,9 @@ algorithms:
     tunables:
       mebibytes: {values: [256, 1], default: 256, label: mib} # in a piece. gemm's scratch may add 2.5 times that
     let:
-      # Each image is then its own matrix of windows. A batch of small ones would leave gemm's tiles half empty.
-      is_unrolled: >
-        dtype == float64 and filter_height == filter_width == stride_y == stride_x == 1 and pad_y == pad_x == 0
-        and (out_height, out_width) == (in_height, in_width) and (row_step == in_width or in_height == 1)
-        and (area >= 48 or batch == 1) and x.size > 0
       room: (mebibytes << 20) // max(dtype.size * (groups * terms + maps), 1)
-      piece: 0 if is_unrolled else min(max(room - room % 128 if room > 128 else room, 1), pixels)
-      pieces: ceil_div(pixels, piece) if piece else 0
+      piece: min(max(room - room % 128 if room > 128 else room, 1), pixels)
+      pieces: ceil_div(pixels, max(piece, 1))
       first: 0
       count: piece
     accepts:
@@ -145,16 +143,15 @@ algorithms:
       product: {type: dtype, shape: [maps * piece]}
     kernels:
       unroll: {args: auto, block: 256, grid: "ceil_div(channels * count, 256)"}
-      spread: {args: auto, block: 256, grid: "ceil_div(pixels * maps, 256)"}
       place: {args: auto, block: 256, grid: "ceil_div(maps * count, 256)"}
     check:
       problems:
         - {when: mebibytes == 1, batch: 3, channels: 4, in_height: 40, in_width: 45, maps: 2, groups: 2,
            filter_height: 4, filter_width: 4}
-        - {batch: 2, channels: 6, in_height: 7, in_width: 9, maps: 4, groups: 2, filter_height: 1, filter_width: 1}
 
   blocked: conv2d/blocked.yaml
   implicit: conv2d/implicit.yaml
+  pointwise: conv2d/pointwise.yaml
 
 check:
   reference: conv2d/reference.py:reference

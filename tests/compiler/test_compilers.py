@@ -44,7 +44,11 @@ SAMPLE = [
         "conv2d_float32_implicit_h3_w3_width128_bundle32_slide",
         "conv2d_float32_implicit_h7_w7_width16_bundle3",
     ),
-    *("depthwise_float32_h7_w7_rows4_columns8_warps4", "im2col_float64_threads256"),
+    *(
+        "conv2d_float64_pointwise",
+        "depthwise_float32_h7_w7_rows4_columns8_warps4",
+        "im2col_float64_threads256",
+    ),
 ]
 
 pytestmark = pytest.mark.usefixtures("nvrtc")

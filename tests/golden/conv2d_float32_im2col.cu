@@ -17,8 +17,6 @@
 // unroll   copies their windows to columns[channel][tap][count]
 // gemm     multiplies each group's filters by its columns, into product[map][count]
 // place    adds the bias, and puts that where it belongs in y
-//
-// If the images need no unrolling, `spread` fills y with the bias, and one batch of products adds to that.
 
 using scalar = float;
 using index_t = long long;
@@ -50,15 +48,6 @@ conv2d_float32_im2col_unroll(
             *to = is_within(row, in_height) && is_within(column, in_width) ? plane[row * row_step + column] : 0;
         }
     }
-}
-
-extern "C" __global__ void __launch_bounds__(256)
-conv2d_float32_im2col_spread(
-    int maps, const float* __restrict__ bias, float* __restrict__ y, long long area,
-    long long pixels)
-{
-    const index_t at = index_t(blockIdx.x) * 256 + threadIdx.x;
-    if (at < pixels * maps) y[at] = bias[at / area % maps];
 }
 
 extern "C" __global__ void __launch_bounds__(256)

@@ -27,13 +27,6 @@ static __device__ __forceinline__ float read_if(unsigned is_wanted, const float*
     return value;
 }
 
-static __device__ __forceinline__ void write_if(unsigned is_wanted, float* base, int stride, int count, float value)
-{
-    asm volatile("{ .reg .pred p; .reg .b64 at; setp.ne.b32 p, %0, 0; mad.wide.s32 at, %2, %3, %1;\n"
-                 "@p st.global.f32 [at], %4; }"
-                 :: "r"(is_wanted), "l"(base), "r"(stride), "r"(count * 4), "f"(value));
-}
-
 }  // namespace ptx
 
 using scalar = float;

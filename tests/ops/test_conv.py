@@ -255,17 +255,21 @@ def test_a_float64_filter_of_one_tap_takes_any_view(builtins, groups, has_bias):
     views = [
         x[:, :6],
         x[::-2, ::-2],
-        x[:, 6:, :, 1:],
-        x[:, 6:, ::-1],
         x[:1, :6, 2:3, 1:],
-        x[:0, :6],
         np.broadcast_to(x[:1, :1], (2, 6, 9, 8)),
-        np.ascontiguousarray(x[:, :6].transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2),
     ]
+    pins = pinned(builtins, "pointwise")
     for view in views:
-        y = kerngen.conv2d(view, w, **options, **pinned(builtins, "im2col"))
+        y = kerngen.conv2d(view, w, **options, **pins)
         np.testing.assert_array_equal(y, convolved(view, w, **options))
-    assert kerngen.conv2d(x[:, :6], w[:0], groups=groups, **pinned(builtins, "im2col")).shape == (3, 0, 9, 8)
+    assert kerngen.conv2d(x[:, :6], w[:0], groups=groups, **pins).shape == (3, 0, 9, 8)
+
+    last = np.ascontiguousarray(x[:, :6].transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+    for view in x[:, 6:, :, 1:], x[:, 6:, ::-1], x[:0, :6], last:
+        y = kerngen.conv2d(view, w, **options, registry=builtins)
+        np.testing.assert_array_equal(y, convolved(view, w, **options))
+    with pytest.raises(kerngen.NotAcceptedError, match="no gaps between their rows"):
+        kerngen.conv2d(x[:, 6:, :, 1:], w, **options, **pins)
 
 
 def test_float64_layers_with_many_maps_go_to_gemm():
@@ -273,21 +277,27 @@ def test_float64_layers_with_many_maps_go_to_gemm():
         variant, plan = chosen_on_hopper("float64", **sizes)
         return variant.params["algorithm"], {step.family for step in plan.delegations}, plan.scratch_bytes > 0
 
-    assert way(**square(32, 256, 56, 64, 1)) == ("im2col", {"gemm_batched"}, False)
+    assert way(**square(32, 256, 56, 64, 1)) == ("pointwise", {"gemm_batched"}, False)
     assert way(**square(32, 256, 14, 256, 3)) == way(**square(1, 64, 14, 32, 3)) == ("im2col", {"gemm"}, True)
     assert way(**square(10000, 4, 40, 16, 7)) == ("blocked", set(), False)
     assert way(**square(32, 144, 56, 144, 3, groups=144)) == ("blocked", set(), False)
 
 
-def test_a_bundle_without_gemm_passes_over_im2col(tmp_path):
+def test_a_bias_keeps_short_sums_from_pointwise():
+    registry, x, w = kerngen.Registry(backend="emulator"), np.ones((2, 8, 8, 8)), np.ones((4, 8, 1, 1))
+    chosen = [registry.select("conv2d", x=x, w=w, bias=bias).variant for bias in (None, np.ones(4))]
+    assert [each.params["algorithm"] for each in chosen] == ["pointwise", "blocked"]
+
+
+def test_a_bundle_without_gemm_passes_over_pointwise(tmp_path):
     x, w = whole(1, 48, 2, 2, dtype="float64"), whole(96, 48, 1, 1, dtype="float64")
-    for name in "conv2d_float64_im2col", "conv2d_float64_direct_threads256":
+    for name in "conv2d_float64_pointwise", "conv2d_float64_direct_threads256":
         assert invoke("build", name, "--arch", "emulator", "-o", tmp_path / "b.zip").returncode == 0
     registry = kerngen.Registry(tmp_path / "b.zip", backend="emulator")
     np.testing.assert_array_equal(kerngen.conv2d(x, w, registry=registry), convolved(x, w))
     assert "calls gemm_batched, and the bundle has no" in str(registry.explain("conv2d", x=x, w=w))
     with pytest.raises(kerngen.MatrixError, match="Add it with: kerngen build batched_dgemm"):
-        kerngen.conv2d(x, w, registry=registry, variant={"algorithm": "im2col"})
+        kerngen.conv2d(x, w, registry=registry, variant={"algorithm": "pointwise"})
 
 
 def test_a_matrix_whose_gemm_cannot_serve_passes_over_im2col(tmp_path):

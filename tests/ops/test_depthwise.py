@@ -69,6 +69,16 @@ def test_a_matrix_can_extend_the_family(tmp_path):
     np.testing.assert_array_equal(y, convolved(x, w, groups=8))
 
 
+def test_a_users_own_family_of_that_name_is_left_alone(tmp_path):
+    (tmp_path / "variants.yaml").write_text(
+        "families: {conv2d: {extends: conv2d}, depthwise: {extends: scan}}"
+    )
+    x, w = channels_last(whole(1, 8, 5, 5, dtype="float32")), whole(8, 1, 3, 3, dtype="float32")
+    y, families = run("emulator", x, w, matrix=tmp_path)
+    assert families == {"conv2d"}
+    np.testing.assert_array_equal(y, convolved(x, w, groups=8))
+
+
 def test_conv2d_takes_what_the_family_cannot(tmp_path):
     x = channels_last(whole(1, 12, 12, 12, dtype="float32"))
     small, large = (whole(12, 1, side, side, dtype="float32") for side in (3, 11))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from kerngen import ArgumentError, ArrayPart, NotAcceptedError, Recorder, VariantError, operation
+from kerngen import ArgumentError, ArrayPart, Recorder, VariantError, operation
 from kerngen.ops.common import Pinned, read_pins, require_one_dtype
 from kerngen.ops.conv.geometry import Shapes, read_pair, window_sizes
 
@@ -43,7 +43,8 @@ def conv2d(
     y = recorder.empty((*x.shape[:-3], w.shape[0], sizes["out_height"], sizes["out_width"]), x.dtype)
     arrays = {"x": images, "w": w, "bias": bias, "y": y if x.ndim == 4 else y[None]}
     if variant is None and _suits_depthwise(recorder, images, count):
-        with suppress(NotAcceptedError, VariantError):  # for a large filter, or a bundle that lacks it
+        # It may refuse the filter, be missing from a bundle, or be a user's own family of that name.
+        with suppress(ArgumentError, VariantError):
             recorder.call("depthwise", **arrays, **sizes)
             return y
     recorder.call("conv2d", **arrays, **pins)

@@ -135,10 +135,8 @@ class Record(NamedTuple):
         """The quickest form of `replay`, for use while the context is current."""
         if self.needs_queue:
             return self.replay
-        offsets, launches = (
-            self.offsets,
-            [each[:3] for each in self.commands],
-        )  # plain tuples, which unpack faster
+        offsets = self.offsets
+        launches = [each[:3] for each in self.commands]  # plain tuples, which unpack faster
 
         def replay(streams: Sequence[int], row: Row) -> None:
             if len(streams) > 1:

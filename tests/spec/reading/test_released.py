@@ -25,6 +25,11 @@ def test_each_of_its_variants_is_still_a_built_in_one_by_name(copied):
     assert [each.name for each in released if builtins[each.name].params != each.params] == []
 
 
+def test_each_of_its_algorithms_still_renders(copied):
+    last = {(each.family, each.algorithm.name): each for each in kerngen.load(copied).variants()}
+    assert [each.name for each in last.values() if "__global__" not in each.source] == []
+
+
 def test_it_runs(copied, backend):
     registry = kerngen.Registry(copied, backend=backend)
     a, b = whole(50, 70), whole(70, 9)
@@ -72,6 +77,7 @@ def test_each_function_that_it_checks_with_has_a_new_place():
         "linspace_float32",
         "sspmv_csr_thread",
         "conv2d_float32_direct_threads128",
+        "conv2d_float64_im2col",
         "conv2d_float32_implicit_h1_w1_width16_bundle3",
         "im2col_float32_threads128",
     ],
